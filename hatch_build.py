@@ -1,0 +1,53 @@
+"""Compiles the C recorder into the wheel. Without a compiler the wheel is pure Python."""
+
+import os
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from setuptools import Distribution, Extension
+
+
+def interpreter_is_supported() -> bool:
+    """The recorder reads the interpreter's frames, whose layout it knows for these builds only."""
+    return (
+        sys.implementation.name == "cpython"
+        and sys.version_info[:2] <= (3, 14)
+        and not sysconfig.get_config_var("Py_GIL_DISABLED")
+    )
+
+
+def compile_recorder(root: Path, folder: Path, strict: bool) -> Path | None:
+    flags = [] if os.name == "nt" else ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"]
+    extension = Extension(
+        "jupyter_prof._native",
+        sources=sorted(str(path) for path in (root / "jupyter_prof" / "native").glob("*.c")),
+        extra_compile_args=flags + ["-Werror"] * strict,
+        optional=not strict,
+    )
+    command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
+    command.build_lib = str(folder)
+    command.force = True
+    with tempfile.TemporaryDirectory() as scratch:
+        command.build_temp = scratch
+        command.ensure_finalized()
+        command.run()
+    built = Path(command.get_ext_fullpath(extension.name))
+    return built if built.exists() else None
+
+
+class RecorderHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict) -> None:
+        strict = os.environ.get("JUPYTER_PROF_REQUIRE_NATIVE") == "1"
+        if not strict and not interpreter_is_supported():
+            return
+        root = Path(self.root)
+        if version == "editable":
+            compile_recorder(root, root, strict)
+            return
+        self._output = tempfile.TemporaryDirectory()
+        if built := compile_recorder(root, Path(self._output.name), strict):
+            build_data["force_include"][str(built)] = f"jupyter_prof/{built.name}"
+            build_data.update(pure_python=False, infer_tag=True)

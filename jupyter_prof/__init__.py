@@ -1,0 +1,1 @@
+"""A notebook profiler that tells you which line made which step slow."""

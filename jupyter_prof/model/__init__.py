@@ -1,0 +1,1 @@
+"""What a run leaves behind: typed columns on one clock, and the source text."""

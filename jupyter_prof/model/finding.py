@@ -1,0 +1,20 @@
+"""What the analysis concludes from a recording."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: FindingKind
+    steps: list[int] = field(hash=False)
+    source: str
+    """The text of the deepest user line that explains the time. Empty where no line does."""
+    file: str
+    line: int
+    cost_s: float
+    """The time at stake."""
+    message: str
+    """One plain sentence. Code in it stands between backticks."""

@@ -1,0 +1,181 @@
+"""The recording of one run. Times are seconds since its start; integer columns index other tables."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+
+OUTSIDE = -1
+"""The step of whatever ran before the first step or after the last."""
+
+NO_PARENT = -1
+
+
+def split_lines(text: str) -> list[str]:
+    """Split as Python's tokenizer does. `str.splitlines` also breaks at U+2028 and form feeds."""
+    return re.split(r"\r\n|\r|\n", text.removesuffix("\n"))
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    """A path, or `Cell In[7]`."""
+    text: str
+    """As in the editor. Empty for library files, and where the source could not be read."""
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    """The `__qualname__`; `<module>` for top-level code."""
+    source: int
+    line: int
+    has_lines: bool = True
+    """Whether its lines have rows. If not, its time stays on the line that called it."""
+    has_row: bool = True
+    """Whether it is in the function table. Top-level code and frames known only from samples are not."""
+    exact: bool = True
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    kind: Literal["thread", "task"] = "thread"
+
+
+@dataclass(frozen=True)
+class SpanLabel:
+    name: str
+    kind: str
+    """`function` or `range`. Steps are not stored as spans."""
+
+
+@dataclass(frozen=True)
+class StepOrigin:
+    """What a step is in this run."""
+
+    description: str
+    """As a person would write it: `for step in range(30)`, `train_step()`, `jp.step()`."""
+    source: int = -1
+    line: int = 0
+    others: tuple[str, ...] = ()
+    """The descriptions of the other loops that could have been taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sites(Table):
+    """One row for each line of each function. A function without line rows has one site, at its first line."""
+
+    function: Ints
+    line: Ints
+    exact: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes(Table):
+    """The call tree: a node is a site, reached through its parent's site. Parents come before their children.
+
+    Under recursion a calling site is on a path once, so a path holds the lines on the stack, not their repeats.
+    """
+
+    parent: Ints
+    site: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Costs(Table):
+    """What was spent at a node itself, without its children, in one step and thread. The key is unique."""
+
+    step: Ints
+    lane: Ints
+    node: Ints
+    hits: Ints
+    time_s: Floats
+    wait_s: Floats
+    """The part of `time_s` that was off the CPU or in a suspended `await`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calls(Table):
+    step: Ints
+    function: Ints
+    count: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Table):
+    """What ran inside lines. This time is in `Costs` already, on the nearest ancestor that has line rows."""
+
+    time_s: Floats
+    step: Ints
+    lane: Ints
+    node: Ints
+    """The innermost frame: a user's line, or a library frame beneath one."""
+    weight_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Table):
+    """In order of time. A narrowed recording keeps the steps' numbers."""
+
+    number: Ints
+    start_s: Floats
+    duration_s: Floats
+    overhead_s: Floats
+    """The part of the duration that is estimated to be the profiler's own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spans(Table):
+    """In order of their start. Within a lane, a span lies inside the spans of smaller depth that it overlaps."""
+
+    label: Ints
+    lane: Ints
+    depth: Ints
+    start_s: Floats
+    duration_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Collections(Table):
+    """Runs of the garbage collector that took 0.1 ms or more. Their time is in `Costs` already."""
+
+    start_s: Floats
+    duration_s: Floats
+    step: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    engine: str
+    wall_s: float
+    start_s: float = 0.0
+    """Where a narrowed recording begins."""
+    overhead_s: float = 0.0
+    name: str = ""
+    cell: int = -1
+    """The source that is the profiled cell."""
+    sources: tuple[Source, ...] = ()
+    functions: tuple[Function, ...] = ()
+    lanes: tuple[Lane, ...] = (Lane("MainThread"),)
+    """Lane 0 is the thread that ran the cell."""
+    labels: tuple[SpanLabel, ...] = ()
+    sites: Sites = field(default_factory=Sites.from_rows)
+    nodes: Nodes = field(default_factory=Nodes.from_rows)
+    costs: Costs = field(default_factory=Costs.from_rows)
+    calls: Calls = field(default_factory=Calls.from_rows)
+    samples: Samples = field(default_factory=Samples.from_rows)
+    steps: Steps = field(default_factory=Steps.from_rows)
+    step_origin: StepOrigin | None = None
+    spans: Spans = field(default_factory=Spans.from_rows)
+    collections: Collections = field(default_factory=Collections.from_rows)
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The forms of a report: text, HTML, the widget and plotly figures."""
