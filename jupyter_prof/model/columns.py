@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+_DTYPES: dict[object, type] = {Ints: np.int64, Floats: np.float64, Bools: np.bool_}
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +21,7 @@ class Table:
     def from_rows(cls, rows: Iterable[Sequence[Any]] = ()) -> Self:
         declared = fields(cls)
         columns = list(zip(*rows, strict=True)) or [()] * len(declared)
-        dtypes = [get_args(get_args(column.type)[-1])[0] for column in declared]
-        return cls(*(np.array(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)))
+        return cls(*(np.array(values, _DTYPES[column.type]) for values, column in zip(columns, declared, strict=True)))
 
     @classmethod
     def concat(cls, tables: Sequence[Self]) -> Self:
