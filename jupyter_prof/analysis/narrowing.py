@@ -1,0 +1,111 @@
+"""A part of a recording. Line costs are kept for each step, so a range widens to the steps that it touches."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import Totals, sum_by
+from jupyter_prof.model.columns import Bools, Floats
+from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Recording, Steps
+
+TOLERANCE_S = 1e-9
+"""Absorbs rounding, so that a step's own bounds do not touch its neighbours."""
+
+OUTSIDE_LEFT_OUT = "Line costs are those of the steps in this range; the time outside them is left out."
+FROM_SAMPLES = "This range holds no step, so its line costs are estimated from samples, without counts."
+NO_COSTS = "This range holds no step and no sample, so it has no line costs."
+
+
+def narrow(recording: Recording, start_s: float, end_s: float) -> Recording:
+    """The steps that overlap the open interval. Where there are none, line costs come from its samples."""
+    run_start_s, run_end_s = recording.start_s, recording.start_s + recording.wall_s
+    if start_s <= run_start_s + TOLERANCE_S and end_s >= run_end_s - TOLERANCE_S:
+        return recording
+    start_s, end_s = (min(max(time_s, run_start_s), run_end_s) for time_s in (start_s, end_s))
+    steps = recording.steps
+    steps = steps.take(_overlap(steps.start_s, steps.duration_s, start_s, end_s))
+    if len(steps) == 0:
+        return _estimate_from_samples(_window(recording, steps, start_s, end_s), recording)
+    first_s, last_s = _bounds(steps)
+    narrowed = _window(recording, steps, min(start_s, first_s), max(end_s, last_s))
+    is_all_steps = start_s >= first_s - TOLERANCE_S and end_s <= last_s + TOLERANCE_S
+    return narrowed if is_all_steps else _with_note(narrowed, OUTSIDE_LEFT_OUT)
+
+
+def narrow_to_steps(recording: Recording, first: int, last: int) -> Recording:
+    """The steps numbered from `first` to `last`, both included."""
+    numbers = recording.steps.number
+    steps = recording.steps.take((numbers >= first) & (numbers <= last))
+    if len(steps) == 0:
+        wanted = first if first == last else f"from {first} to {last}"
+        known = f"its steps are {numbers[0]} to {numbers[-1]}" if len(numbers) else "it has no steps"
+        raise IndexError(f"This profile has no step {wanted}: {known}.")
+    return _window(recording, steps, *_bounds(steps))
+
+
+def _bounds(steps: Steps) -> tuple[float, float]:
+    return float(steps.start_s[0]), float(steps.start_s[-1] + steps.duration_s[-1])
+
+
+def _overlap(starts: Floats, durations: Floats, start_s: float, end_s: float) -> Bools:
+    return (starts < end_s - TOLERANCE_S) & (starts + durations > start_s + TOLERANCE_S)
+
+
+def _with_note(recording: Recording, note: str) -> Recording:
+    return recording if note in recording.notes else replace(recording, notes=(*recording.notes, note))
+
+
+def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) -> Recording:
+    spans, samples, collections = recording.spans, recording.samples, recording.collections
+    spans = spans.take(_overlap(spans.start_s, spans.duration_s, start_s, end_s))
+    span_starts = np.maximum(spans.start_s, start_s)
+    span_ends = np.minimum(spans.start_s + spans.duration_s, end_s)
+    if len(steps):
+        kept_samples = np.isin(samples.step, steps.number)
+    else:
+        kept_samples = (samples.time_s >= start_s) & (samples.time_s < end_s)
+    return replace(
+        recording,
+        start_s=start_s,
+        wall_s=end_s - start_s,
+        overhead_s=float(steps.overhead_s.sum()),
+        steps=steps,
+        costs=recording.costs.take(np.isin(recording.costs.step, steps.number)),
+        calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
+        samples=samples.take(kept_samples),
+        spans=replace(spans, start_s=span_starts, duration_s=span_ends - span_starts),
+        collections=collections.take(_overlap(collections.start_s, collections.duration_s, start_s, end_s)),
+    )
+
+
+def _estimate_from_samples(window: Recording, whole: Recording) -> Recording:
+    samples, width = window.samples, len(whole.nodes)
+    if len(samples) == 0:
+        return _with_note(window, NO_COSTS)
+    keys, groups = np.unique(samples.lane * width + samples.node, return_inverse=True)
+    nodes, time_s = keys % width, sum_by(groups, samples.weight_s, len(keys))
+    costs = Costs(
+        step=np.full(len(keys), OUTSIDE),
+        lane=keys // width,
+        node=nodes,
+        hits=np.zeros(len(keys), np.int64),
+        time_s=time_s,
+        wait_s=time_s * _waiting_shares(whole)[nodes],
+    )
+    estimated = replace(
+        window,
+        overhead_s=whole.overhead_s * window.wall_s / whole.wall_s,
+        costs=costs,
+        calls=Calls.from_rows(),
+        sites=replace(whole.sites, exact=np.zeros(len(whole.sites), bool)),
+        functions=tuple(replace(function, exact=False) for function in whole.functions),
+    )
+    return _with_note(estimated, FROM_SAMPLES)
+
+
+def _waiting_shares(recording: Recording) -> Floats:
+    """For each node, how much of its line's own time was waiting. Samples do not say, so the whole run does."""
+    rows, costs = Totals(recording).line_paths.nearest + 1, recording.costs
+    size = int(rows.max()) + 1
+    time_s, wait_s = (sum_by(rows[costs.node], values, size) for values in (costs.time_s, costs.wait_s))
+    return np.divide(wait_s, time_s, out=np.zeros(size), where=time_s > 0)[rows]
