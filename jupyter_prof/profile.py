@@ -1,23 +1,33 @@
-"""`Profile`: the face of a recording that users hold."""
+"""`Profile`: the face of a recording that users hold. Pandas, plotly and the views load when first needed."""
 
+from __future__ import annotations
+
+import operator
 from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
-from jupyter_prof.analysis import frames
+from jupyter_prof.analysis.narrowing import narrow, narrow_to_steps
+from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording
+from jupyter_prof.views.figures import figure
+from jupyter_prof.views.text import text_report, text_title
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
 
 
 class Profile:
     """The result of a profiled run. Get one from `jp.last()`, `%%profile -v VAR` or `Profiler.profile`."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, change: str = "") -> None:
         self._recording = recording
-
-    @cached_property
-    def _totals(self) -> Totals:
-        return Totals(self._recording)
+        self._totals = Totals(recording)
+        self._summary = Summary(self._totals, change)
+        self._selected_steps: tuple[int, int] | None = None
 
     @property
     def name(self) -> str:
@@ -39,27 +49,93 @@ class Profile:
         """Whatever was sampled, folded, lost or unavailable."""
         return list(self._recording.notes)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """What sets steps apart and what costs most, in order of the time at stake."""
+        return list(self._summary.findings)
+
     @cached_property
     def lines(self) -> pd.DataFrame:
         """Columns: `file, line, function, source, hits, total_s, self_s, wait_s, exact`."""
-        return frames.lines_frame(self._totals)
+        from jupyter_prof.analysis.frames import lines_frame
+
+        return lines_frame(self._totals)
 
     @cached_property
     def functions(self) -> pd.DataFrame:
         """Columns: `function, file, line, calls, total_s, self_s, exact`. The costliest comes first."""
-        return frames.functions_frame(self._totals)
+        from jupyter_prof.analysis.frames import functions_frame
+
+        return functions_frame(self._totals)
 
     @cached_property
     def steps(self) -> pd.DataFrame:
         """Columns: `step, start_s, duration_s`."""
-        return frames.steps_frame(self._recording)
+        from jupyter_prof.analysis.frames import steps_frame
+
+        return steps_frame(self._recording)
 
     @cached_property
     def step_lines(self) -> pd.DataFrame:
         """Columns: `step, file, line, total_s, self_s`."""
-        return frames.step_lines_frame(self._totals)
+        from jupyter_prof.analysis.frames import step_lines_frame
+
+        return step_lines_frame(self._totals)
 
     @cached_property
     def spans(self) -> pd.DataFrame:
         """Columns: `name, kind, process, lane, depth, start_s, duration_s`."""
-        return frames.spans_frame(self._recording)
+        from jupyter_prof.analysis.frames import spans_frame
+
+        return spans_frame(self._recording)
+
+    def step(self, n: int) -> Profile:
+        """The same profile, narrowed to the step numbered `n`. A negative `n` counts from the last step."""
+        try:
+            number = operator.index(n)
+        except TypeError:
+            raise TypeError(f"A step is a whole number, not {type(n).__name__}.") from None
+        numbers = self._recording.steps.number
+        if -len(numbers) <= number < 0:
+            number = int(numbers[number])
+        return Profile(narrow_to_steps(self._recording, number, number))
+
+    def between(self, start_s: float, end_s: float) -> Profile:
+        """The same profile, narrowed to these seconds since the run began. Line costs snap to whole steps."""
+        for name, value in (("start_s", start_s), ("end_s", end_s)):
+            if not isinstance(value, Real):
+                raise TypeError(f"{name} is a number of seconds, not {type(value).__name__}.")
+        return Profile(narrow(self._recording, float(start_s), float(end_s)))
+
+    @property
+    def selection(self) -> Profile:
+        """The same profile, narrowed to the steps selected in its widget. With none selected, all of it."""
+        if self._selected_steps is None:
+            return self
+        return Profile(narrow_to_steps(self._recording, *self._selected_steps))
+
+    def plot(self, kind: str | None = None) -> Figure:
+        """A plotly figure of the `"steps"`, `"lines"` or `"timeline"`. By default the steps, if there are any."""
+        if kind is None:
+            kind = "steps" if len(self._recording.steps) else "lines"
+        return figure(self._summary, kind)
+
+    def show(self, view: str | None = None) -> None:
+        """Display the report as a `"widget"`, `"html"`, `"plotly"` or `"text"`. By default, what suits the host."""
+        from jupyter_prof.views import report
+
+        report.show(self._summary, view, self._select)
+
+    def _select(self, first_step: int | None, last_step: int | None) -> None:
+        self._selected_steps = None if first_step is None or last_step is None else (first_step, last_step)
+
+    def __repr__(self) -> str:
+        return f"<Profile {text_title(self._summary)}>"
+
+    def __str__(self) -> str:
+        return text_report(self._summary)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> object:
+        from jupyter_prof.views import report
+
+        return report.mimebundle(self._summary)

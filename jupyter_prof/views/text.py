@@ -25,6 +25,11 @@ def text_report(summary: Summary) -> str:
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
+def text_title(summary: Summary) -> str:
+    name = summary.recording.name
+    return printable(f"{name}: {summary.headline}" if name else summary.headline)
+
+
 def wrap(text: str, bullet: str = "") -> list[str]:
     return textwrap.wrap(
         printable(text), WIDTH, initial_indent=bullet, subsequent_indent=" " * len(bullet), break_on_hyphens=False
@@ -59,8 +64,7 @@ def _cut(text: str) -> str:
 
 
 def _verdict(summary: Summary) -> list[str]:
-    name = summary.recording.name
-    lines = wrap(f"{name}: {summary.headline}" if name else summary.headline)
+    lines = wrap(text_title(summary))
     for finding in summary.verdict:
         lines += wrap(finding.message, "- ")
     return lines + wrap(summary.change)
