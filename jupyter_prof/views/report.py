@@ -1,36 +1,89 @@
 """Shows a report in the form that suits the front end."""
 
 import sys
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.views.page import page
+from jupyter_prof.views.payload import payload
+from jupyter_prof.views.still import still, verdict
 from jupyter_prof.views.text import text_report
+
+VIEWS = ("widget", "html", "plotly", "text")
+
+# With base64, the viewer, the still and the text, each of these keeps a report under 1 MB.
+MOST_BYTES = 640_000
+MOST_BYTES_TWICE = 260_000
+"""For a report that front ends may also save as widget state."""
 
 OnSelect = Callable[[int | None, int | None], None]
 """Takes the first and the last selected step, or `None` twice when the selection is cleared."""
 
 
 def show(summary: Summary, view: str | None = None, on_select: OnSelect | None = None) -> None:
-    """`view` is `"widget"`, `"html"`, `"plotly"` or `"text"`; `None` takes the best for this front end."""
+    """`view` is one of `VIEWS`; `None` takes the best for this front end. A bound `on_select` is held weakly."""
+    if view is not None and view not in VIEWS:
+        raise ValueError(f"There is no view called {view!r}. Choose from {', '.join(map(repr, VIEWS))}.")
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
     if view == "plotly":
-        from jupyter_prof.views.figures import figures
-
-        for figure in figures(summary):
-            figure.show()
-    elif _kernel() is None:
+        _show_figures(summary, shell)
+    elif getattr(shell, "kernel", None) is None:
         print(text_report(summary))
+    elif view == "text":
+        _publish({"text/plain": text_report(summary)})
     else:
-        from IPython.display import publish_display_data
-
-        publish_display_data(mimebundle(summary))
+        _show_in_kernel(summary, view, on_select, getattr(shell, "parent_header", None) or {})
 
 
 def mimebundle(summary: Summary) -> dict[str, Any]:
     """The report without a widget, for `_repr_mimebundle_`."""
-    return {"text/plain": text_report(summary)}
+    return _lasting(summary, still(summary), payload(summary, MOST_BYTES), uuid.uuid4().hex)
 
 
-def _kernel() -> Any:
-    ipython = sys.modules.get("IPython")
-    return getattr(ipython.get_ipython(), "kernel", None) if ipython else None
+def _lasting(summary: Summary, still_html: str, packed: bytes, token: str) -> dict[str, Any]:
+    return {"text/html": page(still_html, packed, token), "text/plain": text_report(summary)}
+
+
+def _publish(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+    from IPython.display import publish_display_data
+
+    publish_display_data(data, metadata or {})
+
+
+def _show_figures(summary: Summary, shell: Any) -> None:
+    from jupyter_prof.views.figures import figures
+
+    # Outside a kernel the figures open in a browser, so the verdict goes to the terminal.
+    sentences = [summary.headline, *(finding.message for finding in summary.verdict), summary.change]
+    if getattr(shell, "kernel", None) is None:
+        print(text_report(summary))
+    else:
+        _publish({"text/plain": "\n".join(filter(None, sentences)), "text/html": verdict(summary)})
+    for figure in figures(summary):
+        figure.show()
+
+
+def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | None, request: dict[str, Any]) -> None:
+    # nbclient and papermill forbid input. No widget of theirs could ever load, and it would hide the HTML.
+    if view == "html" or not request.get("content", {}).get("allow_stdin", True):
+        _publish(mimebundle(summary))
+        return
+
+    from jupyter_prof.views.widget import Link, Viewer, keep_until_rerun
+
+    sender, still_html, token = request.get("metadata") or {}, still(summary), uuid.uuid4().hex
+    if view is None and "deletedCells" in sender:
+        # JupyterLab and Notebook 7 prefer a widget to HTML even once its kernel is gone, and then show only "model not
+        # found". Their outputs share one page, so the HTML is the view and a widget without one is its link.
+        widget = Link(summary, on_select, token=token)
+        _publish(_lasting(summary, still_html, payload(summary, MOST_BYTES), token))
+    else:
+        packed = payload(summary, MOST_BYTES_TWICE)
+        widget = Viewer(summary, on_select, still_html, packed)
+        data, metadata = widget.display_data()
+        _publish(data | _lasting(summary, still_html, packed, token), metadata)
+    if isinstance(cell := sender.get("cellId"), str):
+        keep_until_rerun(widget, cell, request["header"]["msg_id"])

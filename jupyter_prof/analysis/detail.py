@@ -1,0 +1,92 @@
+"""Level of detail: fewer steps and spans, chosen so that what stands out is kept as it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.recording import Spans
+
+DEEPEST_SPAN = 32
+
+
+@dataclass(frozen=True, eq=False)
+class SpanRuns(Table):
+    """Spans in order of lane, depth and start. A row whose `count` is over 1 stands for that many short ones."""
+
+    label: Ints
+    lane: Ints
+    depth: Ints
+    start_s: Floats
+    end_s: Floats
+    count: Ints
+
+
+def slowest_of_each(durations: Floats, size: int) -> Ints:
+    """The position of the greatest in each stretch of `size` durations."""
+    padded = np.pad(durations, (0, -len(durations) % size), constant_values=-1)
+    within: Ints = padded.reshape(-1, size).argmax(axis=1)
+    return np.arange(0, len(padded), size) + within
+
+
+def group_steps(durations: Floats, most: int, cuts: Iterable[int] = ()) -> Ints:
+    """Where each of about `most` groups begins. The slowest step of each stretch is a group of its own."""
+    count = len(durations)
+    if count <= most:
+        return np.arange(count)
+    size = -(-3 * count // most)
+    slowest = slowest_of_each(durations, size)
+    starts = np.unique(np.concatenate([np.arange(0, count, size), slowest, slowest + 1, np.fromiter(cuts, np.int64)]))
+    return starts[starts < count]
+
+
+def middle_steps(durations: Floats) -> Ints:
+    """The positions of the fifth of the steps around the median. Their mean is a typical step that adds up."""
+    left_out = len(durations) * 2 // 5
+    return np.argsort(durations, kind="stable")[left_out : len(durations) - left_out]
+
+
+def span_runs(spans: Spans, most_lanes: int) -> SpanRuns:
+    """The spans of the cell's own thread and of the busiest other lanes, one to a row."""
+    busy_s = np.bincount(spans.lane, spans.duration_s, 1).astype(np.float64)
+    busy_s[0] = np.inf
+    is_kept = np.zeros(len(busy_s), bool)
+    is_kept[np.argsort(-busy_s, kind="stable")[:most_lanes]] = True
+    rows = np.flatnonzero(is_kept[spans.lane] & (spans.depth < DEEPEST_SPAN))
+    kept = spans.take(rows[np.lexsort((spans.start_s[rows], spans.depth[rows], spans.lane[rows]))])
+    ends = kept.start_s + kept.duration_s
+    return SpanRuns(kept.label, kept.lane, kept.depth, kept.start_s, ends, np.ones(len(kept), np.int64))
+
+
+def merge_spans(runs: SpanRuns, most: int) -> tuple[SpanRuns, float]:
+    """Merge short neighbours until `most` rows are left, or one a track. Also gives the length that is short."""
+    if len(runs) <= most:
+        return runs, 0.0
+    durations = runs.end_s - runs.start_s
+    is_new_track = (np.diff(runs.lane, prepend=-1) != 0) | (np.diff(runs.depth, prepend=-1) != 0)
+
+    def begins_run(short_s: float) -> Ints:
+        is_long = durations >= short_s
+        is_new_slot = np.diff(np.floor(runs.start_s / short_s), prepend=-1) != 0
+        return np.flatnonzero(is_new_track | is_new_slot | is_long | np.roll(is_long, 1))
+
+    too_fine_s, short_s = 1e-9, 2 * float(runs.end_s.max()) + 1e-9
+    while short_s > 1.1 * too_fine_s:
+        middle_s = (too_fine_s * short_s) ** 0.5
+        too_fine_s, short_s = (middle_s, short_s) if len(begins_run(middle_s)) > most else (too_fine_s, middle_s)
+    starts = begins_run(short_s)
+    counts = np.diff(starts, append=len(runs))
+    first = runs.take(starts)
+    labels = _costliest_labels(np.repeat(np.arange(len(starts)), counts), runs.label, durations)
+    ends = np.maximum.reduceat(runs.end_s, starts)
+    return SpanRuns(labels, first.lane, first.depth, first.start_s, ends, counts), short_s
+
+
+def _costliest_labels(runs: Ints, labels: Ints, durations: Floats) -> Ints:
+    width = int(labels.max()) + 1
+    pairs, pair_of_span = np.unique(runs * width + labels, return_inverse=True)
+    pairs = pairs[np.lexsort((-sum_by(pair_of_span, durations, len(pairs)), pairs // width))]
+    costliest: Ints = pairs[np.diff(pairs // width, prepend=-1) != 0]
+    return costliest % width

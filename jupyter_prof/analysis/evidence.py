@@ -1,0 +1,49 @@
+"""What a report points at: the lines that get a colour, and the step and line behind each finding."""
+
+import numpy as np
+
+from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.totals import Totals, sum_by
+from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.recording import OUTSIDE
+
+MOST_COLOURS = 6
+SMALLEST_COLOURED_SHARE = 0.005
+
+
+def row_of(totals: Totals, finding: Finding) -> int:
+    """The finding's row in `Totals.lines`, or -1."""
+    sources, lines = totals.recording.sources, totals.lines
+    rows = np.flatnonzero(lines.line == finding.line).tolist()
+    return next((row for row in rows if sources[lines.source[row]].file == finding.file), -1)
+
+
+def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
+    """The first and last of the steps that show the finding best. A steady cost shows best in the whole run."""
+    if finding.kind == "hotspot" or not finding.steps:
+        return None
+    if finding.kind == "warmup":
+        return finding.steps[0], finding.steps[-1]
+    if finding.kind == "growth":
+        return finding.steps[-max(len(finding.steps) // 10, 1)], finding.steps[-1]
+    steps = totals.recording.steps
+    found = steps.take(np.isin(steps.number, finding.steps))
+    by_duration = found.number[np.argsort(-found.duration_s, kind="stable")]
+    step = int(by_duration[len(found) // 2 if finding.kind == "periodic" else 0])
+    return step, step
+
+
+def coloured_rows(summary: Summary) -> list[int]:
+    """The verdict's lines and the costliest others. Steady ones come first, so that a stack has a level base."""
+    totals, costs = summary.totals, summary.recording.costs
+    rows = totals.line_paths.nearest[costs.node]
+    counts = (rows >= 0) & ((costs.step != OUTSIDE) | (len(summary.recording.steps) == 0))
+    self_s = sum_by(rows[counts], costs.time_s[counts], len(totals.lines))
+    costliest = np.argsort(-self_s, kind="stable")[:MOST_COLOURS]
+    costliest = costliest[self_s[costliest] > SMALLEST_COLOURED_SHARE * self_s.sum()]
+    wanted = dict.fromkeys([*(row_of(totals, finding) for finding in summary.verdict), *costliest.tolist()])
+    steps = summary.recording.steps
+    usual = (rows >= 0) & np.isin(costs.step, steps.number[middle_steps(steps.duration_s)])
+    usual_s = sum_by(rows[usual], costs.time_s[usual], len(totals.lines))
+    return sorted([row for row in wanted if row >= 0][:MOST_COLOURS], key=lambda row: (-usual_s[row], -self_s[row]))

@@ -1,0 +1,117 @@
+"""The source that a report shows: the cell and each measured function, cut into highlighted tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pygments import token
+from pygments.lexers.python import PythonLexer
+
+from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.analysis.wording import shorten
+from jupyter_prof.model.recording import Source
+from jupyter_prof.views.labels import place_of, printable
+
+LONGEST_LINE, LONGEST_NAME = 300, 200
+LONGEST_WHOLE_BLOCK = 200
+"""Of a longer cell or function, only the measured lines and their neighbours are kept."""
+
+_STYLES = (
+    (token.Comment, "comment"),
+    (token.String, "string"),
+    (token.Number, "number"),
+    (token.Keyword, "keyword"),
+    (token.Operator.Word, "keyword"),
+    (token.Operator, "operator"),
+    (token.Name.Builtin, "builtin"),
+    (token.Name.Function, "definition"),
+    (token.Name.Class, "definition"),
+    (token.Name.Decorator, "definition"),
+)
+_LEXER = PythonLexer(stripnl=False)
+
+
+def name_text(name: str) -> str:
+    return printable(shorten(name, LONGEST_NAME))
+
+
+def line_text(source: Source, number: int) -> str:
+    return printable(shorten(source.line(number).expandtabs(4), LONGEST_LINE))
+
+
+def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[dict[str, Any]]:
+    """Blocks of lines, the cell first. `rows` and `functions` say what the payload holds, and at which index."""
+    recording, lines = totals.recording, totals.lines
+    measured: dict[int, dict[int, int]] = defaultdict(dict)
+    owners: dict[int, dict[int, int]] = defaultdict(dict)
+    for index, row in enumerate(rows):
+        source, number, function = int(lines.source[row]), int(lines.line[row]), int(lines.function[row])
+        measured[source][number] = index
+        owners[source][function] = max(number, owners[source].get(function, 0))
+    blocks = []
+    for source in sorted(measured, key=lambda each: (each != recording.cell, each)):
+        text = recording.sources[source]
+        if source == recording.cell:
+            extents = [(-1, 1, max(len(text.lines), *measured[source]))]
+        else:
+            extents = _extents(text, [(each, recording.functions[each].line, n) for each, n in owners[source].items()])
+        for function, first, last in extents:
+            numbers = _worth_keeping(first, last, measured[source])
+            tokens = _highlight([line_text(text, number) for number in numbers])
+            blocks.append(
+                {
+                    "function": functions.get(function, -1),
+                    "file": printable(text.file),
+                    "place": printable(place_of(text.file, first)).rpartition(":")[0],
+                    "lines": [[n, measured[source].get(n, -1), each] for n, each in zip(numbers, tokens, strict=True)],
+                }
+            )
+    return blocks
+
+
+def _extents(source: Source, functions: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
+    """From each function's first and last measured line, its extent. Nested functions join the outer one."""
+    extents: list[tuple[int, int, int]] = []
+    for function, first, last in sorted(functions, key=lambda each: (each[1], -each[2])):
+        first, last = min(first, last), _end_of_body(source, first, last)
+        if extents and first <= extents[-1][2]:
+            function, first, outer_last = extents.pop()
+            last = max(last, outer_last)
+        extents.append((function, first, last))
+    return extents
+
+
+def _end_of_body(source: Source, first: int, last: int) -> int:
+    header = _indent(source.line(first))
+    for number in range(last + 1, len(source.lines) + 1):
+        if source.line(number).strip():
+            if _indent(source.line(number)) <= header:
+                break
+            last = number
+    return last
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _worth_keeping(first: int, last: int, measured: dict[int, int]) -> list[int]:
+    numbers = range(first, last + 1)
+    if len(numbers) <= LONGEST_WHOLE_BLOCK:
+        return list(numbers)
+    return [n for n in numbers if n == first or n in measured or n - 1 in measured or n + 1 in measured]
+
+
+def _highlight(lines: list[str]) -> Iterator[list[str]]:
+    """For each line, style and text in turn: `["keyword", "for", "", " step "]`."""
+    tokens: list[str] = []
+    for _, kind, text in _LEXER.get_tokens_unprocessed("\n".join(lines) + "\n"):
+        style = next((name for parent, name in _STYLES if kind in parent), "")
+        for index, part in enumerate(text.split("\n")):
+            if index:
+                yield tokens
+                tokens = []
+            if tokens and tokens[-2] == style:
+                tokens[-1] += part
+            elif part:
+                tokens += [style, part]

@@ -1,0 +1,252 @@
+"""What the viewer is given. `viewer/report.js` declares each field.
+
+Saved notebooks hold payloads, so a field keeps its meaning for good. Add fields freely, since a viewer ignores those
+that it does not know. Raise `VERSION` only for a change that an older viewer would misread.
+"""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from jupyter_prof.analysis.call_tree import CallTree
+from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, middle_steps, span_runs
+from jupyter_prof.analysis.evidence import coloured_rows, row_of, steps_to_select
+from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.analysis.units import format_count, format_seconds
+from jupyter_prof.analysis.wording import shorten, split_code
+from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.recording import OUTSIDE, Recording
+from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.listing import listing, name_text
+from jupyter_prof.views.packing import deltas, floats, integers, pack
+
+VERSION = 1
+MOST_LANES, MOST_NOTES, MOST_MARKS, LONGEST_SENTENCE = 200, 20, 200, 600
+FEWEST_GROUPS = 300
+MOST_PRECISE_COSTS = 10_000
+SAMPLE_UNIT_S = 1e-4
+
+Fields = dict[str, Any]
+
+
+def payload(summary: Summary, most_bytes: int) -> bytes:
+    """The packed report. It gives up detail to stay within `most_bytes`, and says so."""
+    recording = summary.recording
+    runs = span_runs(recording.spans, MOST_LANES)
+    # The timeline gives way first, since lines and steps answer more questions.
+    costs, costs_size = _fit_costs(summary, most_bytes - min(most_bytes // 3, 8 * len(runs)) - most_bytes // 20)
+    timeline = _fit_timeline(recording, runs, most_bytes - costs_size - most_bytes // 20)
+    reductions = costs.pop("reductions") + timeline.pop("reductions")
+    return pack({"version": VERSION, **costs, **timeline, "reductions": reductions})
+
+
+def sentence(text: str) -> list[str]:
+    """Prose and code in turn, starting with prose."""
+    parts = [""]
+    for is_code, part in split_code(shorten(text, LONGEST_SENTENCE)):
+        parts += [printable(part), ""] if is_code else [parts.pop() + printable(part)]
+    return parts
+
+
+def shown_notes(recording: Recording) -> list[str]:
+    notes, hidden = list(recording.notes[:MOST_NOTES]), len(recording.notes) - MOST_NOTES
+    return [*notes, f"`Profile.notes` has {format_count(hidden, 'more note')}."] if hidden > 0 else notes
+
+
+def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
+    recording = summary.recording
+    # No noisy cost packs into less than a byte, so a finer first try would be time lost.
+    most_groups = max(len(recording.steps) * most_bytes // max(len(recording.costs), most_bytes), FEWEST_GROUPS)
+    most_nodes = most_bytes // 20
+    while True:
+        tree = CallTree(summary.totals, most_nodes)
+        fields = _costs(summary, tree, most_groups)
+        size = len(pack(fields))
+        if size <= most_bytes or most_nodes == 0:
+            return fields, size
+        shrink = 0.85 * most_bytes / size
+        if min(most_groups, len(recording.steps)) > FEWEST_GROUPS:
+            most_groups = max(int(min(most_groups, len(recording.steps)) * shrink), FEWEST_GROUPS)
+        else:
+            most_nodes = int(min(most_nodes, len(tree)) * shrink)
+
+
+def _costs(summary: Summary, tree: CallTree, most_groups: int) -> Fields:
+    totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
+    ranges = [steps_to_select(totals, finding) for finding in summary.verdict]
+    cuts = np.searchsorted(steps.number, [edge for each in ranges if each for edge in (each[0], each[1] + 1)])
+    starts = group_steps(steps.duration_s, most_groups, cuts.tolist())
+    rows = np.unique(tree.row[tree.row >= 0]).tolist()
+    line_index = {row: index for index, row in enumerate(rows)}
+    functions = np.unique(np.concatenate([tree.function, totals.lines.function[rows]])).tolist()
+    function_index = {function: index for index, function in enumerate(functions)}
+    reductions = []
+    if len(starts) < len(steps):
+        reductions.append(f"Its {len(steps):,} steps are in {len(starts):,} groups, with the slowest on their own.")
+    if tree.folded:
+        reductions.append(f"The {tree.folded:,} cheapest call paths are counted in their callers.")
+    findings = [
+        {
+            "kind": finding.kind,
+            "message": sentence(finding.message),
+            "line": line_index.get(row_of(totals, finding), -1),
+            "select": selected,
+            "marks": finding.steps
+            if selected and finding.kind != "growth" and len(finding.steps) <= MOST_MARKS
+            else [],
+        }
+        for finding, selected in zip(summary.verdict, ranges, strict=True)
+    ]
+    return {
+        **_run(summary),
+        "findings": findings,
+        "coloured": [line_index[row] for row in coloured_rows(summary) if row in line_index],
+        "functions": [_function(recording, function) for function in functions],
+        "blocks": listing(totals, rows, function_index),
+        "line_function": deltas(np.searchsorted(functions, totals.lines.function[rows])),
+        "line_exact": integers(totals.lines.exact[rows]),
+        "node_parent": deltas(tree.parent),
+        "node_function": deltas(np.searchsorted(functions, tree.function)),
+        "node_line": deltas(np.where(tree.row >= 0, np.searchsorted(rows, tree.row), -1)),
+        "node_sampled": integers(tree.is_sampled),
+        **_typical_step(recording, tree),
+        **_groups(recording, starts),
+        **_by_group(recording, tree, steps.number[starts], np.array(functions, np.int64)),
+        "reductions": reductions,
+    }
+
+
+def _run(summary: Summary) -> Fields:
+    recording, origin = summary.recording, summary.recording.step_origin
+    return {
+        "name": name_text(recording.name),
+        "engine": name_text(recording.engine),
+        "start_s": float(recording.start_s),
+        "wall_s": float(recording.wall_s),
+        "overhead_s": float(recording.overhead_s),
+        "concurrent": bool(recording.costs.lane.any()),
+        "headline": sentence(summary.headline),
+        "change": sentence(summary.change),
+        "other_loops": [name_text(other) for other in origin.others[:MOST_NOTES]] if origin else [],
+        "notes": [sentence(note) for note in shown_notes(recording)],
+    }
+
+
+def _function(recording: Recording, index: int) -> Fields:
+    function = recording.functions[index]
+    file = recording.sources[function.source].file
+    in_package = re.split(r"[/\\](?:site|dist)-packages[/\\]", file)[1:]
+    return {
+        "name": name_text(function.name),
+        "place": name_text(f"{in_package[-1]}:{function.line}" if in_package else place_of(file, function.line)),
+        "has_lines": bool(function.has_lines),
+        "has_row": bool(function.has_row),
+        "exact": bool(function.exact),
+    }
+
+
+def _typical_step(recording: Recording, tree: CallTree) -> Fields:
+    steps = recording.steps
+    middle = steps.take(middle_steps(steps.duration_s))
+    typical_s = float(np.median(steps.duration_s)) if len(steps) else 0.0
+    costs = recording.costs.take(np.isin(recording.costs.step, middle.number) & (tree.place[recording.costs.node] >= 0))
+    scale = typical_s / middle.duration_s.sum() if typical_s else 0.0
+    by_node = sum_by(tree.place[costs.node], costs.time_s * scale, len(tree))
+    return {"typical_s": typical_s, "node_typical_s": floats(by_node)}
+
+
+def _groups(recording: Recording, starts: Ints) -> Fields:
+    steps = recording.steps
+    counts = np.diff(starts, append=len(steps))
+    durations = sum_by(np.repeat(np.arange(len(starts)), counts), steps.duration_s, len(starts))
+    tick_s = _tick(float(np.median(durations)) if len(starts) else 0.0)
+    start = np.rint((steps.start_s[starts] - recording.start_s) / tick_s).astype(np.int64)
+    return {
+        "group_tick_s": tick_s,
+        "group_first": deltas(steps.number[starts]),
+        "group_count": integers(counts),
+        "group_start": deltas(start),
+        "group_s": floats(durations),
+    }
+
+
+def _tick(usual_s: float) -> float:
+    """A unit of time that keeps three digits of the usual duration."""
+    return float(10.0 ** min(max(math.floor(math.log10(usual_s or 1e-9)) - 2, -9), -5))
+
+
+def _by_group(recording: Recording, tree: CallTree, firsts: Ints, functions: Ints) -> Fields:
+    """Sparse tables by group of steps. The group after the last is the time outside the steps."""
+    width = len(firsts) + 1
+
+    def cells(owners: Ints, steps: Ints) -> tuple[Ints, Ints]:
+        groups = np.where(steps == OUTSIDE, len(firsts), np.searchsorted(firsts, steps, "right") - 1)
+        return np.unique(owners * width + groups, return_inverse=True)
+
+    costs = recording.costs.take(tree.place[recording.costs.node] >= 0)
+    cost_keys, cost_of = cells(tree.place[costs.node], costs.step)
+    time_s, wait_s = (sum_by(cost_of, values, len(cost_keys)) for values in (costs.time_s, costs.wait_s))
+    waiting = np.divide(100 * wait_s, time_s, out=np.zeros(len(time_s)), where=time_s > 0)
+    own_hits = costs.hits * tree.is_kept[costs.node]
+
+    calls = recording.calls.take(np.isin(recording.calls.function, functions))
+    call_keys, call_of = cells(np.searchsorted(functions, calls.function), calls.step)
+
+    # A sample matters only where it divides a line's time among the frames beneath it.
+    divided = np.union1d(np.flatnonzero(tree.is_sampled), tree.parent[tree.is_sampled])
+    samples = recording.samples.take(np.isin(tree.place[recording.samples.node], divided))
+    sample_keys, sample_of = cells(tree.place[samples.node], samples.step)
+    weights = np.ceil(sum_by(sample_of, samples.weight_s, len(sample_keys)) / SAMPLE_UNIT_S)
+    return {
+        "cost_node": deltas(cost_keys // width),
+        "cost_group": deltas(cost_keys % width),
+        "cost_s": floats(time_s, 3 if len(time_s) <= MOST_PRECISE_COSTS else 2),
+        "cost_wait_percent": integers(np.rint(waiting).astype(np.int64)),
+        "cost_hits": integers(sum_by(cost_of, own_hits, len(cost_keys)).astype(np.int64)),
+        "call_function": deltas(call_keys // width),
+        "call_group": deltas(call_keys % width),
+        "call_count": integers(sum_by(call_of, calls.count, len(call_keys)).astype(np.int64)),
+        "sample_node": deltas(sample_keys // width),
+        "sample_group": deltas(sample_keys % width),
+        "sample_weight": integers(weights.astype(np.int64)),
+    }
+
+
+def _fit_timeline(recording: Recording, runs: SpanRuns, most_bytes: int) -> Fields:
+    most = min(len(runs), most_bytes)
+    while True:
+        merged, short_s = merge_spans(runs, most)
+        fields = _timeline(recording, merged.take(slice(most)), short_s)
+        size = len(pack(fields))
+        if size <= most_bytes or most == 0:
+            return fields
+        most = int(min(most, len(merged)) * 0.9 * most_bytes / size)
+
+
+def _timeline(recording: Recording, runs: SpanRuns, short_s: float) -> Fields:
+    labels, label_of = np.unique(runs.label, return_inverse=True)
+    lanes, lane_of = np.unique(runs.lane, return_inverse=True)
+    tick_s = _tick(float(np.median(runs.end_s - runs.start_s)) if len(runs) else 0.0)
+    start, end = (np.rint((each - recording.start_s) / tick_s).astype(np.int64) for each in (runs.start_s, runs.end_s))
+    collections = recording.collections
+    collections = collections.take(np.sort(np.argsort(-collections.duration_s)[: 1000 + len(runs) // 100]))
+    reductions = [f"The timeline merges spans under {format_seconds(short_s)}."] if short_s else []
+    return {
+        "labels": [[name_text(recording.labels[each].name), recording.labels[each].kind] for each in labels],
+        "lanes": [[name_text(recording.lanes[each].name), recording.lanes[each].kind] for each in lanes],
+        "spans_left_out": len(recording.spans) - int(runs.count.sum()),
+        "span_tick_s": tick_s,
+        "span_label": integers(label_of),
+        "span_lane": deltas(lane_of),
+        "span_depth": deltas(runs.depth),
+        # The gap after the span before is smaller than its start, and is often zero.
+        "span_gap": integers(start - np.concatenate([[0], end[:-1]])[: len(runs)]),
+        "span_length": integers(end - start),
+        "span_count": integers(runs.count),
+        "collection_start_s": floats(collections.start_s - recording.start_s, 4),
+        "collection_s": floats(collections.duration_s),
+        "reductions": reductions,
+    }

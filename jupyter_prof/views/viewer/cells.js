@@ -1,0 +1,106 @@
+/** The numeric cells that the ranking, the source and the function table have in common. */
+
+import { el, set, svg } from "./dom.js";
+import { change, cost, count, hits, seconds, share } from "./format.js";
+import { part } from "./tooltip.js";
+
+/** @import { Times } from "./sums.js" */
+/** @import { View } from "./view.js" */
+
+/** @typedef {Exclude<keyof Times, "node">} Measure */
+
+/** @param {View} view @param {string} time @param {string} counts */
+export function headings(view, time, counts) {
+  return [
+    el("span", "number versus", view.sums.usual && "vs typical"),
+    el("span", "number", time),
+    el("span", "number", "Share"),
+    el("span", "number", counts),
+    el("span", "trend", "By step"),
+  ];
+}
+
+/** How much longer something took in the selection than in as many typical steps.
+ * @param {View} view @param {keyof Times} measure @param {number} index
+ */
+export function excess({ sums }, measure, index) {
+  return sums.usual ? sums.time[measure][index] - sums.usual[measure][index] : 0;
+}
+
+/** Whether a difference is worth the reader's eye. @param {View} view @param {number} extra_s */
+export function standsOut({ sums, report }, extra_s) {
+  return Math.abs(extra_s) > 0.05 * Math.max(sums.wall_s, report.typical_s * sums.steps);
+}
+
+/** @param {View} view @param {number} extra_s */
+function versus(view, extra_s) {
+  const tone = standsOut(view, extra_s) ? (extra_s > 0 ? "slower" : "faster") : "faint";
+  return el("span", `number versus ${tone}`, Math.abs(extra_s) > 0.002 * view.sums.wall_s && change(extra_s));
+}
+
+/** A share, over a bar that is darker for the time of its own. @param {View} view
+ * @param {number} time_s @param {number} own_s
+ */
+export function meter({ sums }, time_s, own_s) {
+  const bar = (/** @type {string} */ classes, /** @type {number} */ part_s) => {
+    const element = el("i", classes);
+    element.style.width = `${(100 * part_s) / sums.wall_s}%`;
+    return part_s > 0.01 * sums.wall_s && element;
+  };
+  return el("span", "meter", bar("whole", time_s), bar("own", own_s), time_s > 0 && share(time_s, sums.wall_s));
+}
+
+/** @param {View} view @param {Measure} measure @param {number} index */
+function sparkline({ trend, selection }, measure, index) {
+  const values = trend.bins.map((bin) => bin[measure][index]);
+  const tallest = Math.max(...values);
+  if (values.length < 2 || !tallest) return el("span", "trend");
+  const chart = svg("svg", { class: "spark", viewBox: `0 0 ${values.length} 14`, preserveAspectRatio: "none" });
+  if (selection) {
+    const [first, last] = selection.map((group) => trend.binOf[group]);
+    chart.append(svg("rect", { x: first - 0.3, width: last - first + 1.6, height: 14 }));
+  }
+  const tops = values.map((value, x) => (value ? `M${x} ${(13 - (11 * value) / tallest).toFixed(1)}h1` : ""));
+  chart.append(
+    svg("path", { class: "area", d: tops.map((top) => top && `${top}V14h-1z`).join("") }),
+    svg("path", { class: "edge", d: tops.join("") }),
+  );
+  return el("span", "trend", set(chart, { "aria-hidden": true }));
+}
+
+/**
+ * The cells under `headings`.
+ *
+ * @param {View} view @param {Measure} measure @param {number} index A line or a function, as the measure says.
+ */
+export function costCells(view, measure, index) {
+  const { report, sums } = view;
+  const isLine = measure.startsWith("line");
+  const isExact = isLine ? report.line_exact[index] : report.functions[index].exact;
+  const [time_s, times] = [sums.time[measure][index], (isLine ? sums.lineHits : sums.calls)[index]];
+  const ran = time_s > 0 || times > 0;
+  return [
+    versus(view, excess(view, measure, index)),
+    el("span", "number time", ran && cost(time_s, isExact)),
+    meter(view, time_s, sums.time[isLine ? "lineSelf" : "functionSelf"][index]),
+    el("span", "number hits faint", ran && (times || !isExact) ? hits(times, isExact) : ""),
+    sparkline(view, measure, index),
+  ];
+}
+
+/** @param {View} view @param {number} line */
+export function lineTip({ report, sums }, line) {
+  const { text, place } = report.lines[line];
+  const [total_s, times] = [sums.time.lineTotal[line], sums.lineHits[line]];
+  const isExact = report.line_exact[line];
+  return [
+    el("code", "", text),
+    el("div", "faint", `${place} in ${report.functions[report.line_function[line]].name}`),
+    part(cost(total_s, isExact), "Total"),
+    part(cost(sums.time.lineSelf[line], isExact), "Self"),
+    sums.lineWait[line] > 0 && part(seconds(sums.lineWait[line]), "Waiting"),
+    sums.usual && part(seconds(sums.usual.lineTotal[line]), sums.steps > 1 ? "In as many typical steps" : "Typical"),
+    isExact && times ? part(`${count(times)} × ${seconds(total_s / times)}`, "Hits") : null,
+    !isExact && el("div", "faint", `Sampled: the time is an estimate, and ${count(times)} hits a lower bound.`),
+  ];
+}

@@ -1,0 +1,48 @@
+/** Ties a viewer to the model of a widget from `views/widget.py`. */
+
+/** @import { Viewer } from "./viewer.js" */
+
+/**
+ * The part of anywidget's model that is used here.
+ *
+ * @typedef {object} Model
+ * @property {(name: string) => any} get
+ * @property {(name: string, value: unknown) => void} set
+ * @property {() => void} save_changes
+ * @property {(content: unknown) => void} send
+ * @property {(event: string, listener: (...values: any[]) => void) => void} on
+ * @property {(event: string, listener: (...values: any[]) => void) => void} off
+ */
+
+/** @param {DataView} view */
+export function bytesOf(view) {
+  return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+}
+
+/** @param {Viewer} viewer @param {Model} model @returns {() => void} Undoes it. */
+export function connect(viewer, model) {
+  const follow = () => {
+    const steps = model.get("selection");
+    viewer.select(steps.length ? steps : null);
+  };
+  viewer.onSelect = (steps) => {
+    model.set("selection", steps ?? []);
+    model.save_changes();
+  };
+  viewer.offerDetail(
+    () =>
+      new Promise((resolve) => {
+        const receive = (/** @type {unknown} */ _, /** @type {DataView[]} */ [buffer] = []) => {
+          model.off("msg:custom", receive);
+          resolve(buffer ? bytesOf(buffer) : null);
+        };
+        model.on("msg:custom", receive);
+        model.send({ type: "detail" });
+      }),
+  );
+  // The reader may have been quicker than the widget.
+  if (viewer.selected()) viewer.onSelect(viewer.selected());
+  else follow();
+  model.on("change:selection", follow);
+  return () => model.off("change:selection", follow);
+}

@@ -1,0 +1,54 @@
+/** The lines that cost most or, under a selection, that set it apart. It is the step chart's legend too. */
+
+import { costCells, excess, headings, lineTip, standsOut } from "./cells.js";
+import { button, el, highlighted, refill, row, set, table } from "./dom.js";
+import { seriesClass, seriesOf, swatch } from "./theme.js";
+
+/** @import { View } from "./view.js" */
+
+const FEWEST_ROWS = 3;
+
+/** @param {View} view */
+export function ranking(view) {
+  const { report } = view;
+  const node = table("ranking", "Costliest lines");
+  // The height never changes, so that nothing moves under the pointer.
+  const rows = Math.max(report.coloured.length, FEWEST_ROWS);
+
+  function draw() {
+    const own = view.sums.time.lineSelf;
+    const extra = own.map((_, line) => excess(view, "lineSelf", line));
+    const apart = extra.map((extra_s) => (standsOut(view, extra_s) ? Math.abs(extra_s) : 0));
+    const isLegend = (/** @type {number} */ line) => Number(!view.selection && report.coloured.includes(line));
+    const order = [...own.keys()].sort((a, b) => isLegend(b) - isLegend(a) || apart[b] - apart[a] || own[b] - own[a]);
+    const title = apart.some(Boolean) ? "Lines that differ most from the typical step" : "Costliest lines";
+    const head = row("head", el("span", "cut", title), ...headings(view, "Self", "Hits"));
+    refill(node, [head, ...order.slice(0, rows).map((line) => rankedLine(view, line))]);
+  }
+
+  view.on("selection", draw);
+  draw();
+  return node;
+}
+
+/** @param {View} view @param {number} line */
+function rankedLine(view, line) {
+  const { report, sums } = view;
+  const [source, series] = [report.lines[line], seriesOf(report, line)];
+  const { name } = report.functions[report.line_function[line]];
+  const total_s = sums.time.lineTotal[line];
+  const label = el(
+    "span",
+    "text",
+    swatch(series),
+    set(button("open", () => view.point(source), highlighted(source.tokens, Infinity)), { "data-key": line }),
+    el("span", "faint cut", name === "<module>" ? source.place : `${name} · ${source.place}`),
+    !report.line_exact[line] && el("span", "tag", "sampled"),
+    sums.lineWait[line] > 0.5 * total_s && el("span", "tag", "waiting"),
+  );
+  const cells = costCells(view, "lineSelf", line);
+  for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
+  const element = row(seriesClass(series), label, ...cells);
+  element.addEventListener("click", () => view.point(source));
+  return element;
+}

@@ -1,0 +1,180 @@
+/** The cell and its functions, with the cost of each line. A selection changes the numbers and moves nothing. */
+
+import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction } from "./callees.js";
+import { costCells, headings, lineTip, meter } from "./cells.js";
+import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
+import { cost, counted } from "./format.js";
+import { seriesClass, seriesOf, swatch } from "./theme.js";
+
+/** @import { Callee } from "./callees.js" */
+/** @import { View } from "./view.js" */
+
+const [ROWS_AT_FIRST, BLOCKS_AT_FIRST, LONGEST_UNFOLDED, MOST_COSTLY_LINES] = [22, 6, 16, 8];
+const [MOST_CALLEES, MOST_LIBRARY_ROWS] = [2, 16];
+
+/** @param {View} view */
+export function sourceView(view) {
+  const { report, whole } = view;
+  const node = table("source", "Source with the cost of each line");
+  const nodesOf = nodesByLine(report);
+  const blocks = report.blocks.map((block, index) => {
+    const lines = block.lines.map(([, line]) => line).filter((line) => line >= 0);
+    return {
+      ...block,
+      index,
+      own_s: lines.reduce((sum, line) => sum + whole.time.lineSelf[line], 0),
+      isColoured: lines.some((line) => report.coloured.includes(line)),
+      unfolded: worthShowing(view, block.lines),
+      isOpen: false,
+    };
+  });
+  blocks.sort((a, b) => Number(b.function < 0) - Number(a.function < 0) || b.own_s - a.own_s);
+  let [room, listed] = [ROWS_AT_FIRST, BLOCKS_AT_FIRST];
+  for (const block of blocks.slice(0, listed)) {
+    block.isOpen = block.function < 0 || (block.isColoured && room > 2);
+    if (block.isOpen) room -= block.unfolded.size + 1;
+  }
+  /** @type {Set<number>} The lines whose library frames are shown. */
+  const opened = new Set();
+
+  /** @param {string} key @param {string} classes @param {() => void} change @param {...(Node | string)} label */
+  function control(key, classes, change, ...label) {
+    const act = () => {
+      change();
+      draw();
+    };
+    return set(button(classes, act, ...label), { "data-key": key });
+  }
+
+  /** @param {typeof blocks[number]} block */
+  function titleRow(block) {
+    const callable = report.functions[block.function];
+    const arrow = el("span", "arrow", block.isOpen ? "▾" : "▸");
+    const name = el("code", "", callable?.name ?? "This cell");
+    const toggle = control(`block ${block.index}`, "open", () => (block.isOpen = !block.isOpen), arrow, name);
+    const place = set(el("span", "faint cut", block.place), { title: block.file });
+    const isSampled = block.lines.some(([, line]) => line >= 0 && !report.line_exact[line]);
+    const label = el("span", "text", set(toggle, { "aria-expanded": block.isOpen }), place);
+    if (isSampled) label.append(el("span", "tag", "sampled"));
+    const cells = callable?.has_row ? costCells(view, "functionTotal", block.function) : [];
+    return row("title series-rest", label, ...cells);
+  }
+
+  /** @param {typeof blocks[number]} block */
+  function blockRows(block) {
+    const rows = [];
+    const dedent = Math.min(...block.lines.map(([, , tokens]) => (tokens.length ? indentOf(tokens) : Infinity)));
+    /** @type {number[]} */
+    let hidden = [];
+    const endFold = () => {
+      const numbers = hidden;
+      const unfold = () => numbers.forEach((number) => block.unfolded.add(number));
+      const label = `⋯ ${counted(numbers.length, "line")}`;
+      if (numbers.length) rows.push(control(`fold ${block.index} ${numbers[0]}`, "more", unfold, label));
+      hidden = [];
+    };
+    for (const [number, line, tokens] of block.lines) {
+      if (block.unfolded.has(number)) {
+        endFold();
+        const element = lineRow(number, line, highlighted(tokens, dedent));
+        element.classList.toggle("pointed", view.pointed?.block === block.index && view.pointed.number === number);
+        rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line) : []));
+      } else hidden.push(number);
+    }
+    endFold();
+    return rows;
+  }
+
+  /** @param {number} number @param {number} line @param {HTMLElement} code */
+  function lineRow(number, line, code) {
+    const series = seriesOf(report, line);
+    const label = el("span", "text", el("span", "gutter", String(number)), swatch(series), code);
+    if (line < 0) return row("", label);
+    label.append(...calleeLinks(line));
+    const cells = costCells(view, "lineTotal", line);
+    for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
+    const isIdle = view.sums.time.lineTotal[line] < 0.005 * view.sums.wall_s;
+    return row(`${seriesClass(series)} ${isIdle ? "idle" : ""}`, label, ...cells);
+  }
+
+  /** @param {number} line */
+  function calleeLinks(line) {
+    const links = calledFunctions(report, whole.time.node, nodesOf[line])
+      .filter((callee) => callee.nodes.some((each) => report.node_line[each] !== line))
+      .slice(0, MOST_CALLEES)
+      .map((callee) => {
+        const follow = () => {
+          view.point(placeOfFunction(report, callee.function) ?? report.lines[line]);
+        };
+        const { name } = report.functions[callee.function];
+        const link = button("callee cut", follow, `→ ${name}`);
+        return set(link, { "data-key": `callee ${line} ${callee.function}`, title: `Go to ${name}` });
+      });
+    const [frame] = libraryFrames(report, whole.time.node, nodesOf[line], 10 * whole.time.lineTotal[line]);
+    if (!frame || whole.time.lineTotal[line] < 0.005 * whole.wall_s) return links;
+    const label = `${opened.has(line) ? "▾" : "▸"} ${report.functions[frame.function].name}`;
+    const flip = () => opened.delete(line) || opened.add(line);
+    const toggle = control(`library ${line}`, "callee library cut", flip, label);
+    return [...links, set(toggle, { "aria-expanded": opened.has(line), title: "Library frames beneath this line" })];
+  }
+
+  function draw() {
+    const shown = blocks.filter((block, rank) => rank < listed || block.isOpen);
+    const rest = blocks.length - shown.length;
+    refill(node, [
+      row("head", el("span"), ...headings(view, "Total", "Hits")),
+      ...shown.flatMap((block) => [titleRow(block), ...(block.isOpen ? blockRows(block) : [])]),
+      rest > 0 && control("more", "more", () => (listed += 30), counted(rest, "more function")),
+    ]);
+  }
+
+  /** Open the pointed line's block and fold. */
+  function reveal() {
+    const block = blocks.find(({ index }) => index === view.pointed?.block);
+    if (!block || !view.pointed) return;
+    block.isOpen = true;
+    block.unfolded.add(view.pointed.number);
+    draw();
+    if (view.pointed.scroll) node.querySelector(".pointed")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  }
+
+  return { node, draw, reveal };
+}
+
+/** Of a long block, the header and the costly lines with their neighbours.
+ * @param {View} view @param {[number, number, string[]][]} lines
+ */
+function worthShowing({ whole, report }, lines) {
+  const numbers = lines.map(([number]) => number);
+  if (lines.length <= LONGEST_UNFOLDED) return new Set(numbers);
+  const timeOf = (/** @type {number} */ line) => whole.time.lineTotal[line] ?? 0;
+  const costly = [...lines]
+    .sort((a, b) => timeOf(b[1]) - timeOf(a[1]))
+    .filter(([, line], rank) => report.coloured.includes(line) || rank < MOST_COSTLY_LINES)
+    .filter(([, line], rank) => rank === 0 || timeOf(line) > 0.005 * whole.wall_s);
+  const kept = new Set([numbers[0], ...costly.flatMap(([number]) => [number - 1, number, number + 1])]);
+  // A fold takes a row too, so it is not worth it for one line.
+  const isAlone = (/** @type {number} */ number) => kept.has(number - 1) && kept.has(number + 1);
+  return new Set(numbers.filter((number) => kept.has(number) || isAlone(number)));
+}
+
+/** @param {View} view @param {number[]} nodes @param {number} line */
+function libraryRows(view, nodes, line) {
+  const { report, sums } = view;
+  /** @type {HTMLElement[]} */
+  const rows = [];
+  const beneath = (/** @type {number[]} */ above) =>
+    libraryFrames(report, sums.time.node, above, sums.time.lineTotal[line]);
+  /** @param {Callee} frame @param {number} depth */
+  const add = ({ function: index, time_s, nodes: own }, depth) => {
+    if (rows.length >= MOST_LIBRARY_ROWS) return;
+    const { name, place } = report.functions[index];
+    const label = el("span", "text faint", el("code", "", name), el("span", "faint cut", place));
+    label.style.paddingLeft = `${72 + 10 * depth}px`;
+    const time = el("span", "number faint", cost(time_s, !own.some((node) => report.node_sampled[node])));
+    rows.push(row("library series-rest", label, el("span", "versus"), time, meter(view, time_s, 0)));
+    for (const frame of beneath(own)) add(frame, depth + 1);
+  };
+  for (const frame of beneath(nodes)) add(frame, 0);
+  return rows.length ? rows : [el("div", "more faint", "No library frame was sampled in these steps.")];
+}

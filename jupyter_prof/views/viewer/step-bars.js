@@ -1,0 +1,145 @@
+/** Lays out and draws the step bars. Where steps outnumber the bars, each bar is the slowest step of its stretch. */
+
+import { blank, clamp, ticks } from "./canvas.js";
+import { seconds, tickLabel } from "./format.js";
+import { groupOf, stepsOf } from "./report.js";
+import { seriesOf } from "./theme.js";
+
+/** @import { Range, Report } from "./report.js" */
+/** @import { View } from "./view.js" */
+
+const [LEFT, RIGHT, TOP, BASE, HEIGHT] = [54, 6, 14, 112, 134];
+const [NARROWEST, WIDEST] = [3, 56];
+
+/** @typedef {ReturnType<typeof layOut>} Layout */
+
+/** @param {Report} report @param {number} group */
+function meanOf(report, group) {
+  return report.group_s[group] / report.group_count[group];
+}
+
+/** @param {Report} report @param {Range} shown The numbers of the steps in view. @param {number} width */
+export function layOut(report, [from, to], width) {
+  const [steps, room] = [to - from + 1, Math.max(width - LEFT - RIGHT, NARROWEST)];
+  const length = Math.min(steps, Math.floor(room / NARROWEST));
+  const pitch = Math.min(room / length, WIDEST);
+  const bars = Array.from({ length }, (_, bar) => {
+    const first = groupOf(report, from + Math.ceil((bar * steps) / length));
+    const last = groupOf(report, from + Math.ceil(((bar + 1) * steps) / length) - 1);
+    let slowest = first;
+    for (let group = first; group <= last; group++) {
+      if (meanOf(report, group) > meanOf(report, slowest)) slowest = group;
+    }
+    return { first, last, slowest, height_s: meanOf(report, slowest) };
+  });
+  const heights = bars.map((bar) => bar.height_s).sort((a, b) => a - b);
+  // One huge step would flatten all the others, so the axis may stop short of it.
+  const enough = Math.max(10 * heights[length >> 1], 1.15 * heights[length - 1 - Math.ceil(length / 50)] || 0);
+  const tallest = heights[length - 1];
+  return {
+    bars,
+    pitch,
+    width,
+    from,
+    to,
+    top_s: (enough && tallest > 1.5 * enough ? enough : tallest) || 1e-3,
+    barAt: (/** @type {number} */ x) => clamp(Math.floor((x - LEFT) / pitch), 0, length - 1),
+    holds: (/** @type {number} */ x) => x >= LEFT && x < LEFT + pitch * length,
+    xOf: (/** @type {number} */ step) => LEFT + ((step - from) / steps) * length * pitch,
+  };
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas @param {View} view @param {Layout} layout
+ * @param {Float32Array[]} layers @param {number} hovered A bar, or -1.
+ */
+export function paintBars(canvas, view, layout, layers, hovered) {
+  const { report, theme, selection } = view;
+  const { bars, pitch, top_s, xOf } = layout;
+  const pen = blank(canvas, layout.width, HEIGHT);
+  const right = xOf(layout.to + 1);
+  pen.font = theme.font;
+  paintAxes(pen, view, layout);
+  pen.fillStyle = theme.band;
+  if (hovered >= 0) pen.fillRect(LEFT + hovered * pitch, 0, pitch, BASE);
+  if (selection) {
+    const [first, last] = stepsOf(report, selection);
+    const [from, to] = [first, last + 1].map((step) => clamp(xOf(step), LEFT, right));
+    const padding = last < layout.from || first > layout.to ? 0 : Math.max(7 - (to - from), 0) / 2;
+    pen.fillRect(from - padding, 0, to - from + 2 * padding, BASE);
+    pen.fillStyle = theme.accent;
+    pen.fillRect(from - padding, BASE, to - from + 2 * padding, 2);
+  }
+  const gap = pitch > 12 ? Math.round(pitch / 7) : pitch >= 4 ? 1 : 0;
+  let labelledUntil = 0;
+  bars.forEach(({ first, last, slowest, height_s }, bar) => {
+    const x = Math.round(LEFT + bar * pitch + gap / 2);
+    const width = Math.round(LEFT + (bar + 1) * pitch + gap / 2) - gap - x;
+    const height = Math.max(Math.min(height_s / top_s, 1) * (BASE - TOP), 1);
+    // Threads and tasks can add up to more than the step, whose height has to stay its duration.
+    const whole_s = Math.max(report.group_s[slowest], layers.reduce((all, layer) => all + layer[slowest], 0)) || 1;
+    pen.globalAlpha = selection && (last < selection[0] || first > selection[1]) ? 0.4 : 1;
+    let [stacked_s, y] = [0, BASE];
+    layers.forEach((layer, series) => {
+      const isRest = series === layers.length - 1;
+      stacked_s += layer[slowest];
+      const top = Math.round(BASE - height * (isRest ? 1 : stacked_s / whole_s));
+      pen.fillStyle = theme.solid.at(isRest ? -1 : series) ?? "";
+      pen.fillRect(x, top, width, y - top);
+      y = top;
+    });
+    pen.globalAlpha = 1;
+    if (height_s <= top_s) return;
+    pen.clearRect(x, TOP + 5, width, 2);
+    pen.clearRect(x, TOP + 9, width, 2);
+    const label = `↑ ${seconds(height_s)}`;
+    const size = pen.measureText(label).width;
+    const at = Math.min(x + width / 2 - 4, layout.width - size);
+    pen.fillStyle = theme.text;
+    if (at < labelledUntil) return;
+    pen.fillText(label, at, TOP / 2);
+    labelledUntil = at + size + 6;
+  });
+  paintMarks(pen, view, layout);
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout */
+function paintAxes(pen, { theme }, { top_s, from, to, xOf, width }) {
+  const right = xOf(to + 1);
+  const heights = ticks(0, top_s, 4);
+  pen.textAlign = "right";
+  for (const value of heights.values) {
+    const y = Math.round(BASE - (value / top_s) * (BASE - TOP));
+    pen.fillStyle = theme.rule;
+    pen.fillRect(LEFT, y, right - LEFT, 1);
+    pen.fillStyle = theme.faint;
+    pen.fillText(tickLabel(value, heights.interval, top_s), LEFT - 6, y);
+  }
+  pen.textAlign = "center";
+  for (const step of ticks(from, to, (right - LEFT) / (20 + 9 * String(to).length), 1).values) {
+    const half = pen.measureText(String(step)).width / 2;
+    pen.fillText(String(step), Math.min(xOf(step + 0.5), width - half), BASE + 16);
+  }
+  pen.textAlign = "left";
+}
+
+/** The typical step's level, and a pointer under each step that a finding names.
+ * @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout
+ */
+function paintMarks(pen, { report, theme }, { top_s, from, to, xOf }) {
+  if (report.steps > 2 && report.typical_s > 0 && report.typical_s <= top_s) {
+    const y = Math.round(BASE - (report.typical_s / top_s) * (BASE - TOP));
+    pen.fillStyle = theme.faint;
+    for (let x = LEFT; x < xOf(to + 1) - 3; x += 7) pen.fillRect(x, y - 1, 3, 1);
+  }
+  for (const { marks, line } of report.findings) {
+    pen.fillStyle = theme.solid.at(seriesOf(report, line)) ?? "";
+    pen.beginPath();
+    for (const x of marks.filter((step) => step >= from && step <= to).map((step) => xOf(step + 0.5))) {
+      pen.moveTo(x, BASE + 3);
+      pen.lineTo(x + 4, BASE + 9);
+      pen.lineTo(x - 4, BASE + 9);
+    }
+    pen.fill();
+  }
+}

@@ -1,0 +1,68 @@
+/** Follows the host's theme, and gives canvases the colours that the style sheet gives everything else. */
+
+import { el } from "./dom.js";
+
+/** @import { Report } from "./report.js" */
+
+const SERIES = 6;
+
+/** @typedef {ReturnType<typeof readTheme>} Theme */
+
+/**
+ * Every host sets a text colour to suit its theme, so light text means a dark theme.
+ *
+ * @param {HTMLElement} root
+ */
+export function readTheme(root) {
+  const style = getComputedStyle(root);
+  const [red, green, blue] = (style.color.match(/[\d.]+/g) ?? []).map(Number);
+  root.classList.toggle("dark", 0.3 * red + 0.6 * green + 0.1 * blue > 128);
+  const read = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`).trim();
+  const series = (/** @type {string} */ prefix) => [
+    ...Array.from({ length: SERIES }, (_, i) => read(`${prefix}-${i}`)),
+    read(`${prefix}-rest`),
+  ];
+  return {
+    text: style.color,
+    font: `11px ${style.fontFamily}`,
+    faint: read("faint"),
+    rule: read("rule"),
+    band: read("band"),
+    accent: read("accent"),
+    paper: read("paper"),
+    /** By `seriesOf`: `at(-1)` is for whatever has no colour of its own. */
+    solid: series("solid"),
+    tint: series("tint"),
+  };
+}
+
+/**
+ * An element whose colour transition reports a change of theme. An observer on the page would outlive the report.
+ *
+ * @param {() => void} onChange
+ */
+export function themeProbe(onChange) {
+  const probe = el("span", "probe");
+  probe.addEventListener("transitionend", onChange);
+  return probe;
+}
+
+/** @param {Report} report @param {number} line */
+export function seriesOf(report, line) {
+  return report.coloured.indexOf(line);
+}
+
+/** A function takes the colour of its costliest coloured line. @param {Report} report @param {string} name */
+export function seriesOfFunction(report, name) {
+  return report.coloured.findIndex((line) => report.functions[report.line_function[line]].name === name);
+}
+
+/** The class that sets `--solid` and `--tint`. @param {number} series */
+export function seriesClass(series) {
+  return series < 0 ? "series-rest" : `series-${series}`;
+}
+
+/** @param {number} series */
+export function swatch(series) {
+  return el("span", `swatch ${seriesClass(series)}`);
+}

@@ -1,0 +1,42 @@
+/** The sentences that open the report. Each finding selects its steps and points at its line. */
+
+import { button, el, sentence, set } from "./dom.js";
+import { groupOf, nameSteps } from "./report.js";
+import { seriesOf, swatch } from "./theme.js";
+
+/** @import { Finding, Range } from "./report.js" */
+/** @import { View } from "./view.js" */
+
+/** @param {View} view */
+export function verdict(view) {
+  const { name, headline, findings, change } = view.report;
+  return el(
+    "header",
+    "",
+    el("h2", "headline", name && el("span", "name", name), ...sentence(headline)),
+    ...findings.map((finding) => evidenceLink(view, finding)),
+    change.some(Boolean) && el("p", "change", ...sentence(change)),
+  );
+}
+
+/** @param {View} view @param {Finding} finding */
+function evidenceLink(view, { message, line, select }) {
+  const { report } = view;
+  /** @type {Range | null} */
+  const groups = select && [groupOf(report, select[0]), groupOf(report, select[1])];
+  const follow = () => {
+    view.select(groups, link);
+    // Where there are steps to see, the ranking under them already shows the line.
+    if (line >= 0) view.point(report.lines[line], !groups);
+  };
+  const target = groups ? nameSteps(report, groups).toLowerCase() : report.lines[line]?.place;
+  const link = button(
+    "finding",
+    follow,
+    swatch(seriesOf(report, line)),
+    el("span", "", ...sentence(message)),
+    target && el("span", "go", `${target} ›`),
+  );
+  view.on("settled", () => set(link, { "aria-pressed": view.selector === link }));
+  return link;
+}

@@ -1,0 +1,84 @@
+"""The widgets that tie a report to its kernel."""
+
+import inspect
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.views.bundle import bundle
+from jupyter_prof.views.payload import payload
+
+MOST_LIVE_BYTES = 8_000_000
+
+OnSelect = Callable[[int | None, int | None], None]
+
+
+class Link(anywidget.AnyWidget):
+    """Draws nothing. It brings the selection from the report that has its token, and sends it full detail on request.
+
+    Widgets live until they are closed, so this one holds the profile weakly.
+    """
+
+    _esm = bundle("link")
+    token = traitlets.Unicode().tag(sync=True)
+    selection = traitlets.List(traitlets.Int(), maxlen=2).tag(sync=True)
+
+    def __init__(self, summary: Summary, on_select: OnSelect | None, **state: Any) -> None:
+        super().__init__(**state)
+        self._summary = weakref.ref(summary)
+        self._on_select = weakref.WeakMethod(on_select) if inspect.ismethod(on_select) else lambda: on_select
+        self.observe(self._report_selection, "selection")
+        self.on_msg(self._send_detail)
+
+    def _report_selection(self, _change: object) -> None:
+        if on_select := self._on_select():
+            on_select(*((self.selection[0], self.selection[-1]) if self.selection else (None, None)))
+
+    def _send_detail(self, _widget: object, content: object, _buffers: object) -> None:
+        if content == {"type": "detail"}:
+            summary = self._summary()
+            self.send(content, [payload(summary, MOST_LIVE_BYTES)] if summary else [])
+
+    def parts(self) -> list[Any]:
+        """Every widget that has to be closed with this one."""
+        return [self, self.layout]
+
+
+class Viewer(Link):
+    """Draws the report from its own state, since a busy kernel could not answer."""
+
+    _esm = bundle("widget")
+    packed = traitlets.Bytes().tag(sync=True)
+
+    def __init__(self, summary: Summary, on_select: OnSelect | None, still: str, packed: bytes) -> None:
+        super().__init__(summary, on_select, packed=packed)
+        # Built-in widgets load where this one cannot, such as offline. The viewer hides the still once it has drawn.
+        self._still = ipywidgets.HTML(still)
+        self.box = ipywidgets.VBox([self._still, self], _dom_classes=["jupyter-prof-box"])
+
+    def parts(self) -> list[Any]:
+        return [self.box, self.box.layout, self._still, self._still.layout, self._still.style, *super().parts()]
+
+    def display_data(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The box's MIME data, and the metadata that Colab needs in order to load anywidget."""
+        kind = "application/vnd.jupyter.widget-view+json"
+        data, metadata = self._repr_mimebundle_() or ({}, {})
+        return {kind: {**data[kind], "model_id": self.box.model_id}}, metadata
+
+
+_shown: dict[str, tuple[str, list[Link]]] = {}
+"""For each notebook cell, its latest execution that showed reports, and their widgets."""
+
+
+def keep_until_rerun(widget: Link, cell: str, execution: str) -> None:
+    """Running a cell again clears its outputs, but their widgets would stay in the kernel and the browser."""
+    if cell in _shown and _shown[cell][0] != execution:
+        for stale in _shown.pop(cell)[1]:
+            for part in stale.parts():
+                part.close()
+    _shown.setdefault(cell, (execution, []))[1].append(widget)
