@@ -98,21 +98,21 @@ class Profile:
         numbers = self._recording.steps.number
         if -len(numbers) <= number < 0:
             number = int(numbers[number])
-        return Profile(narrow_to_steps(self._recording, number, number))
+        return self._part(narrow_to_steps(self._recording, number, number))
 
     def between(self, start_s: float, end_s: float) -> Profile:
         """The same profile, narrowed to these seconds since the run began. Line costs snap to whole steps."""
         for name, value in (("start_s", start_s), ("end_s", end_s)):
             if not isinstance(value, Real):
                 raise TypeError(f"{name} is a number of seconds, not {type(value).__name__}.")
-        return Profile(narrow(self._recording, float(start_s), float(end_s)))
+        return self._part(narrow(self._recording, float(start_s), float(end_s)))
 
     @property
     def selection(self) -> Profile:
         """The same profile, narrowed to the steps selected in its widget. With none selected, all of it."""
         if self._selected_steps is None:
             return self
-        return Profile(narrow_to_steps(self._recording, *self._selected_steps))
+        return self._part(narrow_to_steps(self._recording, *self._selected_steps))
 
     def plot(self, kind: str | None = None) -> Figure:
         """A plotly figure of the `"steps"`, `"lines"` or `"timeline"`. By default the steps, if there are any."""
@@ -125,6 +125,13 @@ class Profile:
         from jupyter_prof.views import report
 
         report.show(self._summary, view, self._select)
+
+    def _part(self, recording: Recording) -> Profile:
+        if recording is self._recording:
+            return self
+        part = Profile(recording)
+        part._summary = Summary(part._totals, within=self._summary)
+        return part
 
     def _select(self, first_step: int | None, last_step: int | None) -> None:
         self._selected_steps = None if first_step is None or last_step is None else (first_step, last_step)

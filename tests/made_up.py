@@ -139,3 +139,31 @@ def training_run(steps=30, backward_s=0.02):
                 stack = "save_checkpoint(step)", ("save_checkpoint", "return gzip.compress(data)")
                 run.spend(0.112, *stack, Library("gzip.py", "compress"))
     return run
+
+
+MARKUP = "</script><img src=x onerror=alert(1)> $x$ %{y} `z`"
+
+
+def awkward_runs():
+    """Recordings that every view has to survive, by name."""
+    one_step, instant, marked_up, long_line, many_steps = Run(), Run(), Run(MARKUP), Run(), Run()
+    with one_step.step():
+        one_step.spend(0.1, "work()")
+    for step in range(10):
+        with instant.step():
+            instant.spend(0.0, "pass")
+        with marked_up.step():
+            marked_up.spend(0.3 if step == 4 else 0.01, MARKUP, (MARKUP, MARKUP), thread=MARKUP, waiting=True)
+            marked_up.spend(0.3 if step == 4 else 0.01, MARKUP, (MARKUP, MARKUP))
+    long_line.spend(0.1, "x = [" + "1, " * 3500 + "]", ("f" * 10_000, "'\x1b[31m\ud800 数据' * n"))
+    for step in range(3000):
+        with many_steps.step():
+            many_steps.spend(0.5 if step == 2345 else 0.001, "work()", ("work", "x += 1"))
+    return {
+        "empty": Run().recording(),
+        "one step": one_step.recording(),
+        "zero durations": instant.recording(),
+        "markup": marked_up.recording(name=MARKUP, notes=(MARKUP,)),
+        "long line": long_line.recording(),
+        "many steps": many_steps.recording(),
+    }

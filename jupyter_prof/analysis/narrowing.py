@@ -19,6 +19,12 @@ NO_COSTS = "This range holds no step and no sample, so it has no line costs."
 def narrow(recording: Recording, start_s: float, end_s: float) -> Recording:
     """The steps that overlap the open interval. Where there are none, line costs come from its samples."""
     run_start_s, run_end_s = recording.start_s, recording.start_s + recording.wall_s
+    if not start_s <= end_s:
+        raise ValueError(f"A range has to start before it ends, but this one is from {start_s:g} to {end_s:g} s.")
+    if start_s > run_end_s + TOLERANCE_S or end_s < run_start_s - TOLERANCE_S:
+        raise ValueError(
+            f"{start_s:g} to {end_s:g} s is outside this profile, which spans {run_start_s:g} to {run_end_s:g} s."
+        )
     if start_s <= run_start_s + TOLERANCE_S and end_s >= run_end_s - TOLERANCE_S:
         return recording
     start_s, end_s = (min(max(time_s, run_start_s), run_end_s) for time_s in (start_s, end_s))

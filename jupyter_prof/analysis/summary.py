@@ -2,28 +2,34 @@
 
 from functools import cached_property
 
-from jupyter_prof.analysis.findings import find
+from jupyter_prof.analysis.findings import find, find_in_part
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.analysis.verdict import headline, verdict
+from jupyter_prof.analysis.verdict import against_typical_step, headline, verdict
 from jupyter_prof.model.finding import Finding
 
 
 class Summary:
-    def __init__(self, totals: Totals, change: str = "") -> None:
+    def __init__(self, totals: Totals, change: str = "", within: "Summary | None" = None) -> None:
+        """`within` is the summary of the recording that this one was narrowed from."""
         self.totals = totals
         self.recording = totals.recording
-        self.change = change
-        """One line on the change against the previous run, or nothing."""
+        self._change = change
+        self._whole: Summary | None = within and (within._whole or within)
+
+    @cached_property
+    def change(self) -> str:
+        """One line on the change against the previous run or, in a part, against the typical step. Or nothing."""
+        return against_typical_step(self.totals, self._whole.totals) if self._whole else self._change
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return find(self.totals)
+        return find_in_part(self.totals, self._whole.findings) if self._whole else find(self.totals)
 
     @cached_property
     def headline(self) -> str:
-        return headline(self.totals)
+        return headline(self.totals, is_part=self._whole is not None)
 
     @cached_property
     def verdict(self) -> list[Finding]:
         """The findings that follow the headline."""
-        return verdict(self.totals, self.findings)
+        return verdict(self.findings)

@@ -2,21 +2,24 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.analysis.units import format_count, format_seconds
+from jupyter_prof.analysis.units import format_change, format_count, format_seconds
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.finding import Finding
 
 MOST_FINDINGS = 4
 
 
-def headline(totals: Totals) -> str:
+def headline(totals: Totals, is_part: bool = False) -> str:
     recording, steps = totals.recording, totals.recording.steps
     parts = [format_seconds(recording.wall_s)]
     origin = f" of {code(recording.step_origin.description)}" if recording.step_origin else ""
     if len(steps) == 0:
-        parts.append("no steps")
-    elif steps.number[0] == 0:
+        end_s = recording.start_s + recording.wall_s
+        parts.append(f"from {format_seconds(recording.start_s)} to {format_seconds(end_s)}" if is_part else "no steps")
+    elif not is_part:
         parts.append(format_count(len(steps), "step") + origin)
     elif len(steps) == 1:
         parts.append(f"step {steps.number[0]}{origin}")
@@ -27,8 +30,29 @@ def headline(totals: Totals) -> str:
     return " · ".join(parts)
 
 
-def verdict(totals: Totals, findings: list[Finding]) -> list[Finding]:
-    """What sets steps apart comes first, since tables hide it. The greatest steady cost always has a place."""
-    anomalies = [finding for finding in findings if finding.kind != "hotspot"]
-    hotspots = [finding for finding in findings if finding.kind == "hotspot"]
-    return (anomalies[: MOST_FINDINGS - bool(hotspots)] + hotspots)[:MOST_FINDINGS]
+def verdict(findings: list[Finding]) -> list[Finding]:
+    """The greatest of each kind has a place before a second of any. Steady costs go last, as tables show them too."""
+    ranked = sorted(findings, key=lambda finding: finding.kind == "hotspot")
+    kinds = [finding.kind for finding in ranked]
+    chosen = sorted(range(len(ranked)), key=lambda index: kinds.index(kinds[index]) < index)[:MOST_FINDINGS]
+    return [ranked[index] for index in sorted(chosen)]
+
+
+def against_typical_step(part: Totals, whole: Totals) -> str:
+    """One line on how some steps differ from the run's typical step, which is the one that the viewer shows."""
+    steps, selected = whole.recording.steps, part.recording.steps
+    if not 0 < len(selected) < len(steps) or len(steps) < 3:
+        return ""
+    middle, costs = steps.take(middle_steps(steps.duration_s)), whole.recording.costs
+    typical_s, places = float(middle.duration_s.mean()), Places(whole)
+    change_s = float(selected.duration_s.mean()) - typical_s
+    opening = f"Against the typical step of {format_seconds(typical_s)}: {format_change(change_s)}"
+    opening += " a step" if len(selected) > 1 else ""
+    weights = np.isin(costs.step, selected.number) / len(selected) - np.isin(costs.step, middle.number) / len(middle)
+    towards_s = places.own(costs.time_s * weights) * np.sign(change_s)
+    working_s = np.where(places.is_relay, 0, towards_s)
+    for parts_s in (working_s, towards_s):
+        if abs(change_s) > 0.1 * typical_s and parts_s.max(initial=0) >= abs(change_s) / 4:
+            extent = "mostly" if parts_s.max() > abs(change_s) / 2 else "partly"
+            return f"{opening}, {extent} at {places.name(int(parts_s.argmax()))}."
+    return f"{opening}."

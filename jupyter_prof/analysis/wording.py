@@ -1,9 +1,12 @@
 """Code inside sentences. All of the user's text goes through `code`, so none of it can pass for markup."""
 
 import re
+from collections.abc import Sequence
 
 LONGEST_CODE = 60
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
+_BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')*(?=#)""")
+_RESULT = re.compile(r"return\s+|(?!(?:if|elif|while|for|with|assert)\b)[\w.,\s]+(?:\[[^=]*?\])?\s=\s+")
 
 
 def shorten(text: str, width: int) -> str:
@@ -25,3 +28,45 @@ def split_code(text: str) -> list[tuple[bool, str]]:
         parts += [(False, text[end : span.start()]), (True, span[2].strip(" "))]
         end = span.end()
     return [part for part in [*parts, (False, text[end:])] if part[1]]
+
+
+def without_comment(line: str) -> str:
+    before_comment = _BEFORE_COMMENT.match(line)
+    return (before_comment[0].strip() if before_comment else "") or line.strip()
+
+
+def gist(line: str) -> str:
+    """A line without its comment, and without `return` or `x =` where a call follows: the call is what costs."""
+    line = without_comment(line.strip()[: 8 * LONGEST_CODE])
+    result = _RESULT.match(line)
+    if result and re.search(r"\w\(", line[result.end() :]):
+        return line[result.end() :]
+    return line.removesuffix(":")
+
+
+def name_line(text: str, function: str, file: str, line: int) -> str:
+    """`X.sort(0)` in `load_batch`. A line whose text is unknown goes by its place."""
+    file = re.split(r"[/\\]", file)[-1]
+    named = code(gist(text)) if text.strip() else f"line {line} of {code(file)}"
+    function = function.rpartition("<locals>.")[2]
+    return named if function.startswith("<") else f"{named} in {code(function)}"
+
+
+def check_choice(noun: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"There is no {noun} called {value!r}. Choose from {', '.join(map(repr, choices))}.")
+
+
+def ordinal(number: int) -> str:
+    suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{suffix}"
+
+
+def list_steps(numbers: list[int]) -> str:
+    """`7, 14, 21, 28`, `0–2`, or `5, 10, 15, …, 95`."""
+    starts = [i for i in range(len(numbers)) if i == 0 or numbers[i] != numbers[i - 1] + 1]
+    runs = [
+        (numbers[start], numbers[stop - 1]) for start, stop in zip(starts, [*starts[1:], len(numbers)], strict=True)
+    ]
+    parts = [str(first) if first == last else f"{first}–{last}" for first, last in runs]
+    return ", ".join(parts if len(parts) <= 5 else [*parts[:3], "…", parts[-1]])

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.evidence import coloured_rows
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.analysis.wording import shorten
+from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
@@ -29,16 +31,15 @@ Spec = dict[str, Any]
 
 
 def figure(summary: Summary, kind: str) -> "Figure":
-    if kind not in _FIGURES:
-        raise ValueError(f"There is no plot called {kind!r}. Choose from {', '.join(map(repr, KINDS))}.")
-    return _FIGURES[kind](summary.totals)
+    check_choice("plot", kind, KINDS)
+    return _FIGURES[kind](summary)
 
 
 def figures(summary: Summary) -> "list[Figure]":
-    """The figures that have something to show."""
+    """The figures that have something to show, or one that says there is nothing."""
     recording = summary.recording
     rows = {"steps": len(recording.steps), "lines": len(summary.totals.lines), "timeline": len(recording.spans)}
-    return [figure(summary, kind) for kind in KINDS if rows[kind]]
+    return [figure(summary, kind) for kind in KINDS if rows[kind]] or [figure(summary, "lines")]
 
 
 def label(text: str) -> str:
@@ -69,23 +70,21 @@ def _line_label(totals: Totals, row: int) -> str:
     return label(f"{place_of(source.file, line)} {source.line(line).strip()}")
 
 
-def _steps(totals: Totals) -> "Figure":
-    steps, costs = totals.recording.steps, totals.step_lines
+def _steps(summary: Summary) -> "Figure":
+    totals, steps, costs = summary.totals, summary.recording.steps, summary.recording.costs
     if len(steps) == 0:
         return bar_figure([], "This run has no steps")
     steps_a_bar = -(-len(steps) // MOST_BARS)
-    slowest = _slowest_of_each(steps.duration_s, steps_a_bar)
+    slowest = slowest_of_each(steps.duration_s, steps_a_bar)
     shown = steps.take(slowest)
     costs = costs.take(np.isin(costs.step, shown.number))
-    bar_of_cost = np.searchsorted(shown.number, costs.step)
+    bar_of_cost, row_of_cost = np.searchsorted(shown.number, costs.step), totals.line_paths.nearest[costs.node]
     # Threads and tasks can add up to more than the step, whose height has to stay its duration.
-    measured_s = sum_by(bar_of_cost, costs.self_s, len(shown))
+    measured_s = sum_by(bar_of_cost, costs.time_s, len(shown))
     fit = np.divide(shown.duration_s, measured_s, out=np.ones(len(shown)), where=measured_s > shown.duration_s)
-    by_line = sum_by(costs.row, costs.self_s, len(totals.lines))
     parts = [
-        (_line_label(totals, row), sum_by(bar_of_cost, costs.self_s * (costs.row == row), len(shown)), colour)
-        for row, colour in zip(np.argsort(-by_line, kind="stable").tolist(), PALETTE, strict=False)
-        if by_line[row] > 0.005 * by_line.sum()
+        (_line_label(totals, row), sum_by(bar_of_cost, costs.time_s * (row_of_cost == row), len(shown)), colour)
+        for row, colour in zip(coloured_rows(summary), PALETTE, strict=False)
     ]
     rest_s = np.maximum(shown.duration_s - sum((seconds for _, seconds, _ in parts), np.zeros(len(shown))) * fit, 0)
     unit, scale = time_unit(shown.duration_s.max())
@@ -109,13 +108,8 @@ def _steps(totals: Totals) -> "Figure":
     return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, **axes)
 
 
-def _slowest_of_each(durations: Floats, size: int) -> Ints:
-    padded = np.pad(durations, (0, -len(durations) % size), constant_values=-1)
-    return np.arange(0, len(padded), size) + padded.reshape(-1, size).argmax(axis=1)
-
-
-def _lines(totals: Totals) -> "Figure":
-    lines = totals.lines
+def _lines(summary: Summary) -> "Figure":
+    totals, lines = summary.totals, summary.totals.lines
     if len(lines) == 0:
         return bar_figure([], "No line was measured")
     rows = np.argsort(-lines.total_s, kind="stable")[:MOST_LINES]
@@ -136,8 +130,8 @@ def _lines(totals: Totals) -> "Figure":
     return bar_figure(bars, "Costliest lines", barmode="stack", height=160 + 24 * len(shown), **axes)
 
 
-def _timeline(totals: Totals) -> "Figure":
-    recording = totals.recording
+def _timeline(summary: Summary) -> "Figure":
+    recording = summary.recording
     names, name, row, start_s, duration_s, rows = _timeline_rows(recording)
     kept = np.flatnonzero(row < MOST_ROWS)
     kept = np.sort(kept[np.argsort(-duration_s[kept], kind="stable")[:MOST_SPANS]])
@@ -185,5 +179,5 @@ def _timeline_rows(recording: Recording) -> tuple[list[str], Ints, Ints, Floats,
     )
 
 
-_FIGURES: "dict[str, Callable[[Totals], Figure]]" = {"steps": _steps, "lines": _lines, "timeline": _timeline}
+_FIGURES: "dict[str, Callable[[Summary], Figure]]" = {"steps": _steps, "lines": _lines, "timeline": _timeline}
 KINDS = tuple(_FIGURES)

@@ -9,6 +9,7 @@ import numpy as np
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
+from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
 
@@ -50,6 +51,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int) ->
     return lines if rows else []
 
 
+def sparkline(durations_s: Floats, steps_a_bar: int, tallest_s: float) -> str:
+    slowest_s = np.maximum.reduceat(durations_s, np.arange(0, len(durations_s), steps_a_bar))
+    return "".join(BARS[height] for height in np.rint(slowest_s / (tallest_s or 1) * (len(BARS) - 1)).astype(int))
+
+
 def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else not unicodedata.combining(each) for each in text)
 
@@ -75,13 +81,11 @@ def _steps(recording: Recording) -> list[str]:
     if len(steps) < 2:
         return []
     steps_a_bar = -(-len(steps) // MOST_BARS)
-    tallest = np.maximum.reduceat(steps.duration_s, np.arange(0, len(steps), steps_a_bar))
-    heights = np.rint(tallest / (tallest.max() or 1) * (len(BARS) - 1)).astype(int)
     slowest = np.argsort(-steps.duration_s, kind="stable")[:MOST_SLOW_STEPS]
     scale = f" (a bar is the slowest of {steps_a_bar:,})" if steps_a_bar > 1 else ""
     lines = [
         f"Steps {steps.number[0]}–{steps.number[-1]}{scale}",
-        "".join(BARS[height] for height in heights),
+        sparkline(steps.duration_s, steps_a_bar, float(steps.duration_s.max())),
         *wrap("Slowest: " + ", ".join(f"{steps.number[i]} ({format_seconds(steps.duration_s[i])})" for i in slowest)),
     ]
     outside_s = recording.wall_s - float(steps.duration_s.sum())

@@ -1,0 +1,172 @@
+"""Shares out the steps' extra time among the places that show a pattern, so that no second is blamed twice.
+
+A line that waits for a worker mirrors the worker's pattern, and so does a thread that only looks on. Whichever is the
+likelier cause takes its part first, and the mirror finds nothing left to explain.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from jupyter_prof.analysis.findings.confirm import confirm
+from jupyter_prof.analysis.findings.detect import detect
+from jupyter_prof.analysis.findings.pattern import Pattern
+from jupyter_prof.analysis.findings.places import NOWHERE
+from jupyter_prof.analysis.findings.robust import median
+from jupyter_prof.analysis.findings.series import Series, Track
+from jupyter_prof.model.columns import Floats
+
+MINOR = 1 / 3
+EXPLAINS = 0.6
+
+
+class Rank(IntEnum):
+    COLLECTOR = 0
+    IN_CELL_THREAD = 1
+    WORKS_ELSEWHERE = 2
+    HELD_UP = 3
+    """A computing line that waits, as it does while another thread holds the GIL."""
+    WAITS_ELSEWHERE = 4
+    POLLS_ELSEWHERE = 5
+    RELAY = 6
+    WHOLE_STEP = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    pattern: Pattern
+    place: int
+    rank: Rank
+    waiting: float
+    """The share of the extra time that was spent waiting."""
+    with_callees: bool = False
+    """Whether the time is spread over the lines that the place calls."""
+    others_s: float = 0.0
+    """What lesser lines add to the same steps, in all."""
+
+    @property
+    def cost_s(self) -> float:
+        return float(self.pattern.excess_s.sum()) + self.others_s
+
+
+def find_causes(series: Series) -> list[Cause]:
+    if series.size < 2 or series.total_s <= 0:
+        return []
+    unexplained_s, causes = series.step_s.copy(), []
+
+    def consider(rank: Rank, pattern: Pattern, track: Track) -> None:
+        if (confirmed := confirm(pattern, track, series, unexplained_s)) is None:
+            return
+        # What a mirror has left over beside the true cause is the error of measuring both.
+        if rank >= Rank.HELD_UP and median(confirmed.rise(series.step_s - unexplained_s)) >= confirmed.typical_s:
+            return
+        taken_s = confirmed.excess_s
+        if confirmed.is_growth and track.place != NOWHERE and series.places.exact[track.place]:
+            # A fitted curve runs above some steps, and would leave a dip that makes the others look slow.
+            taken_s = np.minimum(taken_s, track.time_s[confirmed.steps] - confirmed.base_s[0])
+        unexplained_s[confirmed.steps] -= taken_s
+        cause = Cause(confirmed, track.place, rank, _waiting(confirmed, track))
+        causes.append(cause if track.place != NOWHERE else _locate(cause, series))
+
+    nothing = np.zeros(series.size)
+    collector = Track(NOWHERE, series.collecting_s, nothing, nothing)
+    suspects = [(Rank.COLLECTOR, pattern, collector) for pattern in detect(collector.time_s, series.typical_s)]
+    # A worker that waits for work is never a cause, unless the steps themselves run outside the cell's thread.
+    places = series.places
+    in_cell_thread_s = sum(track.time_s.sum() for track in series.tracks if not places.is_elsewhere[track.place])
+    idles = places.is_relay & places.is_elsewhere & (in_cell_thread_s > series.total_s / 2)
+    for track in series.tracks:
+        if not idles[track.place]:
+            suspects += [(_rank(each, track, series), each, track) for each in detect(track.time_s, series.typical_s)]
+    for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].excess_s.sum())):
+        consider(*suspect)
+    whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing)
+    for pattern in detect(whole_step.time_s, series.typical_s):
+        consider(Rank.WHOLE_STEP, pattern, whole_step)
+    return _fold(causes, series)
+
+
+def _waiting(pattern: Pattern, track: Track) -> float:
+    rise_s = float(pattern.rise(track.time_s).sum())
+    return float(np.clip(pattern.rise(track.wait_s).sum() / rise_s, 0, 1)) if rise_s > 0 else 0.0
+
+
+def _rank(pattern: Pattern, track: Track, series: Series) -> Rank:
+    places, place, waiting = series.places, track.place, _waiting(pattern, track)
+    if places.is_relay[place] and waiting > 0.5:
+        return Rank.RELAY
+    usual_s = median(pattern.baseline(track.time_s))
+    if not places.is_concurrent[place]:
+        usually_computes = median(pattern.baseline(track.wait_s)) < usual_s / 2 and not places.sleeps(place)
+        return Rank.HELD_UP if usually_computes and waiting > 0.5 else Rank.IN_CELL_THREAD
+    # Threads that take turns at the GIL wait for most of their time, yet they are working.
+    if waiting < 0.95 and not places.sleeps(place):
+        return Rank.WORKS_ELSEWHERE
+    fills_steps = usual_s > 0.8 * median(pattern.baseline(series.step_s))
+    more_hits = median(track.hits[pattern.slow]) > 1.5 * median(pattern.baseline(track.hits))
+    return Rank.POLLS_ELSEWHERE if fills_steps and more_hits else Rank.WAITS_ELSEWHERE
+
+
+def _locate(cause: Cause, series: Series) -> Cause:
+    """For a pattern that no one line showed: the deepest line that explains most of it, or else the largest part."""
+    places, pattern, costs = series.places, cause.pattern, series.places.recording.costs
+    slow, usual = pattern.weights(series.size + 1)
+    weights = (slow - usual)[series.of_cost]
+    own, total = places.own(costs.time_s * weights), places.total(costs.time_s * weights)
+    rise_s = float(_dense(pattern, series)[pattern.slow].mean())
+    if own.max(initial=0) <= 0.02 * rise_s:
+        return cause
+    works = np.where(places.is_relay, 0, own)
+    place = int((works if works.max() >= MINOR * own.max() else own).argmax())
+    if own[place] < EXPLAINS * rise_s and cause.rank != Rank.COLLECTOR:
+        # The line that holds the whole loop explains everything, and so nothing.
+        holds_the_loop = (places.hits <= 1) & (places.total(costs.time_s) >= 0.9 * series.total_s)
+        if (caller := places.deepest((total >= EXPLAINS * rise_s) & ~places.is_relay & ~holds_the_loop)) != NOWHERE:
+            return replace(cause, place=caller, with_callees=True, waiting=0.0)
+        share = own[place] / rise_s
+        lesser = replace(pattern, excess_s=pattern.excess_s * share)
+        cause = replace(cause, pattern=lesser, others_s=cause.cost_s * (1 - share))
+    return replace(cause, place=place, waiting=float(places.own(costs.wait_s * weights)[place] / own[place]))
+
+
+def _fold(causes: list[Cause], series: Series) -> list[Cause]:
+    """One event shows on several lines. Its lesser lines become part of its greatest."""
+    leaders: list[Cause] = []
+    for cause in sorted(causes, key=lambda cause: -cause.cost_s):
+        index = next((i for i, leader in enumerate(leaders) if _is_part(cause, leader, series)), None)
+        if index is None:
+            leaders.append(cause)
+        elif leaders[index].place == cause.place:
+            pattern = leaders[index].pattern
+            added_s = _dense(cause.pattern, series)[pattern.steps]
+            leaders[index] = replace(leaders[index], pattern=replace(pattern, excess_s=pattern.excess_s + added_s))
+        else:
+            leaders[index] = replace(leaders[index], others_s=leaders[index].others_s + cause.cost_s)
+    return leaders
+
+
+def _dense(pattern: Pattern, series: Series) -> Floats:
+    excess_s = np.zeros(series.size)
+    excess_s[pattern.steps] = pattern.excess_s
+    return excess_s
+
+
+def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
+    mine, theirs, places = cause.pattern, leader.pattern, series.places
+    if mine.is_growth or theirs.is_growth:
+        is_lesser = cause.cost_s < MINOR * leader.cost_s or cause.place == leader.place
+        return mine.is_growth and theirs.is_growth and is_lesser
+    if np.isin(mine.steps, theirs.steps).mean() < 0.75:
+        return False
+    is_same_event = mine.shape == theirs.shape and (mine.shape != "periodic" or mine.period == theirs.period)
+    if not is_same_event and (mine.shape != "spike" or cause.place == leader.place) and cause.rank != Rank.COLLECTOR:
+        return False
+    if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * _dense(theirs, series)[mine.steps].sum():
+        return True
+    if not is_same_event or leader.place == NOWHERE:
+        return False
+    # Lines that always run and slow down together have one cause, such as a larger batch. So have those of one call.
+    both_always_run = min(median(mine.base_s), median(theirs.base_s)) > 0
+    function = places.function_at(cause.place)
+    return both_always_run or (function is places.function_at(leader.place) and function.name != "<module>")

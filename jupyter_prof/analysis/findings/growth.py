@@ -1,0 +1,71 @@
+"""Steps that end slower than they began: bit by bit (a ramp), or from one step on (a shift)."""
+
+import math
+
+import numpy as np
+
+from jupyter_prof.analysis.findings.pattern import Pattern, Shape, probes
+from jupyter_prof.analysis.findings.robust import jitter, kendall, median, running_median
+from jupyter_prof.model.columns import Floats, Ints
+
+MOST_BLOCKS = 64
+LEAST_RATIO = 1.25
+
+
+def find_growth(series: Floats, first: int, least_s: float) -> Pattern | None:
+    """Looks at the steps from `first` on."""
+    size = len(series)
+    if size - first < 5:
+        return None
+    edges = np.linspace(first, size, min(size - first, MOST_BLOCKS) + 1).round().astype(np.int64)
+    # Means, since a sampled line shows its cost in only a few of many short steps.
+    blocks = np.add.reduceat(series, edges[:-1]) / np.diff(edges)
+    end = 2 if len(blocks) < 8 else max(3, len(blocks) // 8)
+    low, high = median(blocks[:end]), median(blocks[-end:])
+    if high - low <= max(least_s, (LEAST_RATIO - 1) * low, 4 * jitter(blocks) * math.sqrt(2 / end)):
+        return None
+    if split := _shift(blocks):
+        return _shifted(series, edges, blocks, split)
+    smooth = running_median(blocks, max(1, end // 2))
+    if not _keeps_rising(blocks, smooth, high - low):
+        return None
+    steps = np.arange(first, size)
+    excess = np.maximum(np.interp(steps, (edges[:-1] + edges[1:] - 1) / 2, smooth) - low, 0)
+    return _pattern("ramp", steps, excess, probes(edges[-end - 1], size), probes(first, edges[end]), low, high)
+
+
+def _pattern(shape: Shape, steps: Ints, excess: Floats, slow: Ints, usual: Ints, low: float, high: float) -> Pattern:
+    return Pattern(shape, steps, excess, slow, usual[None, :], np.full(len(slow), high - low), np.full(len(slow), low))
+
+
+def _keeps_rising(blocks: Floats, smooth: Floats, rise: float) -> bool:
+    tau, sigmas = kendall(blocks)
+    never_falls_far = (np.maximum.accumulate(smooth) - smooth).max() <= 0.35 * rise
+    return tau == 1 or (sigmas >= 2.8 and (tau >= 0.5 or bool(never_falls_far)))
+
+
+def _shift(blocks: Floats) -> int:
+    """The first block of the higher level, if two levels fit better than a curve. Otherwise 0."""
+    if len(blocks) < 8:
+        return 0
+    splits = range(3, len(blocks) - 2)
+    errors = [sum(np.abs(side - median(side)).sum() for side in (blocks[:at], blocks[at:])) for at in splits]
+    split = splits[int(np.argmin(errors))]
+    low, high = median(blocks[:split]), median(blocks[split:])
+    is_high = blocks > (low + high) / 2
+    if high <= low or is_high[:split].mean() > 0.15 or is_high[split:].mean() < 0.85:
+        return 0
+    # Both fits are judged without the spikes, which would bend the curve.
+    calm, positions = running_median(blocks, 1), np.arange(len(blocks))
+    curve = np.polynomial.Polynomial.fit(positions, calm, 2)(positions)
+    levels = np.where(positions < split, low, high)
+    return split if np.abs(calm - levels).sum() < 0.8 * np.abs(calm - curve).sum() else 0
+
+
+def _shifted(series: Floats, edges: Ints, blocks: Floats, split: int) -> Pattern:
+    low, high = median(blocks[:split]), median(blocks[split:])
+    start, stop = edges[split - 1], edges[split + 1]
+    onset = int(start + np.cumsum(np.where(series[start:stop] > (low + high) / 2, 1, -1)).argmin()) + 1
+    steps = np.arange(onset, len(series))
+    slow, usual = probes(onset, len(series)), probes(edges[0], onset)
+    return _pattern("shift", steps, np.full(len(steps), high - low), slow, usual, low, high)

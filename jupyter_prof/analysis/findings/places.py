@@ -1,0 +1,117 @@
+"""What a finding can point at: the measured lines, or the functions where no line was measured."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import Paths, Totals, sum_by
+from jupyter_prof.analysis.wording import code, name_line
+from jupyter_prof.model.columns import Bools, Floats
+from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function
+
+NOWHERE = -1
+
+_SLEEP = re.compile(r"\bsleep\s*\(")
+_WAIT_FOR_OTHERS = re.compile(
+    r"\.(join|result|wait|acquire|i?map\w*|starmap|put|shutdown|run_until_complete|run_in_executor)\s*\("
+    r"|\.get\s*\(\s*(\)|timeout|block)|\b(gather|wait|wait_for|as_completed|to_thread|asyncio\.run|TaskGroup)\s*\("
+    r"|\bawait\s+[\w.\[\]]+\s*($|[#,)\]]|for\b)|\bwith\s.*(?i:lock|sem|cond|pool|executor)"
+)
+_COORDINATING_FILE = re.compile(r"(^|[/\\])(threading\.py|queue\.py|concurrent[/\\]futures|asyncio[/\\]base_events)")
+
+
+class Places:
+    def __init__(self, totals: Totals) -> None:
+        self.recording = recording = totals.recording
+        self.are_lines = len(totals.lines) > 0
+        if self.are_lines:
+            lines, self.paths = totals.lines, totals.line_paths
+            self.function, self.line, self.exact, self.hits = lines.function, lines.line, lines.exact, lines.hits
+        else:
+            functions = recording.functions
+            self.function = np.arange(len(functions))
+            self.line = np.array([function.line for function in functions], np.int64)
+            self.exact = np.array([function.exact for function in functions], bool)
+            self.hits = sum_by(recording.calls.function, recording.calls.count, len(functions)).astype(np.int64)
+            has_row = np.array([function.has_row for function in functions], bool)
+            of_node = recording.sites.function[recording.nodes.site]
+            self.paths = Paths(recording.nodes.parent, np.where(has_row[of_node], of_node, NOWHERE))
+        costs = recording.costs
+        self.of_cost = self.paths.nearest[costs.node]
+        self.time_s, self.wait_s = self.own(costs.time_s), self.own(costs.wait_s)
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def own(self, by_cost: Floats) -> Floats:
+        """Sums a value of each row of the costs for each place, without its callees."""
+        return sum_by(self.of_cost + 1, by_cost, len(self) + 1)[1:]
+
+    def total(self, by_cost: Floats) -> Floats:
+        """The same with its callees."""
+        return self.paths.totals(sum_by(self.recording.costs.node, by_cost, len(self.recording.nodes)), len(self))
+
+    def file(self, place: int) -> str:
+        return self.recording.sources[self.function_at(place).source].file
+
+    def text(self, place: int) -> str:
+        return self.recording.sources[self.function_at(place).source].line(int(self.line[place])).strip()
+
+    def function_at(self, place: int) -> Function:
+        return self.recording.functions[int(self.function[place])]
+
+    def name(self, place: int) -> str:
+        """For a sentence."""
+        function = self.function_at(place).name
+        if not self.are_lines:
+            return code(function)
+        return name_line(self.text(place), function, self.file(place), int(self.line[place]))
+
+    def sleeps(self, place: int) -> bool:
+        return bool(_SLEEP.search(self.text(place)))
+
+    def callers(self, place: int) -> Floats:
+        """For each place, how much of this one's own time was spent directly beneath it."""
+        costs = self.recording.costs.take(self.of_cost == place)
+        parents = self.recording.nodes.parent[costs.node]
+        callers = np.where(parents == NO_PARENT, NOWHERE, self.paths.nearest[parents])
+        return sum_by(callers + 1, costs.time_s * (callers != place), len(self) + 1)[1:]
+
+    def deepest(self, eligible: Bools) -> int:
+        """The eligible place with the most callers above it, or `NOWHERE`."""
+        nearest = self.paths.nearest
+        depths = np.bincount(self.paths.spread(np.arange(len(nearest)))[0], minlength=len(nearest))
+        nodes = np.flatnonzero(np.append(eligible, False)[nearest])
+        return int(nearest[nodes[depths[nodes].argmax()]]) if len(nodes) else NOWHERE
+
+    @cached_property
+    def is_elsewhere(self) -> Bools:
+        """Whether it ran mostly outside the cell's thread."""
+        costs = self.recording.costs
+        return self.own(costs.time_s * (costs.lane != 0)) > self.time_s / 2
+
+    @cached_property
+    def is_concurrent(self) -> Bools:
+        """Whether its time overlaps that of other places: it is in another thread, or is one of several awaits."""
+        recording, costs = self.recording, self.recording.costs
+        in_cell_thread = costs.time_s * (costs.lane == 0)
+        in_steps_s = in_cell_thread[costs.step != OUTSIDE].sum()
+        if in_cell_thread.sum() <= 1.1 * recording.wall_s and in_steps_s <= 1.1 * recording.steps.duration_s.sum():
+            return self.is_elsewhere
+        awaits = np.array([bool(re.search(r"\b(await|async)\b", self.text(place))) for place in range(len(self))], bool)
+        return np.where(awaits & (self.wait_s > self.time_s / 2), True, self.is_elsewhere)
+
+    @cached_property
+    def is_relay(self) -> Bools:
+        """Whether it waits for another thread or task, so that its time is a symptom of work done there."""
+        recording, samples = self.recording, self.recording.samples
+        coordinates = np.array([bool(_COORDINATING_FILE.search(each.file)) for each in recording.sources], bool)
+        source = np.array([function.source for function in recording.functions], np.int64)
+        node_coordinates = coordinates[source[recording.sites.function[recording.nodes.site]]]
+        sampled = sum_by(samples.node, samples.weight_s, len(recording.nodes))
+        relays = self.paths.own(sampled * node_coordinates, len(self)) > self.paths.own(sampled, len(self)) / 2
+        waits = self.wait_s > 0.3 * self.time_s
+        for place in np.flatnonzero(waits & ~relays).tolist():
+            relays[place] = bool(_WAIT_FOR_OTHERS.search(self.text(place)))
+        return relays & waits

@@ -1,0 +1,31 @@
+"""First steps that are slower than those after them."""
+
+import numpy as np
+
+from jupyter_prof.analysis.findings.pattern import Pattern, probes
+from jupyter_prof.analysis.findings.robust import jitter, median, running_low
+from jupyter_prof.model.columns import Floats
+
+
+def find_warmup(series: Floats, least_s: float) -> Pattern | None:
+    size = len(series)
+    if size < 2 or series[0] <= least_s:
+        return None
+    # A long warm-up raises the early median, and growth raises the late one.
+    settled = min(median(series[1 : max(size // 3, 4)]), median(series[size // 3 + 1 :]))
+    # After a very slow start, steps that are a little slow are more likely the machine's doing than more of the same.
+    least_s = max(least_s, settled / 2, min(1.5 * settled, (series[0] - settled) / 3))
+    is_slow = series[: size // 2] > settled + max(least_s, 3 * jitter(series[size // 3 + 1 :]))
+    if not is_slow[0]:
+        return None
+    # One quick step among the slow ones does not end it.
+    count = int(np.cumsum(np.where(is_slow, 1.0, -1.1)).argmax()) + 1
+    after = np.arange(count, min(size, count + max(8, count)))
+    base = median(series[after])
+    # It has to stand out of the later steps' tail too, or it is just one slow item that happened to come first.
+    tail = float(np.quantile(series[count:] - running_low(series[count:]), 0.9))
+    if series[:count].mean() < base + 3 * tail:
+        return None
+    excess, slow = np.maximum(series[:count] - base, 0), probes(0, count)
+    usual = after[probes(0, len(after))][None, :]
+    return Pattern("warmup", np.arange(count), excess, slow, usual, excess[slow], np.full(len(slow), base))
