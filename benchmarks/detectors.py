@@ -90,6 +90,11 @@ def heavy_tailed(rng: Generator, time_s: Floats) -> tuple[Floats, Floats]:
     return time_s * (1 + 0.1 * np.abs(rng.standard_t(3, time_s.shape))), np.zeros_like(time_s)
 
 
+def uneven(rng: Generator, time_s: Floats) -> tuple[Floats, Floats]:
+    """Each step works on an item of its own size, as in a loop over files."""
+    return quiet(rng, time_s * rng.lognormal(0, 0.5, time_s.shape[1]))
+
+
 def drifting(rng: Generator, time_s: Floats) -> tuple[Floats, Floats]:
     """The machine's speed wanders over a range of 1.6×."""
     walk = np.cumsum(rng.normal(size=time_s.shape[1]))
@@ -109,6 +114,7 @@ NOISES = {
     "quiet": quiet,
     "jittery": jittery,
     "heavy-tailed": heavy_tailed,
+    "uneven items": uneven,
     "drifting": drifting,
     "contended": contended,
 }

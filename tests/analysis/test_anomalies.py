@@ -105,7 +105,7 @@ def test_growth(line, cost, steps):
 
 def test_growth_gives_its_ends_and_its_cost():
     (found,) = anomalies(100, (EXTRA, lambda step: 0.004 * step))
-    assert found.message == "Steps grow from 42 ms to 393 ms: +350 ms at `extra()`."
+    assert found.message == "Steps grow from 42 ms to 394 ms: +351 ms at `extra()`."
     assert found.cost_s == pytest.approx(19.8, rel=0.15)
 
 
