@@ -1,6 +1,6 @@
 """Hit and false-alarm rates of the findings on generated runs, and how long they take on a long one.
 
-python benchmarks/detectors.py [--runs 200] [--show-errors]
+python benchmarks/detectors.py [--runs 100] [--show-errors]
 """
 
 import argparse
@@ -177,7 +177,7 @@ def trial(plants: list[Plant], noise: str, inside: bool, runs: int, show_errors:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200, help="for each cell of the table")
+    parser.add_argument("--runs", type=int, default=100, help="for each cell of the table")
     parser.add_argument("--show-errors", action="store_true", help="print each miss and each false alarm")
     options = parser.parse_args()
     print(f"| planted | {' | '.join(NOISES)} |\n|{' --- |' * (len(NOISES) + 1)}")

@@ -142,7 +142,7 @@ class Difference:
             is_noise = self._has_spread and ABSENT not in (old, new) and abs(change_s) <= noise_s + 1e-12
             blame_s = float(new_wall_s[new] - old_wall_s[old])
             changes.append(Change(olds[old], news[new], status, change_s, is_noise, blame_s))
-        return sorted(changes, key=lambda change: -abs(change.change_s))
+        return sorted(changes, key=_size, reverse=True)
 
     @cached_property
     def functions(self) -> list[Change]:
@@ -152,7 +152,11 @@ class Difference:
             Change(olds[old], news[new], _status(old, new), news[new].total_s - olds[old].total_s)
             for old, new in match_functions(self.before, self.after)
         ]
-        return sorted(changes, key=lambda change: -abs(change.change_s))
+        return sorted(changes, key=_size, reverse=True)
+
+
+def _size(change: Change) -> tuple[float, float]:
+    return round(abs(change.change_s), 9), change.latest.total_s
 
 
 def _status(old: int, new: int, is_edited: bool = False) -> Status:

@@ -1,10 +1,14 @@
+import math
+import random
+import re
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from made_up import Run, training_run
+from made_up import Library, Run, training_run
 
+from jupyter_prof.comparison import compare
 from jupyter_prof.profile import Profile
 from jupyter_prof.views import report
 
@@ -120,3 +124,39 @@ str(profile), str(compare(profile, profile))
 print([name for name in ("pandas", "plotly") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def random_run(rng):
+    """Threads, waits, collections, empty steps and wrong overheads, in any mix."""
+    run = Run(sampled=("f",) * (rng.random() < 0.3))
+    stacks = [
+        ("job.result()",),
+        ("f()", ("f", "await g()")),
+        ("df.apply(f)", ("f", "x += 1"), Library("a.py", "call")),
+        (("g", "time.sleep(1)"),),
+        ("run()", Library("queue.py", "Queue.get")),
+    ]
+    shapes = [lambda i: 0, lambda i: 1, lambda i: i, lambda i: 9 * (i % 4 == 1), lambda i: 50 * (rng.random() < 0.1)]
+    work = [
+        (rng.choice(shapes), rng.choice(stacks), rng.choice(["MainThread", "MainThread", "worker"]), rng.random() < 0.4)
+        for _ in range(rng.randint(1, 5))
+    ]
+    for step in range(rng.choice([0, 1, 2, 3, 5, 8, 13, 40])):
+        with run.step(overhead_s=0.05 * (rng.random() < 0.1)):
+            for shape, stack, thread, waiting in work:
+                cost_s = 0.01 * shape(step) * rng.choice([1, 1, rng.random()])
+                run.spend(cost_s, *stack, thread=thread, waiting=waiting, collecting=rng.random() < 0.05)
+    return run
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_run_gets_a_sound_report():
+    previous = Profile(Run().recording())
+    for seed in range(150):
+        profile = Profile(random_run(random.Random(seed)).recording())
+        for finding in profile.findings:
+            assert 0 < finding.cost_s < math.inf, seed
+            assert set(finding.steps) <= set(profile.steps.step), seed
+        reports = [profile, profile.between(profile.wall_s / 3, profile.wall_s / 2), compare(previous, profile)]
+        assert not re.search(r"\b(nan|inf)\b", " ".join(map(str, reports))), seed
+        previous = profile

@@ -11,7 +11,12 @@ MAD_TO_SIGMA = 1.4826
 
 
 def median(values: Floats) -> float:
-    return float(np.median(values)) if len(values) else 0.0
+    """Zero for no values. On the few that it mostly gets, this is several times quicker than `np.median`."""
+    size = len(values)
+    if size == 0:
+        return 0.0
+    ordered = np.partition(values, ((size - 1) // 2, size // 2))
+    return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2
 
 
 def spread(values: Floats) -> float:
@@ -33,7 +38,7 @@ def running_low(values: Floats) -> Floats:
 def running_median(values: Floats, reach: int) -> Floats:
     """For three or more values, but not many. The ends follow Tukey's rule, which keeps a trend and drops a spike."""
     reaches = [min(reach, index, len(values) - 1 - index) for index in range(len(values))]
-    smooth = np.array([np.median(values[index - r : index + r + 1]) for index, r in enumerate(reaches)])
+    smooth = np.array([median(values[index - r : index + r + 1]) for index, r in enumerate(reaches)])
     for end, near, far in ((0, 1, 2), (-1, -2, -3)):
         smooth[end] = np.median([values[end], smooth[near], 3 * smooth[near] - 2 * smooth[far]])
     return smooth
