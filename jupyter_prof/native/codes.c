@@ -1,0 +1,200 @@
+/* The code table: one decision for each code object. */
+#include "recorder.h"
+
+static bool starts_with(PyObject *text, PyObject *prefix) { return PyUnicode_Tailmatch(text, prefix, 0, PY_SSIZE_T_MAX, -1) > 0; }
+
+static bool starts_with_ascii(PyObject *text, const char *prefix)
+{
+    for (Py_ssize_t at = 0; prefix[at]; at++)
+        if (at == PyUnicode_GET_LENGTH(text) || PyUnicode_READ_CHAR(text, at) != (Py_UCS4)prefix[at]) return false;
+    return true;
+}
+
+/* A prefix ends at a whole path component, or is the start of a pseudo-file such as `<stdin>`. */
+static bool is_under(PyObject *file, PyObject *prefixes)
+{
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(prefixes); index++) {
+        PyObject *prefix = PyTuple_GET_ITEM(prefixes, index);
+        Py_ssize_t length = PyUnicode_GET_LENGTH(prefix);
+        if (!length || !starts_with(file, prefix)) continue;
+        if (length == PyUnicode_GET_LENGTH(file) || PyUnicode_READ_CHAR(file, length) == '/') return true;
+        if (PyUnicode_READ_CHAR(prefix, length - 1) == '/') return true;
+    }
+    return false;
+}
+
+static bool contains(PyObject *set, PyObject *text)
+{
+    /* A subclass could run Python code in its hash. */
+    return PyUnicode_CheckExact(text) && PySet_Contains(set, text) > 0;
+}
+
+/* Names in angle brackets belong to generated code, but for what a person typed. */
+static bool is_generated(PyObject *file)
+{
+    static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed ", "<magic-timeit>"};
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(typed); index++)
+        if (starts_with_ascii(file, typed[index])) return false;
+    return starts_with_ascii(file, "<");
+}
+
+static PyObject *file_of(PyCodeObject *object, PyObject *globals)
+{
+    if (!globals || !starts_with_ascii(object->co_filename, "<frozen ")) return object->co_filename;
+    PyObject *file = PyDict_GetItemString(globals, "__file__");
+    return file && PyUnicode_CheckExact(file) ? file : object->co_filename;
+}
+
+static void classify(Code *code, PyObject *file)
+{
+    code->is_cell = contains(run.cell_files, file);
+    if (is_under(file, run.measured_prefixes)) {
+        code->reach = EVERYWHERE;
+        code->has_lines = true;
+    }
+    else if (!code->is_cell && is_under(file, run.hidden_prefixes)) {
+        code->is_hidden = true;
+    }
+    else if (code->is_cell || !(is_generated(file) || is_under(file, run.library_prefixes))) {
+        code->reach = EVERYWHERE;
+        code->has_lines = run.has_lines;
+    }
+    else if (run.traces_libraries) {
+        code->reach = UNDER_USER_CODE;
+        code->has_lines = true;
+    }
+}
+
+/* For code that only the sampler has seen. */
+bool file_has_lines(PyObject *file)
+{
+    Code code = {0};
+    classify(&code, file);
+    return code.has_lines;
+}
+
+Code *code_add(PyCodeObject *object, PyObject *globals)
+{
+    Code *code = calloc(1, sizeof(Code)), **slot = code ? PUSH(run.codes, Code *) : NULL;
+    if (!slot) {
+        free(code);
+        return run_fail(OUT_OF_MEMORY);
+    }
+    *slot = code;
+    code->object = (PyCodeObject *)Py_NewRef(object);
+    code->id = (int)run.codes.length - 1;
+    code->unit.since = run.start;
+    if (!map_set(&run.code_table, (uintptr_t)object, (uintptr_t)code)) return run_fail(OUT_OF_MEMORY);
+    classify(code, file_of(object, globals));
+    code->is_named = code->reach == EVERYWHERE && !code_is_module(code) && contains(run.mentions, object->co_name);
+#if !HAS_MONITORING
+    hooks_meet(code);
+#endif
+    return code;
+}
+
+static bool is_live(const Code *code, const Probe *probe)
+{
+    if (!code_is_live(code)) return false;
+    if (probe->flags & PROBE_OUTLINE) return true;
+    if (code->reach == UNDER_CELL) return false;
+    if (probe->fetch_for && probe->fetch_for->unit.detail != RETIRED) return true;
+    if (probe->pass_of && probe->pass_of->unit.detail != RETIRED) return true;
+    Detail detail = probe->loop ? probe->loop->unit.detail : code->unit.detail;
+    if (probe->flags & PROBE_BORDER && code->plan.loop_count && detail != RETIRED) return true;
+    return code->has_lines && detail == TRACED;
+}
+
+void code_refresh(Code *code)
+{
+    for (Probe *probe = code->plan.probes; probe < code->plan.probes + code->plan.probe_count; probe++)
+        probe->is_live = is_live(code, probe);
+}
+
+/* False where the code cannot be watched. It is then left alone for good. */
+bool code_make_plan(Code *code)
+{
+    if (code->plan.probes) return true;
+    Ticks start = clock_now();
+    bool succeeded = plan_make(&code->plan, code->object);
+    for (int index = 0; succeeded && index < code->plan.loop_count; index++) {
+        code->plan.loops[index].is_comprehension |= starts_with_ascii(code->object->co_name, "<genexpr>");
+        succeeded = loop_register(&code->plan.loops[index], code);
+    }
+    if (!succeeded) {
+        code->reach = NOWHERE;
+        code->is_hidden = code->was_missed = true;
+        return false;
+    }
+    for (Probe *probe = code->plan.probes; probe < code->plan.probes + code->plan.probe_count; probe++) {
+        bool is_in_loop = probe->loop && !(probe->flags & PROBE_LEAVES);
+        probe->unit = is_in_loop ? &probe->loop->unit : &code->unit;
+        probe->patience = code->is_cell && run.has_spans ? 256 : 0;
+    }
+    code_refresh(code);
+    run.overhead += clock_now() - start;
+    return true;
+}
+
+static Code *widen(PyCodeObject *object, Reach reach, bool with_lines)
+{
+    Code *code = code_find(object);
+    if (!code && !(code = code_add(object, NULL))) return NULL;
+    if (code->is_hidden && code->was_missed) return NULL;
+    if (code->reach >= reach && code->has_lines >= with_lines) return code;
+    code->reach = Py_MAX(code->reach, reach);
+    code->has_lines |= with_lines;
+    code_refresh(code);
+    hooks_watch(code);
+    return code;
+}
+
+static void measure_with_nested(PyCodeObject *object)
+{
+    widen(object, EVERYWHERE, true);
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(object->co_consts); index++) {
+        PyObject *constant = PyTuple_GET_ITEM(object->co_consts, index);
+        if (PyCode_Check(constant)) measure_with_nested((PyCodeObject *)constant);
+    }
+}
+
+void code_measure(PyCodeObject *object)
+{
+    measure_with_nested(object);
+    code_name(object);
+}
+
+void code_name(PyCodeObject *object)
+{
+    Code *code = widen(object, UNDER_CELL, false);
+    if (code) code->is_named = true;
+}
+
+void code_mark_steps(PyCodeObject *object)
+{
+    Code *code = widen(object, EVERYWHERE, false);
+    if (!code || code->calls_as_steps) return;
+    code->is_named = true;
+    if (!(code->calls_as_steps = calloc(1, sizeof(Loop))) || !loop_register(code->calls_as_steps, code)) {
+        run_fail(OUT_OF_MEMORY);
+        return;
+    }
+    code->calls_as_steps->is_requested = true;
+}
+
+void codes_clear(void)
+{
+    /* Releasing a code object can run a weak reference's callback, so the table is emptied first. */
+    Vector codes = run.codes;
+    run.codes = (Vector){0};
+    map_clear(&run.code_table);
+    vector_clear(&run.loops);
+    EACH(Code *, code, codes) {
+        plan_clear(&(*code)->plan);
+        free((*code)->calls_as_steps);
+        Py_XDECREF((*code)->range_attributes);
+        Py_DECREF((*code)->object);
+        free(*code);
+    }
+    vector_clear(&codes);
+}

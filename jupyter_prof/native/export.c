@@ -1,0 +1,168 @@
+#include "export.h"
+
+#include "flow.h"
+#include "recorder.h"
+#include "sampler.h"
+
+/* Takes the item. After a failure the list is NULL, and stays so. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (!item || !*list || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+#define ROWS(vector, Type) PyBytes_FromStringAndSize((vector).items, (Py_ssize_t)((vector).length * sizeof(Type)))
+
+static int id_of(const Loop *loop) { return loop ? loop->id : NONE; }
+
+static PyObject *export_probes(const Code *code)
+{
+    PyObject *probes = PyList_New(0);
+    for (const Probe *probe = code->plan.probes; probes && probe < code->plan.probes + code->plan.probe_count; probe++) {
+        bool is_traced = probe->is_live && (probe->loop ? probe->loop->unit.detail : code->unit.detail) == TRACED;
+        append(&probes, Py_BuildValue("iiiN", probe->offset, probe->line, id_of(probe->loop), PyBool_FromLong(is_traced)));
+    }
+    return probes;
+}
+
+static PyObject *export_codes(void)
+{
+    PyObject *codes = PyList_New(0);
+    EACH(Code *, each, run.codes) {
+        const Code *code = *each;
+        if (code->reach == NOWHERE || !codes) continue;
+        append(&codes, Py_BuildValue("iOiiiiiiNii", code->id, code->object, code->reach == EVERYWHERE, code->is_cell,
+                                     code->is_named, code->has_lines, code->was_missed, code->unit.detail == RETIRED,
+                                     export_probes(code), code->plan.loop_count ? code->plan.loops[0].id : NONE, code->plan.loop_count));
+    }
+    return codes;
+}
+
+static PyObject *export_loops(void)
+{
+    PyObject *loops = PyList_New(0);
+    EACH(Loop *, each, run.loops) {
+        const Loop *loop = *each;
+        append(&loops, Py_BuildValue("iiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent), loop->line,
+                                     loop->is_comprehension, loop->is_requested, loop->is_muted, loop->unit.detail == RETIRED,
+                                     (long long)loop->passes, (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
+    }
+    return loops;
+}
+
+static PyObject *export_contexts(void)
+{
+    typedef struct { int32_t first_node, caller, code, thread; } ContextRow;
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(run.contexts.length * sizeof(ContextRow)));
+    for (size_t index = 0; bytes && index < run.contexts.length; index++) {
+        const Context *context = ITEM(run.contexts, Context *, index);
+        ContextRow row = {context->nodes[0].id, context->caller ? context->caller->id : NONE, context->code->id, context->thread->index};
+        memcpy(PyBytes_AS_STRING(bytes) + index * sizeof row, &row, sizeof row);
+    }
+    return bytes;
+}
+
+static PyObject *export_threads(void)
+{
+    PyObject *threads = PyList_New(0);
+    for (const Thread *thread = run.threads; thread; thread = thread->next)
+        append(&threads, Py_BuildValue("ikO", thread->index, thread->native_id, thread->name ? thread->name : Py_None));
+    return threads;
+}
+
+static PyObject *export_text(Text text)
+{
+    for (Py_ssize_t index = 0; index < text.length; index++)
+        if (PyUnicode_READ(text.kind, text.data, index) > 0x10FFFF) return PyUnicode_FromString("?");
+    return PyUnicode_FromKindAndData(text.kind, text.data, text.length);
+}
+
+static Code *code_described_by(const Description *description)
+{
+    Code *code = code_find((PyCodeObject *)description->address);
+    bool is_same = code && code->object->co_qualname == description->name_address &&
+                   code->object->co_filename == description->file_address && Py_SIZE(code->object) == description->units;
+    return is_same ? code : NULL;
+}
+
+static PyObject *export_descriptions(void)
+{
+    PyObject *descriptions = PyList_New(0);
+    EACH(Description, description, sampled.stacks.descriptions) {
+        const Code *code = code_described_by(description);
+        PyObject *file = descriptions ? export_text(description->file) : NULL;
+        bool has_lines = file && (code ? code->has_lines : file_has_lines(file));
+        append(&descriptions, file ? Py_BuildValue("NNiii", export_text(description->name), file, description->first_line,
+                                                   code && code->reach != NOWHERE ? code->id : NONE, has_lines) : NULL);
+    }
+    return descriptions;
+}
+
+PyObject *export_run(void)
+{
+    return Py_BuildValue(
+        "{sN sN sN sN sN sN sN sN sN sN sN sN sN sL sL sL sL sL si si si sz}",
+        "codes", export_codes(), "loops", export_loops(), "threads", export_threads(), "descriptions", export_descriptions(),
+        "contexts", export_contexts(), "costs", ROWS(run.costs, CostRow), "intervals", ROWS(run.intervals, IntervalRow),
+        "spans", ROWS(run.spans, SpanRow), "cuts", ROWS(run.cuts, CutRow), "collections", ROWS(run.collections, CollectionRow),
+        "stacks", ROWS(sampled.stacks.rows, StackRow), "samples", ROWS(sampled.samples, SampleRow),
+        "gauges", ROWS(sampled.gauges, GaugeRow), "missed_samples", (long long)sampled.missed,
+        "dropped_spans", (long long)run.dropped_spans, "last_cell_exit", (long long)run.last_cell_exit,
+        "first_retirement", (long long)run.first_retirement, "overhead", (long long)run.overhead,
+        "is_tree_full", run.is_tree_full, "followed_loop", id_of(live_steps.followed),
+        "has_switched_loops", live_steps.has_switched, "failure", run.failure);
+}
+
+/* The sampled time at the innermost user line of each stack. Nothing here may run Python: it holds the sampler's lock. */
+static Ticks *weigh_lines(size_t *count)
+{
+    *count = sampled.stacks.rows.length;
+    Ticks *weights = calloc(*count + 1, sizeof(Ticks));
+    if (!weights) return NULL;
+    EACH(SampleRow, sample, sampled.samples) weights[sample->stack] += sample->weight;
+    for (size_t index = *count; index--;) {
+        const StackRow *row = &ITEM(sampled.stacks.rows, StackRow, index);
+        const Code *code = code_described_by(&ITEM(sampled.stacks.descriptions, Description, row->description));
+        if (code && code->has_lines) continue;
+        if (row->parent != NO_STACK) weights[row->parent] += weights[index];
+        weights[index] = 0;
+    }
+    return weights;
+}
+
+PyObject *export_progress(void)
+{
+    bool collects = PyGC_Disable();
+    PyObject *durations = PyList_New(0), *lines = PyList_New(0);
+    for (int64_t step = Py_MAX(live_steps.count - RECENT_STEPS - 1, 0); step + 1 < live_steps.count; step++) {
+        Ticks start = live_steps.starts[step % (RECENT_STEPS + 1)], end = live_steps.starts[(step + 1) % (RECENT_STEPS + 1)];
+        if (start && end > start) append(&durations, PyFloat_FromDouble((double)(end - start) / ticks_per_ns / 1e9));
+    }
+    sampler_lock();
+    size_t count;
+    Ticks *weights = weigh_lines(&count);
+    for (size_t index = 0; weights && index < count; index++) {
+        const StackRow *row = &ITEM(sampled.stacks.rows, StackRow, index);
+        PyObject *file = (PyObject *)ITEM(sampled.stacks.descriptions, Description, row->description).file_address;
+        if (weights[index]) append(&lines, Py_BuildValue("Oid", file, row->line, (double)weights[index] / ticks_per_ns / 1e9));
+    }
+    sampler_unlock();
+    free(weights);
+    if (collects) PyGC_Enable();
+    return Py_BuildValue("LNN", (long long)live_steps.count, durations, lines);
+}
+
+PyObject *export_flow(PyCodeObject *code)
+{
+    Flow flow;
+    PyObject *instructions = PyList_New(0);
+    if (flow_read(&flow, code)) {
+        for (const Instruction *each = flow.instructions + flow.start; each < flow.instructions + flow.length; each++) {
+            int next[EDGE_KINDS];
+            for (int kind = 0; kind < EDGE_KINDS; kind++) next[kind] = Py_MAX(each->successors[kind] - flow.start, NONE);
+            append(&instructions, Py_BuildValue("ii(iii)", each->offset, each->line, next[0], next[1], next[2]));
+        }
+    }
+    flow_clear(&flow);
+    return instructions;
+}

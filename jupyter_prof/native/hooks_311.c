@@ -1,0 +1,481 @@
+/* The hooks on Python 3.11, where a trace function slows all code, and a frame evaluator slows all calls.
+ *
+ * The evaluator sees calls and returns, and turns the trace function on only in frames whose lines are watched. Three
+ * things make hot code run at full speed:
+ *   - A frame in a hot loop sleeps: it is not traced. An Alarm around the loop's iterator wakes it when the loop ends.
+ *   - Where unwatched calls are hot the thread goes dark: the evaluator is taken out until that call or loop ends.
+ *   - Watched code that runs in the dark trips a wire, so that its counts are not called exact.
+ *
+ * The evaluator belongs to the interpreter, not to a thread, so the running thread sets it as it needs it. */
+#include "recorder.h"
+
+#if !HAS_MONITORING
+
+#include <opcode.h>
+
+/* Under an evaluator each Python call is a C call. Past this depth the trace function works alone. */
+#define DEEPEST_SCOPE 200
+#define UNWATCHED_CALL_NS 40
+#define SHARE_FOR_DARKNESS 0.003
+#define OUR_STEPPING 2 /* In f_trace_opcodes, where Python sets 1. */
+#define COLD (-8)      /* A code object's co_warmup before it first runs. */
+
+static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw);
+static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value);
+
+static bool is_evaluating;
+static int64_t dark_spells;
+static Ticks unwatched_call_cost;
+
+/* The wire is the counter by which the interpreter decides to specialise: each call and backward jump raises it. */
+static void set_tripwire(Code *code)
+{
+    if (code->reach != EVERYWHERE || !code_is_live(code) || code->has_slept || code->has_tripwire) return;
+    if (!code->object->co_warmup) {
+        /* Specialised code no longer counts, and must not be specialised twice. It is put back as it was compiled. */
+        PyObject *plain = PyCode_GetCode(code->object);
+        if (!plain) {
+            PyErr_Clear();
+            code->was_missed = true;
+            return;
+        }
+        memcpy(code->object->co_code_adaptive, PyBytes_AS_STRING(plain), (size_t)PyBytes_GET_SIZE(plain));
+        Py_DECREF(plain);
+    }
+    code->object->co_warmup = COLD;
+    code->has_tripwire = true;
+}
+
+/* A frame that is seen raises the counter once between two of its events. */
+static inline void check_tripwire(Code *code)
+{
+    if (!code->has_tripwire) return;
+    if (code->object->co_warmup > COLD + (code->activations > 0)) {
+        code->was_missed = true;
+        code->has_tripwire = false;
+        return;
+    }
+    code->object->co_warmup = COLD;
+}
+
+void hooks_meet(Code *code)
+{
+    if (code->reach != EVERYWHERE) return;
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(code->object->co_names); index++)
+        code->sets_trace |= !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(code->object->co_names, index), "settrace");
+    if (!dark_spells) return;
+    code->was_missed = code->object->co_warmup != COLD;
+    set_tripwire(code);
+}
+
+void hooks_watch(Code *code)
+{
+    if (dark_spells) set_tripwire(code);
+}
+
+/* Another tool's evaluator, such as torch.compile's, is left in place. It calls ours if it found ours there. */
+static void set_evaluator(PyThreadState *state, bool is_wanted)
+{
+    _PyFrameEvalFunction current = _PyInterpreterState_GetEvalFrameFunc(state->interp);
+    if (current != evaluate && current != _PyEval_EvalFrameDefault) return;
+    _PyInterpreterState_SetEvalFrameFunc(state->interp, is_wanted ? evaluate : _PyEval_EvalFrameDefault);
+    is_evaluating = is_wanted;
+}
+
+static void go_dark(PyThreadState *state, Thread *thread)
+{
+    if (!dark_spells++) EACH(Code *, code, run.codes) set_tripwire(*code);
+    if (thread->top && thread->top->frame == thread->scope.frame) thread->top->code->own_dark_spells++;
+    set_evaluator(state, false);
+}
+
+/* c_traceobj is never touched, so sys.gettrace() stays what the user set. */
+static inline void set_trace(PyThreadState *state, Thread *thread, bool is_wanted)
+{
+    if (state->c_tracefunc != on_trace) thread->chained = state->c_tracefunc;
+    state->c_tracefunc = is_wanted ? on_trace : thread->chained;
+    state->cframe->use_tracing = !state->tracing && (state->c_tracefunc || state->c_profilefunc) ? 255 : 0;
+}
+
+static inline void apply_scope(PyThreadState *state, Thread *thread)
+{
+    set_trace(state, thread, thread->scope.is_hooked);
+    /* Between two of the cell's statements only the evaluator can find the next. */
+    bool is_dark = thread->scope.is_dark && (thread == run.owner || run.owner->top);
+    if (is_dark || thread->scope.depth > DEEPEST_SCOPE) {
+        if (is_evaluating) go_dark(state, thread);
+    }
+    else if (!is_evaluating) {
+        set_evaluator(state, true);
+    }
+}
+
+static inline bool hides_nothing(const Shade *shade)
+{
+    return shade->unit.detail == RETIRED && !(shade->leads_to && code_is_live(shade->leads_to));
+}
+
+static void review_shade(Shade *shade)
+{
+    Ticks now = clock_now();
+    if (!budget_is_strained_by(&shade->unit, SHARE_FOR_DARKNESS, now)) return;
+    shade->unit.detail = RETIRED;
+    budget_note_retirement(now);
+}
+
+static bool needs_tracing(const Code *code)
+{
+    if (code->has_lines && code->unit.detail == TRACED) return true;
+    for (int index = 0; code->reach != UNDER_CELL && index < code->plan.loop_count; index++)
+        if (code->plan.loops[index].unit.detail != RETIRED) return true;
+    return false;
+}
+
+static bool enter(Thread *thread, Frame *frame, Code *code, bool is_call)
+{
+    if (!code_make_plan(code)) return false;
+    check_tripwire(code);
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    code->activations += stack_enter(thread, frame, code, is_call, now) != NULL;
+    pay(thread, code, &code->unit, run.call_cost, now);
+    return is_on_top(thread, frame);
+}
+
+static void leave(Thread *thread, Frame *frame, Code *code, bool has_value)
+{
+    check_tripwire(code);
+    code->activations -= code->activations > 0;
+    Departure how = RETURNS;
+    if (has_value && _Py_OPCODE(*frame->prev_instr) == YIELD_VALUE) how = _Py_OPARG(frame->prev_instr[1]) == 3 ? AWAITS : YIELDS;
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    stack_leave(thread, frame, how, now);
+}
+
+static bool is_unprepared(const Code *code) { return ranges_are_on && code->is_named && !code->range_attributes; }
+
+static inline void notice_lost_hook(PyThreadState *state, Thread *thread)
+{
+    if (unlikely(thread->scope.is_hooked && state->c_tracefunc != on_trace) && thread->top) thread->top->code->was_missed = true;
+}
+
+static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_watched)
+{
+    Scope *scope = &thread->scope;
+    bool is_hooked = is_watched && needs_tracing(code);
+    bool is_dark = !is_hooked && ((scope->is_dark && !is_watched) || hides_nothing(&code->shade));
+    /* The event loop resumes the cell, however seldom it has done so yet. */
+    bool may_darken = !is_hooked && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
+    *scope = (Scope){frame, may_darken ? &code->shade : NULL, NULL, scope->depth + 1, is_hooked, is_dark && may_darken};
+    if (unlikely(scope->depth > DEEPEST_SCOPE)) scope->is_hooked |= is_watched || run.fuse == INT64_MAX;
+}
+
+static inline void pay_for_unwatched_call(Thread *thread)
+{
+    Shade *shade = thread->scope.shade;
+    if (!shade) return;
+    run.overhead += unwatched_call_cost;
+    if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_shade(shade);
+    thread->scope.is_dark |= hides_nothing(shade);
+}
+
+static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
+{
+    if (unlikely(!run.is_active)) set_evaluator(state, false);
+    /* The call of a generator function only makes the generator. */
+    bool is_real = frame->owner == FRAME_OWNED_BY_GENERATOR || !(frame->f_code->co_flags & SUSPENDING_FLAGS);
+    Thread *thread = run.is_active && !state->tracing && is_real ? thread_of(state) : NULL;
+    Code *code = thread ? code_of(frame) : NULL;
+    if (unlikely(!code || (is_unprepared(code) && !ranges_prepare(code)))) return _PyEval_EvalFrameDefault(state, frame, is_throw);
+
+    uint64_t generation = run.generation;
+    notice_lost_hook(state, thread);
+    frame->previous = current_frame(state);
+    bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable;
+    bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
+    if (!is_watched) pay_for_unwatched_call(thread);
+    Scope outer = thread->scope;
+    open_scope(thread, frame, code, is_watched);
+    apply_scope(state, thread);
+
+    PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);
+
+    if (unlikely(generation != run.generation || !run.is_active)) return result;
+    if (is_watched && code_is_live(code)) {
+        notice_lost_hook(state, thread);
+        leave(thread, frame, code, result != NULL);
+    }
+    Code *reached = is_watched && code_is_live(code) ? code : thread->scope.reached;
+    if (reached) {
+        outer.reached = reached;
+        if (outer.shade) outer.shade->leads_to = reached;
+    }
+    thread->scope = outer;
+    apply_scope(state, thread);
+    return result;
+}
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *iterator; /* Owned. The sampler's gauge expects it here. */
+    iternextfunc next;
+    /* These are dead once the generation has passed. */
+    uint64_t generation;
+    Frame *frame;
+    Loop *loop;
+    Probe *pass;
+} Alarm;
+
+static Thread *thread_asleep_at(const Alarm *alarm, PyThreadState *state)
+{
+    if (alarm->generation != run.generation || !run.is_active || current_frame(state) != alarm->frame) return NULL;
+    Thread *thread = thread_of(state);
+    return thread && !thread->scope.is_hooked && is_on_top(thread, alarm->frame) ? thread : NULL;
+}
+
+static void tick(Alarm *alarm, bool has_item)
+{
+    Thread *thread = thread_asleep_at(alarm, PyThreadState_Get());
+    if (!thread || alarm->loop->unit.detail == RETIRED) return;
+    Code *code = alarm->loop->code;
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    reach_probe(thread, thread->top, has_item ? alarm->pass : probe_covering(&code->plan, frame_offset(alarm->frame)), now);
+    pay(thread, code, &alarm->loop->unit, run.probe_cost / 2, now);
+    if (alarm->loop->unit.detail == RETIRED) alarm->pass = NULL;
+}
+
+static __attribute__((noinline)) PyObject *next_with_ticks(Alarm *alarm)
+{
+    tick(alarm, false);
+    PyObject *item = alarm->next(alarm->iterator);
+    if (item && alarm->pass) tick(alarm, true);
+    return item;
+}
+
+static PyObject *alarm_next(PyObject *self)
+{
+    Alarm *alarm = (Alarm *)self;
+    return alarm->pass ? next_with_ticks(alarm) : alarm->next(alarm->iterator);
+}
+
+static int alarm_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Alarm *)self)->iterator);
+    return 0;
+}
+
+static void alarm_dealloc(PyObject *self)
+{
+    Alarm *alarm = (Alarm *)self;
+    PyObject_GC_UnTrack(self);
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = thread_asleep_at(alarm, state);
+    if (thread) {
+        thread->scope.is_hooked = true;
+        thread->scope.is_dark = false;
+        thread->scope.shade = NULL;
+        apply_scope(state, thread);
+    }
+    Py_DECREF(alarm->iterator);
+    PyObject_GC_Del(self);
+}
+
+PyTypeObject alarm_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jupyter_prof._native.Alarm",
+    .tp_basicsize = sizeof(Alarm),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = alarm_next,
+    .tp_traverse = alarm_traverse,
+    .tp_dealloc = alarm_dealloc,
+};
+
+/* The frame must be at a pass of this loop or of one inside it: only there is the slot sure to hold its iterator. */
+static bool set_alarm(Frame *frame, Loop *loop)
+{
+    PyObject **slot = _PyFrame_Stackbase(frame) + loop->iterator_slot;
+    if (frame->stacktop <= slot - frame->localsplus || !*slot || !PyIter_Check(*slot)) return false;
+    if (Py_IS_TYPE(*slot, &alarm_type) && ((Alarm *)*slot)->generation == run.generation) return true;
+    bool collects = PyGC_Disable();
+    Alarm *alarm = PyObject_GC_New(Alarm, &alarm_type);
+    if (collects) PyGC_Enable();
+    if (!alarm) {
+        PyErr_Clear();
+        return false;
+    }
+    Plan *plan = &loop->code->plan;
+    *alarm = (Alarm){alarm->ob_base, *slot, Py_TYPE(*slot)->tp_iternext, run.generation, frame, loop, NULL};
+    for (int index = 0; loop->unit.detail != RETIRED && index < plan->probe_count; index++)
+        if (plan->probes[index].pass_of == loop) alarm->pass = &plan->probes[index];
+    PyObject_GC_Track(alarm);
+    *slot = (PyObject *)alarm;
+    return true;
+}
+
+static void stop_tracing(PyFrameObject *object, Thread *thread, Shade *shade)
+{
+    object->f_trace_opcodes &= ~OUR_STEPPING;
+    thread->scope.is_hooked = false;
+    thread->scope.shade = shade;
+    thread->scope.is_dark = hides_nothing(shade);
+    apply_scope(PyThreadState_Get(), thread);
+}
+
+/* A `while` has no iterator. The nearest `for` around it sleeps with it, or else the rest of the function. */
+static void fall_asleep(PyFrameObject *object, Thread *thread, Loop *hot)
+{
+    Code *code = hot->code;
+    Loop *loop = hot;
+    while (loop && loop->iterator_slot < 0) loop = loop->parent;
+    if (loop && !set_alarm(object->f_frame, loop)) return;
+    if (loop && loop != hot) budget_lower_loop(loop, OUTLINED, clock_now());
+    if (!loop) {
+        code->unit.detail = OUTLINED;
+        for (int index = 0; index < code->plan.loop_count; index++) budget_lower_loop(&code->plan.loops[index], RETIRED, clock_now());
+    }
+    code->has_slept = true;
+    code->has_tripwire = false;
+    stop_tracing(object, thread, loop ? &loop->shade : &code->shade);
+}
+
+static int take_hook_back(void *Py_UNUSED(argument))
+{
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = run.is_active ? thread_of(state) : NULL;
+    if (thread) apply_scope(state, thread);
+    return 0;
+}
+
+static void look_at_call(Frame *frame, Code *code, Probe *probe)
+{
+    int opcode = _Py_OPCODE(*frame->prev_instr), argument = _Py_OPARG(*frame->prev_instr);
+    /* The running code may be specialised. Making the plan left a plain copy. */
+    if (code->object->_co_code) opcode = (uint8_t)PyBytes_AS_STRING(code->object->_co_code)[frame_offset(frame) * CODE_UNIT_SIZE];
+    if (opcode != PRECALL && opcode != CALL_FUNCTION_EX) return;
+    PyObject **top = frame->localsplus + frame->stacktop;
+    PyObject *callable = opcode == PRECALL ? top[-argument - 2] ?: top[-argument - 1] : top[-2 - (argument & 1)];
+    name_callee(probe, callable);
+    /* sys.settrace() is about to replace the hook. Pending calls run when it returns. */
+    if (code->sets_trace && PyCFunction_Check(callable) && !strcmp(((PyCFunctionObject *)callable)->m_ml->ml_name, "settrace"))
+        Py_AddPendingCall(take_hook_back, NULL);
+}
+
+static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_line_event)
+{
+    Frame *frame = object->f_frame;
+    Py_ssize_t offset = frame_offset(frame);
+    Probe *probe = probe_covering(&code->plan, offset);
+    bool looks_at_calls = probe->precedes_call && (probe->patience > 0 || code->sets_trace);
+    if (probe->offset == offset) {
+        bool steps = probe->precedes_silent_probe || looks_at_calls;
+        object->f_trace_opcodes = (char)((object->f_trace_opcodes & ~OUR_STEPPING) | steps * OUR_STEPPING);
+    }
+    /* An opcode event for the same instruction follows. */
+    if (is_line_event && object->f_trace_opcodes) return;
+    if (unlikely(looks_at_calls)) look_at_call(frame, code, probe);
+    if (probe->offset != offset) return;
+    check_tripwire(code);
+    Ticks now = clock_now();
+    if (probe->is_live) {
+        thread_charge(thread, now);
+        reach_probe(thread, thread->top, probe, now);
+    }
+    pay(thread, code, probe->unit, is_line_event ? run.probe_cost : 3 * run.probe_cost, now);
+    Loop *loop = probe->pass_of;
+    if (unlikely(loop && loop->unit.detail >= (loop->iterator_slot < 0 ? RETIRED : OUTLINED)) && code_is_live(code))
+        fall_asleep(object, thread, loop);
+}
+
+/* Hot recursion past the deepest scope. The watched frames down there lose their events with it. */
+static void give_up_deep_frames(PyFrameObject *object, Thread *thread, Code *hot)
+{
+    for (Frame *frame = object->f_frame; frame; frame = frame->previous) {
+        Code *code = code_find(frame->f_code);
+        if (code && code_is_live(code)) code->was_missed = true;
+        if (frame == thread->scope.frame) break;
+    }
+    stop_tracing(object, thread, &hot->shade);
+}
+
+/* A frame that did not come through the evaluator: it ran before the start, or the evaluator was out. */
+static void on_stray_frame(PyFrameObject *object, Thread *thread, int event, PyObject *value)
+{
+    Frame *frame = object->f_frame;
+    Code *code = code_of(frame);
+    if (!code) return;
+    if (event == PyTrace_CALL) apply_scope(PyThreadState_Get(), thread);
+    if (code->unit.detail == RETIRED && thread->scope.depth > DEEPEST_SCOPE) give_up_deep_frames(object, thread, code);
+    if (!code_is_live(code) || (is_unprepared(code) && !ranges_prepare(code))) return;
+    if (event == PyTrace_RETURN) leave(thread, frame, code, value != NULL);
+    else if (event == PyTrace_CALL) enter(thread, frame, code, frame_offset(frame) == frame->f_code->_co_firsttraceable);
+    else if (enter(thread, frame, code, false)) on_line(object, thread, code, event == PyTrace_LINE);
+}
+
+static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value)
+{
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = run.recent ? thread_of(state) : NULL;
+    if (unlikely(!thread)) {
+        state->c_tracefunc = NULL;
+        return 0;
+    }
+    if (unlikely(thread->chained) && (event != PyTrace_OPCODE || object->f_trace_opcodes & 1)) {
+        uint64_t generation = run.generation;
+        int status = thread->chained(argument, object, event, value);
+        if (generation != run.generation) return status;
+        set_trace(state, thread, thread->scope.is_hooked);
+        if (status) return status;
+    }
+    if (unlikely(!run.is_active || event == PyTrace_RETURN)) object->f_trace_opcodes &= ~OUR_STEPPING;
+    if (unlikely(!run.is_active)) {
+        set_trace(state, thread, false);
+        return 0;
+    }
+    Frame *frame = object->f_frame;
+    bool is_line = event == PyTrace_LINE || event == PyTrace_OPCODE;
+    if (is_line && is_on_top(thread, frame)) on_line(object, thread, thread->top->code, event == PyTrace_LINE);
+    else if (event == PyTrace_EXCEPTION) return 0;
+    else if (frame != thread->scope.frame) on_stray_frame(object, thread, event, value);
+    else if (is_line && !code_is_live(code_find(frame->f_code))) stop_tracing(object, thread, &code_find(frame->f_code)->shade);
+    else if (is_line) on_stray_frame(object, thread, event, value);
+    return 0;
+}
+
+int hooks_initialize(void) { return PyType_Ready(&alarm_type); }
+
+int hooks_install(void)
+{
+    dark_spells = 0;
+    unwatched_call_cost = from_ns(UNWATCHED_CALL_NS);
+    set_evaluator(PyThreadState_Get(), true);
+    return 0;
+}
+
+/* For a thread whose running frames were taken in. */
+void hooks_attach(PyThreadState *state, Thread *thread)
+{
+    thread->scope.is_hooked = true;
+    set_trace(state, thread, true);
+}
+
+void hooks_remove(void)
+{
+    set_evaluator(PyThreadState_Get(), false);
+    is_evaluating = false;
+    for (PyThreadState *state = first_thread_state(); state; state = PyThreadState_Next(state)) {
+        Thread *thread = state->c_tracefunc == on_trace ? thread_of(state) : NULL;
+        if (thread) set_trace(state, thread, false);
+        for (Frame *frame = current_frame(state); frame; frame = frame->previous)
+            if (frame->frame_obj) frame->frame_obj->f_trace_opcodes &= ~OUR_STEPPING;
+    }
+    EACH(Code *, each, run.codes) {
+        Code *code = *each;
+        if (code_is_live(code)) check_tripwire(code);
+        bool runs_once = code->is_cell && code_is_module(code);
+        code->was_missed |= code->has_slept && !runs_once && dark_spells > code->own_dark_spells;
+    }
+}
+
+#endif

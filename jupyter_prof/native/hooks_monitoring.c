@@ -1,0 +1,209 @@
+/* The hooks from Python 3.12 on.
+ *
+ * Global events only discover code, once each. All else comes from INSTRUCTION events, which are local to watched code
+ * and are disabled at their first firing unless the instruction is a live probe. Unlike LINE events they cost nothing
+ * where they do not fire, and they see loops that stay on one line. */
+#include "recorder.h"
+
+#if HAS_MONITORING
+
+/* Owned for the life of the process. */
+static PyObject *monitoring, *disable;
+static int tool = -1;
+
+/* Their bits differ between versions. */
+static struct {
+    long start, resume, throw, unwind, instruction, call;
+} events;
+
+/* The arguments are numbers and a code object, so the call makes no container and starts no collection. */
+static bool set_local_events(Code *code, long wanted)
+{
+    static PyObject *function;
+    if (!function) function = PyObject_GetAttrString(monitoring, "set_local_events");
+    PyObject *result = function ? PyObject_CallFunction(function, "iOl", tool, code->object, wanted) : NULL;
+    if (!result) PyErr_Clear();
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+void hooks_watch(Code *code)
+{
+    if (tool < 0 || !code_make_plan(code)) return;
+    /* Going through zero brings back the instructions that were disabled. */
+    if (code->is_armed) set_local_events(code, 0);
+    code->is_armed = true;
+    if (!set_local_events(code, events.instruction | (code->is_cell && run.has_spans ? events.call : 0))) code->was_missed = true;
+}
+
+static void discover(void)
+{
+    Code *code = run.is_active ? code_of(current_frame(PyThreadState_Get())) : NULL;
+    if (code && code_is_live(code) && !code->is_armed) hooks_watch(code);
+}
+
+#define CALLBACK(name) \
+    static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments, size_t Py_UNUSED(count), PyObject *Py_UNUSED(keywords))
+
+CALLBACK(on_start)
+{
+    (void)arguments;
+    discover();
+    return Py_NewRef(disable);
+}
+
+CALLBACK(on_throw)
+{
+    (void)arguments;
+    discover();
+    Py_RETURN_NONE;
+}
+
+static Py_ssize_t offset_of(PyObject *bytes) { return PyUnstable_Long_CompactValue((PyLongObject *)bytes) / CODE_UNIT_SIZE; }
+
+CALLBACK(on_instruction)
+{
+    if (unlikely(!run.is_active)) return Py_NewRef(disable);
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = thread_of(state);
+    if (unlikely(!thread)) return Py_NewRef(disable);
+    Frame *frame = current_frame(state);
+    Entry *entry = is_on_top(thread, frame) ? thread->top : NULL;
+    Code *code = entry ? entry->code : code_find((PyCodeObject *)arguments[0]);
+    if (unlikely(!code || !code->is_armed)) return Py_NewRef(disable);
+    Py_ssize_t offset = offset_of(arguments[1]);
+    Probe *probe = probe_covering(&code->plan, offset);
+    if (unlikely(probe->offset != offset || !probe->is_live)) return Py_NewRef(disable);
+    if (unlikely(ranges_are_on) && !entry && code->is_named && !code->range_attributes && !ranges_prepare(code)) Py_RETURN_NONE;
+
+    Ticks now = clock_now(), cost = run.probe_cost;
+    Unit *unit = probe->unit;
+    thread_charge(thread, now);
+    if (!entry) {
+        entry = stack_enter(thread, frame, code, probe->flags & PROBE_FIRST, now);
+        cost += run.call_cost;
+        unit = &code->unit;
+    }
+    if (entry) {
+        reach_probe(thread, entry, probe, now);
+        if (probe->flags & PROBE_LEAVES)
+            stack_leave(thread, frame, probe->flags & PROBE_RETURNS ? RETURNS : probe->flags & PROBE_AWAITS ? AWAITS : YIELDS, now);
+    }
+    pay(thread, code, unit, cost, now);
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_unwind)
+{
+    Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
+    if (!code || !code->is_armed || !code_is_live(code)) Py_RETURN_NONE;
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = thread_of(state);
+    if (!thread) Py_RETURN_NONE;
+    Frame *frame = current_frame(state);
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    /* An exception thrown into a suspended frame can leave it without passing a probe. */
+    if (code->object->co_flags & SUSPENDING_FLAGS && !is_on_top(thread, frame)) stack_enter(thread, frame, code, false, now);
+    stack_leave(thread, frame, RETURNS, now);
+    pay(thread, code, &code->unit, run.probe_cost, now);
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_call)
+{
+    Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
+    if (code && code->is_armed && name_callee(probe_covering(&code->plan, offset_of(arguments[1])), arguments[2])) Py_RETURN_NONE;
+    return Py_NewRef(disable);
+}
+
+/* A built-in function would check the recursion limit, which costs time and could raise in the user's code. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc function;
+} Callback;
+
+static PyTypeObject callback_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jupyter_prof._native.Callback",
+    .tp_basicsize = sizeof(Callback),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_vectorcall_offset = offsetof(Callback, function),
+    .tp_call = PyVectorcall_Call,
+};
+
+static const struct {
+    const char *name;
+    long *event;
+    vectorcallfunc function;
+} callbacks[] = {
+    {"PY_START", &events.start, on_start},
+    {"PY_RESUME", &events.resume, on_start},
+    {"PY_THROW", &events.throw, on_throw},
+    {"PY_UNWIND", &events.unwind, on_unwind},
+    {"INSTRUCTION", &events.instruction, on_instruction},
+    {"CALL", &events.call, on_call},
+};
+
+static int succeeded(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+int hooks_initialize(void)
+{
+    monitoring = Py_XNewRef(PySys_GetObject("monitoring"));
+    disable = monitoring ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL;
+    PyObject *names = disable ? PyObject_GetAttrString(monitoring, "events") : NULL;
+    for (size_t index = 0; names && index < Py_ARRAY_LENGTH(callbacks) && !PyErr_Occurred(); index++) {
+        PyObject *bit = PyObject_GetAttrString(names, callbacks[index].name);
+        if (bit) *callbacks[index].event = PyLong_AsLong(bit);
+        Py_XDECREF(bit);
+    }
+    Py_XDECREF(names);
+    return names && !PyErr_Occurred() ? PyType_Ready(&callback_type) : -1;
+}
+
+static int take_tool_id(void)
+{
+    /* 2 is left to cProfile and the other profilers, and the ids of debuggers and coverage tools are the last resort. */
+    static const int ids[] = {4, 3, 5, 1, 0};
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(ids); index++) {
+        if (succeeded(PyObject_CallMethod(monitoring, "use_tool_id", "is", ids[index], "jupyter_prof")) == 0) return ids[index];
+        PyErr_Clear();
+    }
+    PyErr_SetString(PyExc_RuntimeError, "other tools hold every sys.monitoring id");
+    return -1;
+}
+
+int hooks_install(void)
+{
+    if ((tool = take_tool_id()) < 0) return -1;
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++) {
+        Callback *callback = PyObject_New(Callback, &callback_type);
+        if (!callback) return -1;
+        callback->function = callbacks[index].function;
+        if (succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilN", tool, *callbacks[index].event, callback))) return -1;
+    }
+    /* Code that was named beforehand is armed at its first call, like all other. */
+    long global = events.start | events.resume | events.throw | events.unwind;
+    return succeeded(PyObject_CallMethod(monitoring, "set_events", "il", tool, global));
+}
+
+void hooks_remove(void)
+{
+    if (tool < 0) return;
+    if (succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", tool, 0))) PyErr_Clear();
+    /* DISABLE outlives the run until a code object is instrumented again. restart_events() would disturb other tools. */
+    EACH(Code *, code, run.codes) {
+        if (!(*code)->is_armed) set_local_events(*code, events.start);
+        set_local_events(*code, 0);
+    }
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++)
+        if (succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilO", tool, *callbacks[index].event, Py_None)))
+            PyErr_Clear();
+    if (succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", tool))) PyErr_Clear();
+    tool = -1;
+}
+
+#endif

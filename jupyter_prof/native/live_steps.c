@@ -1,0 +1,102 @@
+/* The steps as they are known during the run, for NVTX and for progress: the best loop so far, or the markers. */
+#include "recorder.h"
+
+#define SHORTEST_INNER_STEP_NS 1e6
+
+LiveSteps live_steps;
+
+static bool runs_layers(const Code *code)
+{
+    static const char *const names[] = {"forward", "__call__", "call"};
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(names); index++)
+        if (!PyUnicode_CompareWithASCIIString(code->object->co_name, names[index])) return true;
+    return false;
+}
+
+static bool is_better(const Loop *loop, Ticks now)
+{
+    if (loop->code->object->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) || runs_layers(loop->code)) return false;
+    const Loop *followed = live_steps.followed;
+    if (!loop->passes) {
+        if (loop->is_comprehension) return false;
+        /* A loop that is over gives way to the cell's next, unless it took most of the run. */
+        return !followed || (!followed->is_running && loop->code->is_cell && !loop->parent &&
+                             (!followed->code->is_cell || 2 * followed->busy < from_ns(SHORTEST_INNER_STEP_NS) * 100));
+    }
+    Ticks busy = loop->busy + now - loop->entered_at;
+    if (2 * busy < now - run.start || busy < from_ns(SHORTEST_INNER_STEP_NS) * loop->passes) return false;
+    /* Of two loops that run at once, the one with more passes is the inner. */
+    return !followed || !followed->is_running || loop->passes >= followed->passes + 1;
+}
+
+/* Called at a pass of a loop that is not the followed one. */
+void live_steps_consider(Loop *loop, Ticks now)
+{
+    if (live_steps.is_fixed || (!loop->is_requested && (run.step_is_requested || !is_better(loop, now)))) return;
+    live_steps_end();
+    live_steps.has_switched |= live_steps.count > 0;
+    live_steps.is_fixed = loop->is_requested;
+    live_steps.followed = loop;
+    memset(live_steps.starts, 0, sizeof live_steps.starts);
+}
+
+void live_steps_begin(int64_t number, Ticks now)
+{
+    live_steps.awaited = NULL;
+    live_steps.count = number + 1;
+    live_steps.starts[number % (RECENT_STEPS + 1)] = now;
+    if (!ranges_are_on) return;
+    live_steps_end();
+    live_steps.range = ranges_open_step(number);
+}
+
+void live_steps_end(void)
+{
+    if (live_steps.range) ranges_end(&live_steps.range);
+}
+
+/* The loop whose last line is running, if the innermost running loop is at its last line. */
+static Loop *loop_at_its_end(const Thread *thread)
+{
+    const Entry *entry = thread->top;
+    if (!entry || !entry->loop || entry->loop->unit.detail != TRACED) return NULL;
+    const Plan *plan = &entry->code->plan;
+    const Probe *current = &plan->probes[entry->node - entry->context->nodes];
+    for (const Probe *probe = plan->probes; probe < plan->probes + plan->probe_count; probe++)
+        if (probe->line > current->line && loop_holds(entry->loop, probe->loop)) return NULL;
+    return entry->loop;
+}
+
+/* step() ends a step. Whether another follows is unknown, so at the end of a loop's body the next pass decides. */
+static void end_marked_step(Thread *thread, Ticks now)
+{
+    Loop *markers = &live_steps.markers;
+    if (!markers->passes) {
+        if (live_steps.count != 1) live_steps_begin(0, run.start);
+        markers->entered_at = run.start;
+    }
+    else if (live_steps.count == markers->passes) {
+        live_steps_begin(markers->passes, now);
+    }
+    live_steps_end();
+    tree_cut(now, markers->id, CUT_MARK, thread == run.owner);
+    live_steps.count = ++markers->passes;
+    live_steps.awaited = loop_at_its_end(thread);
+    if (!live_steps.awaited) live_steps_begin(markers->passes, now);
+}
+
+void live_steps_mark(Thread *thread, int kind, Ticks now)
+{
+    Loop *markers = &live_steps.markers;
+    if (!markers->is_requested) {
+        live_steps.has_switched |= live_steps.count > (kind == CUT_MARK);
+        live_steps.is_fixed = markers->is_requested = true;
+    }
+    live_steps.followed = kind == CUT_MARK ? NULL : markers;
+    thread_charge(thread, now);
+    if (kind == CUT_MARK) end_marked_step(thread, now);
+    else if (kind == CUT_FETCH) passes_fetch(thread, markers, !markers->is_running, now);
+    else if (kind == CUT_PASS) passes_confirm(thread, markers, now);
+    else passes_exit(thread, markers, NULL, now);
+    thread_publish(thread);
+}

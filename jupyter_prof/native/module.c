@@ -1,0 +1,302 @@
+/* jupyter_prof._native: the life cycle of a run. _native.pyi documents the functions. */
+#include "export.h"
+#include "recorder.h"
+#include "sampler.h"
+
+#include <pthread.h>
+
+#define LONG_INTERVAL_NS 1e5
+#define SHORTEST_COLLECTION_NS 1e5
+#define MOST_ADOPTED_FRAMES 256
+
+Run run;
+
+static enum { IDLE, RECORDING, STOPPED } phase;
+static Ticks collection_start;
+
+void *run_fail(const char *reason)
+{
+    if (!run.failure) run.failure = reason;
+    run.is_active = false;
+    return NULL;
+}
+
+static void forget_in_child(void)
+{
+    if (phase == RECORDING) run_fail("the process was forked, and this is the child");
+    ranges_are_on = false;
+    sampler_forget_in_child();
+}
+
+static void stop_recording(void)
+{
+    if (phase != RECORDING) return;
+    phase = STOPPED;
+    Ticks now = clock_now();
+    run.is_active = false;
+    run.generation++;
+    sampler_stop();
+    if (run.owner) {
+        stacks_close(now);
+        live_steps_end();
+        tree_cut(now, -1, CUT_EXIT, true);
+    }
+    hooks_remove();
+    ranges_stop();
+}
+
+static void clear_run(void)
+{
+    tree_clear();
+    threads_clear();
+    sampler_clear();
+    vector_clear(&run.spans);
+    vector_clear(&run.collections);
+    codes_clear();
+    Run old = run;
+    run = (Run){.generation = old.generation + 1};
+    live_steps = (LiveSteps){0};
+    phase = IDLE;
+    PyObject *owned[] = {old.library_prefixes, old.hidden_prefixes, old.measured_prefixes, old.cell_files,
+                         old.mentions, old.threads_by_ident, old.step_file};
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(owned); index++) Py_XDECREF(owned[index]);
+}
+
+static void adopt_other_thread(PyThreadState *state)
+{
+    Frame *frames[MOST_ADOPTED_FRAMES];
+    int count = 0;
+    for (Frame *frame = current_frame(state); frame && count < MOST_ADOPTED_FRAMES; frame = frame->previous) {
+        Code *code = frame_is_python(frame) ? code_of(frame) : NULL;
+        if (code && code->reach == EVERYWHERE) frames[count++] = frame;
+    }
+    Thread *thread = count ? thread_of(state) : NULL;
+    if (!thread) return;
+    while (count--) stack_adopt(thread, frames[count]);
+#if !HAS_MONITORING
+    hooks_attach(state, thread);
+#endif
+}
+
+/* The owner's stack holds whatever started the run. Only the block that is being profiled belongs to the profile. */
+static void adopt_owner(PyThreadState *state, Frame *block)
+{
+    for (Frame *frame = block ? block->previous : current_frame(state); frame && !run.floor; frame = frame->previous) {
+        Code *code = frame_is_python(frame) ? code_of(frame) : NULL;
+        if (!code || code->reach != EVERYWHERE) continue;
+        run.floor = frame;
+        run.floor_code = code->object;
+    }
+    Code *code = block ? code_of(block) : NULL;
+    if (code) {
+        code->is_cell = true;
+        code->is_hidden = false;
+        code->reach = EVERYWHERE;
+        code->has_lines |= run.has_lines;
+        stack_adopt(run.owner, block);
+    }
+#if !HAS_MONITORING
+    hooks_attach(state, run.owner);
+#endif
+}
+
+static bool holds_only_text(PyObject *tuple)
+{
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(tuple); index++)
+        if (!PyUnicode_Check(PyTuple_GET_ITEM(tuple, index))) return PyErr_Format(PyExc_TypeError, "a prefix must be a str");
+    return true;
+}
+
+static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"library_prefixes", "hidden_prefixes", "measured_prefixes", "cell_files", "mentions",
+                            "threads_by_ident", "exact", "lines", "spans", "libraries", NULL};
+    PyObject *libraries, *hidden, *measured, *cell_files, *mentions, *threads;
+    int is_exact, has_lines, has_spans, traces_libraries;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppp", names, &PyTuple_Type, &libraries, &PyTuple_Type,
+                                     &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files, &PySet_Type, &mentions,
+                                     &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans, &traces_libraries))
+        return NULL;
+    if (!holds_only_text(libraries) || !holds_only_text(hidden) || !holds_only_text(measured)) return NULL;
+    if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
+    clear_run();
+    run.library_prefixes = Py_NewRef(libraries);
+    run.hidden_prefixes = Py_NewRef(hidden);
+    run.measured_prefixes = Py_NewRef(measured);
+    run.cell_files = Py_NewRef(cell_files);
+    run.mentions = Py_NewRef(mentions);
+    run.threads_by_ident = Py_NewRef(threads);
+    run.is_exact = is_exact;
+    run.has_lines = has_lines;
+    run.has_spans = has_spans;
+    run.traces_libraries = traces_libraries;
+    run.start = clock_now();
+    run.long_interval = from_ns(LONG_INTERVAL_NS);
+    if (!loop_register(&live_steps.markers, NULL)) return PyErr_NoMemory();
+    Py_RETURN_NONE;
+}
+
+static bool is_prepared(void)
+{
+    if (run.cell_files && phase != STOPPED) return true;
+    PyErr_SetString(PyExc_RuntimeError, "the recorder is not prepared");
+    return false;
+}
+
+static PyObject *watch(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyCodeObject *code;
+    const char *how;
+    if (!PyArg_ParseTuple(arguments, "O!s", &PyCode_Type, &code, &how) || !is_prepared()) return NULL;
+    if (!strcmp(how, "lines")) code_measure(code);
+    else if (!strcmp(how, "steps")) code_mark_steps(code);
+    else if (!code_find(code)) code_add(code, NULL);
+    Code *known = code_find(code);
+    if (!strcmp(how, "mention") && known && known->reach == EVERYWHERE) known->is_named = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *follow(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *file;
+    int is_requested;
+    if (!PyArg_ParseTuple(arguments, "Uiip", &file, &run.step_first_line, &run.step_last_line, &is_requested) || !is_prepared()) return NULL;
+    Py_XSETREF(run.step_file, Py_NewRef(file));
+    run.step_is_requested = is_requested;
+    Py_RETURN_NONE;
+}
+
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *block, *emitter;
+    if (!PyArg_ParseTuple(arguments, "OO", &block, &emitter) || !is_prepared()) return NULL;
+    if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
+    if ((block != Py_None && !PyFrame_Check(block)) || (emitter != Py_None && !(PyTuple_Check(emitter) && PyTuple_GET_SIZE(emitter) == 6)))
+        return PyErr_Format(PyExc_TypeError, "start() takes a frame and a tuple of NVTX methods, or None for each");
+    phase = RECORDING;
+    PyThreadState *state = PyThreadState_Get();
+    if (!(run.owner = thread_look_up(state)) || hooks_install() < 0) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        stop_recording();
+        PyErr_Restore(type, value, traceback);
+        return type ? NULL : PyErr_NoMemory();
+    }
+    if (emitter != Py_None) ranges_start(emitter);
+    adopt_owner(state, block == Py_None ? NULL : ((PyFrameObject *)block)->f_frame);
+    for (PyThreadState *other = first_thread_state(); other; other = PyThreadState_Next(other))
+        if (other != state) adopt_other_thread(other);
+    run.start = run.last_cut = clock_now();
+    bool is_sampling = sampler_start();
+    run.owner->since = clock_now();
+    run.overhead = 0;
+    budget_start(is_sampling && !run.is_exact, run.start);
+    run.is_active = !run.failure;
+    return PyBool_FromLong(is_sampling);
+}
+
+static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    stop_recording();
+    Py_RETURN_NONE;
+}
+
+static PyObject *collect(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    if (phase != STOPPED) return PyErr_Format(PyExc_RuntimeError, "the recorder has no stopped run");
+    /* A collection could run Python code that prepares another run. */
+    bool collects = PyGC_Disable();
+    PyObject *result = export_run();
+    if (collects) PyGC_Enable();
+    clear_run();
+    return result;
+}
+
+static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    long kind = PyLong_AsLong(argument);
+    if (kind < CUT_FETCH || kind > CUT_MARK) return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "no such mark");
+    Thread *thread = run.is_active ? thread_of(PyThreadState_Get()) : NULL;
+    if (thread) live_steps_mark(thread, (int)kind, clock_now());
+    Py_RETURN_NONE;
+}
+
+static PyObject *task(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    Thread *thread = run.is_active ? thread_of(PyThreadState_Get()) : NULL;
+    return PyLong_FromLong(thread && thread->top ? Py_MAX(-thread->top->lane, 0) : 0);
+}
+
+static PyObject *on_collection(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
+{
+    if (!run.is_active || count < 1 || !PyUnicode_Check(arguments[0])) Py_RETURN_NONE;
+    Ticks now = clock_now();
+    if (!PyUnicode_CompareWithASCIIString(arguments[0], "start")) {
+        collection_start = now;
+    }
+    else if (collection_start > run.start && now - collection_start >= from_ns(SHORTEST_COLLECTION_NS)) {
+        CollectionRow *row = PUSH(run.collections, CollectionRow);
+        if (row) *row = (CollectionRow){collection_start, now};
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *clocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    /* Of a few tries, the one that was not interrupted between the two clocks. */
+    Ticks best = 0, narrowest = INT64_MAX;
+    int64_t nanoseconds = 0;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        Ticks before = clock_now();
+        int64_t between = monotonic_ns();
+        Ticks width = clock_now() - before;
+        if (width >= narrowest) continue;
+        narrowest = width;
+        best = before + width / 2;
+        nanoseconds = between;
+    }
+    return Py_BuildValue("Ld", (long long)best, (double)nanoseconds / 1e9);
+}
+
+static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    return run.is_active ? export_progress() : Py_NewRef(Py_None);
+}
+
+static PyObject *flow(PyObject *Py_UNUSED(module), PyObject *code)
+{
+    return PyCode_Check(code) ? export_flow((PyCodeObject *)code) : PyErr_Format(PyExc_TypeError, "flow() takes a code object");
+}
+
+static PyMethodDef methods[] = {
+    {"prepare", _PyCFunction_CAST(prepare), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"watch", watch, METH_VARARGS, NULL},
+    {"follow", follow, METH_VARARGS, NULL},
+    {"start", start, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},
+    {"collect", collect, METH_NOARGS, NULL},
+    {"mark", mark, METH_O, NULL},
+    {"task", task, METH_NOARGS, NULL},
+    {"on_collection", _PyCFunction_CAST(on_collection), METH_FASTCALL, NULL},
+    {"clocks", clocks, METH_NOARGS, NULL},
+    {"progress", progress, METH_NOARGS, NULL},
+    {"flow", flow, METH_O, NULL},
+    {NULL},
+};
+
+/* A script may end with its profile still running, and the sampler must not outlive the interpreter. */
+static void at_exit(void)
+{
+    run.is_active = false;
+    sampler_stop();
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jupyter_prof._native", .m_size = -1, .m_methods = methods};
+    if (hooks_initialize() < 0) return NULL;
+    clock_calibrate();
+    pthread_atfork(NULL, NULL, forget_in_child);
+    Py_AtExit(at_exit);
+    return PyModule_Create(&definition);
+}

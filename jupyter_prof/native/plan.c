@@ -1,0 +1,277 @@
+#include "plan.h"
+
+#include "flow.h"
+
+/* What is learnt about one instruction. */
+typedef struct {
+    Loop *loop, *fetch_for, *pass_of;
+    Loop *cycle; /* The innermost loop in which it can run again. A path that ends in `break` has none. */
+    int stamp;
+    uint8_t flags;
+    bool precedes_silent_probe, precedes_call;
+} Place;
+
+typedef struct {
+    Flow flow;
+    Place *places;
+    int *members, member_count; /* The cycle that was gathered last. */
+} Draft;
+
+static bool is_for(int opcode) { return opcode == FOR_ITER || opcode == GET_ANEXT; }
+
+static bool is_loop_head(const Flow *flow, int index)
+{
+    EACH_INCOMING(edge, flow, index) if (edge->closes_loop) return true;
+    return false;
+}
+
+static void add_member(Draft *draft, int index, int head)
+{
+    if (draft->places[index].stamp == head + 1) return;
+    draft->places[index].stamp = head + 1;
+    draft->members[draft->member_count++] = index;
+}
+
+/* All that reaches a backward jump to `head` without passing it. */
+static void gather_cycle(Draft *draft, int head)
+{
+    draft->member_count = 0;
+    add_member(draft, head, head);
+    for (int done = 0; done < draft->member_count; done++)
+        EACH_INCOMING(edge, &draft->flow, draft->members[done])
+            if (done || edge->closes_loop) add_member(draft, edge->from, head);
+}
+
+/* The first instruction of the next line, if it is reached just when `index` is: that saves a probe. */
+static int next_line_or_same(const Flow *flow, int index)
+{
+    for (int at = index; at < flow->length; at++) {
+        const Instruction *instruction = &flow->instructions[at];
+        Edge *edge = flow_edge(flow, instruction->first_incoming);
+        if (at > index && (!edge || edge->kind != EDGE_NEXT || edge->next_incoming != NONE)) break;
+        if (instruction->line > flow->instructions[index - 1].line) return at;
+        if (instruction->successors[EDGE_JUMP] != NONE) break;
+    }
+    return index;
+}
+
+static void lay_out_for(Draft *draft, Loop *loop, int head)
+{
+    const Instruction *instructions = draft->flow.instructions;
+    draft->places[head].fetch_for = loop;
+    if (instructions[head - 1].opcode == GET_ITER || instructions[head - 1].opcode == GET_AITER)
+        draft->places[head - 1].loop = draft->places[head - 1].fetch_for = loop;
+    int body = head + 1;
+    if (instructions[head].opcode == FOR_ITER) {
+        loop->iterator_slot = instructions[head].depth - 1;
+        for (int at = head; at < instructions[head].successors[EDGE_JUMP]; at++) draft->places[at].loop = loop;
+    }
+    else if (head + 2 < draft->flow.length && instructions[head + 2].opcode == SEND) {
+        body = Py_MAX(body, instructions[head + 2].successors[EDGE_JUMP]);
+    }
+    if (body < draft->flow.length) draft->places[next_line_or_same(&draft->flow, body)].pass_of = loop;
+}
+
+/* A `while` whose backward jumps lead to its test. The test ends with its last jump out of the loop. */
+static void lay_out_tested_while(Draft *draft, Loop *loop, int head)
+{
+    const Instruction *instructions = draft->flow.instructions;
+    int body = head;
+    for (int at = head; at + 1 < draft->flow.length && instructions[at].successors[EDGE_NEXT] != NONE; at++) {
+        int target = instructions[at].successors[EDGE_JUMP];
+        if (target != NONE && draft->places[target].stamp != head + 1) body = at + 1;
+#ifdef NOT_TAKEN
+        if (instructions[at].opcode == NOT_TAKEN) continue;
+#endif
+        if (target == NONE && instructions[at + 1].depth <= instructions[head].depth) break;
+    }
+    draft->places[head].fetch_for = loop;
+    draft->places[body == head ? head : next_line_or_same(&draft->flow, body)].pass_of = loop;
+}
+
+static bool is_in_header(const Draft *draft, const Loop *loop, int body, int index)
+{
+    int line = draft->flow.instructions[index].line;
+    return line >= loop->line && line < draft->flow.instructions[body].line;
+}
+
+static void mark_if_test_begins(Draft *draft, Loop *loop, int body, int index)
+{
+    if (!is_in_header(draft, loop, body, index)) return;
+    draft->places[index].loop = loop;
+    EACH_INCOMING(edge, &draft->flow, index)
+        if (!is_in_header(draft, loop, body, edge->from)) draft->places[index].fetch_for = loop;
+}
+
+/* Up to 3.13 a `while` has its test twice, before and after the body, and the backward jump leads to the body. */
+static void lay_out_rotated_while(Draft *draft, Loop *loop, int body)
+{
+    for (int member = 0; member < draft->member_count; member++)
+        mark_if_test_begins(draft, loop, body, draft->members[member]);
+    for (int at = body - 1; is_in_header(draft, loop, body, at); at--) mark_if_test_begins(draft, loop, body, at);
+    draft->places[body].pass_of = loop;
+}
+
+/* With `continue`, a rotated `while` has two cycles. The one through its first test was taken for a loop already. */
+static Loop *same_while(Draft *draft, int head, int line)
+{
+    Loop *outer = draft->places[head].cycle;
+    if (!outer || outer->line != line || outer->iterator_slot >= 0) return NULL;
+    for (int at = 0; at < draft->flow.length; at++)
+        if (draft->places[at].pass_of == outer) draft->places[at].pass_of = NULL;
+    return outer;
+}
+
+/* A comprehension's result lies on the value stack beneath its iterator. */
+static bool adds_beneath(const Instruction *instruction, int depth)
+{
+    bool adds = instruction->opcode == LIST_APPEND || instruction->opcode == SET_ADD || instruction->opcode == MAP_ADD;
+    return adds && instruction->depth - instruction->argument < depth;
+}
+
+static void add_loop(Draft *draft, Plan *plan, int head)
+{
+    const Instruction *instructions = draft->flow.instructions;
+    gather_cycle(draft, head);
+    bool loops_over_items = is_for(instructions[head].opcode), collects = false;
+    int line = instructions[head].line;
+    for (int member = 0; member < draft->member_count; member++) {
+        const Instruction *instruction = &instructions[draft->members[member]];
+        if (!loops_over_items && instruction->line != NONE && (line == NONE || instruction->line < line))
+            line = instruction->line;
+        collects |= adds_beneath(instruction, instructions[head].depth);
+    }
+    Loop *loop = loops_over_items ? NULL : same_while(draft, head, line);
+    if (!loop) {
+        Loop *parent = draft->places[head].cycle;
+        loop = &plan->loops[plan->loop_count++];
+        *loop = (Loop){.parent = parent, .nesting = parent ? parent->nesting + 1 : 0, .line = line};
+        loop->iterator_slot = NONE;
+        loop->is_comprehension = collects;
+    }
+    for (int member = 0; member < draft->member_count; member++)
+        draft->places[draft->members[member]].loop = draft->places[draft->members[member]].cycle = loop;
+    if (loops_over_items) lay_out_for(draft, loop, head);
+    else if (line < instructions[head].line) lay_out_rotated_while(draft, loop, head);
+    else lay_out_tested_while(draft, loop, head);
+}
+
+/* sys.monitoring reports entries and exits through probes. On 3.11 the frame evaluator sees them. */
+static uint8_t outline_flags(const Flow *flow, int index)
+{
+    const Instruction *instruction = &flow->instructions[index];
+    uint8_t flags = index == flow->start + 1 ? PROBE_FIRST : 0;
+#if HAS_MONITORING
+    if (!flags && instruction[-1].opcode == RESUME) flags = PROBE_RESUMES;
+    if (instruction->opcode == RETURN_VALUE) flags |= PROBE_RETURNS;
+#ifdef RETURN_CONST
+    if (instruction->opcode == RETURN_CONST) flags |= PROBE_RETURNS;
+#endif
+    if (instruction->opcode == YIELD_VALUE && index + 1 < flow->length)
+        flags |= (instruction[1].argument & 3) == 3 ? PROBE_AWAITS : PROBE_YIELDS;
+#else
+    (void)instruction;
+#endif
+    return flags;
+}
+
+static bool is_probe(const Place *place) { return place->flags || place->fetch_for || place->pass_of; }
+
+static void choose_probes(Draft *draft)
+{
+    const Flow *flow = &draft->flow;
+    for (int index = flow->start + 1; index < flow->length; index++) {
+        const Instruction *instruction = &flow->instructions[index];
+        Place *place = &draft->places[index];
+        if (!instruction->reachable || instruction->opcode == RESUME) continue;
+        place->flags = outline_flags(flow, index);
+        if (instruction->line == NONE) continue;
+        EACH_INCOMING(edge, flow, index) {
+            int line = flow->instructions[edge->from].line;
+            if (line != instruction->line) place->flags |= PROBE_LINE;
+            if (draft->places[edge->from].loop != place->loop || line == NONE) place->flags |= PROBE_BORDER;
+        }
+    }
+}
+
+#if !HAS_MONITORING
+static void spread_back_to_probes(Draft *draft)
+{
+    const Instruction *instructions = draft->flow.instructions;
+    for (int index = draft->flow.length - 1; index > draft->flow.start; index--) {
+        Place *place = &draft->places[index];
+        int opcode = instructions[index].opcode;
+        place->precedes_call |= opcode == PRECALL || opcode == CALL_FUNCTION_EX;
+        EACH_INCOMING(edge, &draft->flow, index) {
+            Place *before = &draft->places[edge->from];
+            if (edge->kind == EDGE_HANDLER || edge->from > index) continue;
+            if (!is_probe(place)) {
+                before->precedes_silent_probe |= place->precedes_silent_probe;
+                before->precedes_call |= place->precedes_call;
+            }
+            else if (place->fetch_for || place->pass_of) {
+                int line = instructions[index].line;
+                before->precedes_silent_probe |= line == NONE || line == instructions[edge->from].line;
+            }
+        }
+    }
+}
+#endif
+
+static bool write_probes(const Draft *draft, Plan *plan, int line)
+{
+    const Flow *flow = &draft->flow;
+    size_t count = 0;
+    for (int index = 0; index < flow->length; index++) count += is_probe(&draft->places[index]);
+    if (!count || !(plan->probes = malloc(count * sizeof(Probe)))) return false;
+    for (int index = 0; index < flow->length; index++) {
+        const Instruction *instruction = &flow->instructions[index];
+        const Place *place = &draft->places[index];
+        if (instruction->line != NONE) line = instruction->line;
+        if (is_probe(place))
+            plan->probes[plan->probe_count++] = (Probe){
+                .offset = instruction->offset, .line = line, .flags = place->flags, .loop = place->loop,
+                .fetch_for = place->fetch_for, .pass_of = place->pass_of,
+                .precedes_silent_probe = place->precedes_silent_probe, .precedes_call = place->precedes_call};
+        int end = index + 1 < flow->length ? instruction[1].offset : plan->units;
+        for (int unit = instruction->offset; unit < end; unit++) plan->covering[unit] = Py_MAX(plan->probe_count - 1, 0);
+    }
+    return true;
+}
+
+bool plan_make(Plan *plan, PyCodeObject *code)
+{
+    Draft draft = {0};
+    *plan = (Plan){.units = (int)Py_SIZE(code)};
+    bool succeeded = flow_read(&draft.flow, code);
+    if (succeeded) {
+        size_t length = (size_t)draft.flow.length, heads = 0;
+        for (int index = 0; index < draft.flow.length; index++) heads += is_loop_head(&draft.flow, index);
+        draft.places = calloc(length, sizeof(Place));
+        draft.members = malloc(length * sizeof(int));
+        plan->loops = calloc(heads + 1, sizeof(Loop));
+        plan->covering = malloc((size_t)plan->units * sizeof(int));
+        succeeded = draft.places && draft.members && plan->loops && plan->covering;
+    }
+    if (succeeded) {
+        for (int index = draft.flow.start + 1; index < draft.flow.length; index++)
+            if (is_loop_head(&draft.flow, index)) add_loop(&draft, plan, index);
+        choose_probes(&draft);
+#if !HAS_MONITORING
+        spread_back_to_probes(&draft);
+#endif
+        succeeded = write_probes(&draft, plan, code->co_firstlineno);
+    }
+    flow_clear(&draft.flow);
+    free(draft.places);
+    free(draft.members);
+    return succeeded;
+}
+
+void plan_clear(Plan *plan)
+{
+    free(plan->probes);
+    free(plan->loops);
+    free(plan->covering);
+    *plan = (Plan){0};
+}

@@ -1,0 +1,102 @@
+/* Emits NVTX ranges through the compiled methods of the nvtx package's Domain.
+ *
+ * Push and pop belong to a thread, and nest. So they are used only for plain functions on the owner's thread, which is
+ * the thread that stops the run and can close what is open. All else has a start/end range. */
+#include "recorder.h"
+
+bool ranges_are_on;
+
+/* Owned: a tuple with these items. */
+static PyObject *emitter;
+enum { GET_ATTRIBUTES, STEP_ATTRIBUTES, PUSH_RANGE, POP_RANGE, START_RANGE, END_RANGE };
+
+/* A hook can run while the user's exception is in flight. */
+static PyObject *call(int method, PyObject *argument)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *result = PyObject_Vectorcall(PyTuple_GET_ITEM(emitter, method), &argument, argument != NULL, NULL);
+    PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+void ranges_start(PyObject *methods)
+{
+    emitter = Py_NewRef(methods);
+    ranges_are_on = true;
+}
+
+void ranges_stop(void)
+{
+    ranges_are_on = false;
+    Py_CLEAR(emitter);
+}
+
+/* Registering a name runs Python code, during which another thread may end the run: then this returns false. So it is
+ * called before the hook reads the clock or the stack. */
+bool ranges_prepare(Code *code)
+{
+    uint64_t generation = run.generation;
+    PyThreadState *state = PyThreadState_Get();
+    PyObject *type, *value, *traceback, *function = Py_NewRef(PyTuple_GET_ITEM(emitter, GET_ATTRIBUTES));
+    PyErr_Fetch(&type, &value, &traceback);
+    PyThreadState_EnterTracing(state);
+    PyObject *attributes = PyObject_CallOneArg(function, code->object->co_qualname);
+    PyThreadState_LeaveTracing(state);
+    if (!attributes && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    PyErr_Restore(type, value, traceback);
+    Py_DECREF(function);
+    if (generation != run.generation || !run.is_active) {
+        Py_XDECREF(attributes);
+        return false;
+    }
+    Py_XSETREF(code->range_attributes, attributes);
+    return true;
+}
+
+void ranges_settle(Thread *thread)
+{
+    for (; thread->owed_pops; thread->owed_pops--) Py_XDECREF(call(POP_RANGE, NULL));
+}
+
+void ranges_open(Thread *thread, Entry *entry)
+{
+    PyObject *attributes = entry->code->range_attributes;
+    if (!attributes) return;
+    run.overhead += 4 * run.call_cost;
+    entry->code->unit.cost += 4 * run.call_cost;
+    if (thread != run.owner || entry->code->object->co_flags & SUSPENDING_FLAGS) {
+        entry->range = call(START_RANGE, attributes);
+        return;
+    }
+    ranges_settle(thread);
+    PyObject *result = call(PUSH_RANGE, attributes);
+    entry->pushed += result != NULL;
+    Py_XDECREF(result);
+}
+
+void ranges_close(Thread *thread, Entry *entry)
+{
+    ranges_end(&entry->range);
+    thread->owed_pops += entry->pushed;
+    entry->pushed = 0;
+    ranges_settle(thread);
+}
+
+PyObject *ranges_open_step(int64_t number)
+{
+    PyObject *attributes = PyTuple_GET_ITEM(emitter, STEP_ATTRIBUTES), *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *payload = PyLong_FromLongLong(number);
+    bool is_set = payload && PyObject_SetAttrString(attributes, "payload", payload) == 0;
+    Py_XDECREF(payload);
+    PyErr_Restore(type, value, traceback);
+    return is_set ? call(START_RANGE, attributes) : NULL;
+}
+
+void ranges_end(PyObject **range)
+{
+    if (!*range) return;
+    Py_XDECREF(call(END_RANGE, *range));
+    Py_CLEAR(*range);
+}

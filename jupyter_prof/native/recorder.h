@@ -1,0 +1,308 @@
+/* The state of the one run that can be in progress, and what each file offers the others.
+ *
+ * The GIL guards all of it. A hook runs no Python code, so no other thread gets in, no signal handler raises and the
+ * user's exception state is untouched. The one exception is ranges_prepare(). The sampler reads only what is marked
+ * _Atomic here, and what does not change once it is published.
+ */
+#pragma once
+
+#include "containers.h"
+#include "plan.h"
+
+#include <stdatomic.h>
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* Where the calls of a code object are recorded. */
+typedef enum { NOWHERE, UNDER_CELL, UNDER_USER_CODE, EVERYWHERE } Reach;
+
+typedef struct Code {
+    PyCodeObject *object; /* Strong, so that its address stays its own. */
+    int id;
+    Reach reach;
+    bool is_hidden; /* The profiler's or the shell's. Only -f can have it watched. */
+    bool is_cell, is_named, has_lines;
+    bool was_missed; /* It ran without its events, so its counts are lower bounds. */
+    bool is_armed;
+    Unit unit;
+    Plan plan; /* Made at its first call, and never changed: contexts are laid out by it. */
+    Loop *calls_as_steps;
+    PyObject *range_attributes;
+#if !HAS_MONITORING
+    Shade shade;
+    bool has_tripwire, has_slept, sets_trace;
+    int activations;
+    int64_t own_dark_spells;
+#endif
+} Code;
+
+/* The call tree. Nodes and contexts never move and live as long as the run. */
+typedef struct Node {
+    int64_t count;
+    Ticks time, wait;
+    struct Link *callees;
+    struct Context *context;
+    int32_t id;
+    bool is_dirty; /* It is in run.dirty, to be written out at the next cut. */
+} Node;
+
+/* One code object under one calling line, in one thread. */
+typedef struct Context {
+    Node *caller;
+    Code *code;
+    struct Thread *thread;
+    struct Context *within_task;
+    Node nodes[]; /* One for each probe, then one for each loop's passes, then one for the calls. */
+} Context;
+
+/* A watched frame that is running. */
+typedef struct {
+    Frame *frame; /* Only compared, never followed: it may be gone. */
+    Code *code;
+    Context *context;
+    Node *node;
+    Loop *loop;
+    uint64_t fetching; /* A bit for each nesting level whose loop has begun to fetch. */
+    int32_t lane;      /* A thread's index, or below zero a task's. */
+    int32_t span;      /* Or -1. */
+    PyObject *range;   /* Owned: the id of its NVTX start/end range. */
+    int32_t pushed;    /* NVTX ranges to pop when it leaves. */
+} Entry;
+
+#if !HAS_MONITORING
+/* The innermost call that went through the frame evaluator. Outer ones are kept by value on the C stack. */
+typedef struct {
+    Frame *frame;
+    Shade *shade; /* Pays for unwatched calls; none while lines are traced. */
+    Code *reached;
+    int depth;
+    bool is_hooked, is_dark;
+} Scope;
+#endif
+
+typedef struct Thread {
+    struct Thread *next;
+    uint64_t state_id;
+    unsigned long native_id, ident;
+    int index;
+    PyObject *name;
+
+    Entry *entries, *top; /* `top` is NULL for an empty stack. */
+    size_t capacity;
+    _Atomic(Node *) node; /* It is dirty, or `since` lies before the last cut. */
+    _Atomic(Frame *) anchor; /* The frame of `node`. */
+    _Atomic bool has_run_watched_code;
+    bool is_dormant; /* It was inside watched code at the start and has not moved since. */
+    bool callee_awaits;
+    Ticks since, wall_baseline, cpu_baseline;
+    int owed_pops;
+    Node roots; /* Only its callees are used. */
+#if !HAS_MONITORING
+    Scope scope;
+    Py_tracefunc chained;
+#endif
+} Thread;
+
+/* The rows that Python reads. backends/tracer/raw.py repeats their layout. */
+typedef struct { int64_t node, count, time, wait; } CostRow;
+typedef struct { int64_t node, start, end, wait; } IntervalRow;
+typedef struct { int64_t start, end; int32_t code, lane; } SpanRow;
+typedef struct { int64_t time, overhead, costs_before, pass; int32_t loop; int16_t kind, by_owner; } CutRow;
+typedef struct { int64_t start, end; } CollectionRow;
+
+enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK };
+
+typedef struct {
+    bool is_active;
+    bool is_exact, has_lines, has_spans, traces_libraries;
+    uint64_t generation; /* Tells whoever outlives a run that its pointers are dead. */
+    const char *failure;
+
+    /* Owned. The sets can grow during the run. */
+    PyObject *library_prefixes, *hidden_prefixes, *measured_prefixes, *cell_files, *mentions, *threads_by_ident;
+    PyObject *step_file;
+    int step_first_line, step_last_line;
+    bool step_is_requested;
+
+    Map code_table;
+    Vector codes, loops, contexts, dirty;
+    _Atomic(Thread *) threads;
+    Thread *owner, *recent;
+    Frame *floor; /* The owner's frames from here outwards are not the profiled code's. */
+    PyCodeObject *floor_code;
+    int thread_count, node_count, task_count;
+
+    Vector costs, intervals, spans, cuts, collections;
+    int64_t dropped_spans;
+    bool is_tree_full;
+    Ticks start, last_cut, last_cell_exit, long_interval;
+    _Atomic Ticks first_retirement;
+
+    Ticks overhead, fuse, probe_cost, call_cost, cut_cost;
+} Run;
+
+extern Run run;
+
+/* Stops the recording and keeps what there is. Returns NULL, for the convenience of callers. */
+void *run_fail(const char *reason);
+#define OUT_OF_MEMORY "the recorder ran out of memory"
+
+/* codes.c */
+Code *code_add(PyCodeObject *object, PyObject *globals);
+bool file_has_lines(PyObject *file);
+bool code_make_plan(Code *code);
+void code_refresh(Code *code);
+void code_measure(PyCodeObject *object);
+void code_name(PyCodeObject *object);
+void code_mark_steps(PyCodeObject *object);
+void codes_clear(void);
+
+static inline Code *code_find(PyCodeObject *object) { return (Code *)map_get(&run.code_table, (uintptr_t)object); }
+static inline bool code_is_live(const Code *code) { return code->reach != NOWHERE && code->unit.detail != RETIRED; }
+static inline bool code_is_module(const Code *code) { return !(code->object->co_flags & CO_OPTIMIZED); }
+
+static inline Code *code_of(Frame *frame)
+{
+    Code *code = code_find(frame_code(frame));
+    return code ? code : code_add(frame_code(frame), frame->f_globals);
+}
+
+/* naming.c: returns whether calls from this probe are still worth a look. */
+bool name_callee(Probe *probe, PyObject *callable);
+
+/* tree.c */
+Context *tree_enter(Thread *thread, Node *caller, Code *code);
+Node *tree_within_task(Node *node);
+void tree_mark_dirty(Node *node);
+void tree_add_interval(Node *node, Ticks start, Ticks end, Ticks wait);
+CutRow *tree_cut(Ticks now, int loop, int kind, bool by_owner);
+void tree_clear(void);
+
+static inline void touch(Node *node)
+{
+    if (!node->is_dirty) tree_mark_dirty(node);
+}
+
+/* threads.c */
+Thread *thread_look_up(PyThreadState *state);
+void thread_charge_slowly(Thread *thread, Ticks now);
+void threads_clear(void);
+
+static inline Thread *thread_of(PyThreadState *state)
+{
+    return run.recent->state_id == state->id ? run.recent : thread_look_up(state);
+}
+
+static inline Node *thread_node(Thread *thread) { return atomic_load_explicit(&thread->node, memory_order_relaxed); }
+
+/* Gives the time since the thread's last event to the line that it was on. */
+static inline void thread_charge(Thread *thread, Ticks now)
+{
+    Node *node = thread_node(thread);
+    Ticks spent = now - thread->since;
+    if (unlikely((uint64_t)spent > (uint64_t)run.long_interval || thread->since < run.last_cut)) {
+        thread_charge_slowly(thread, now);
+        return;
+    }
+    if (node) node->time += spent;
+    thread->since = now;
+}
+
+/* To be called after a charge, whenever the top of the stack or its line has changed. */
+static inline void thread_publish(Thread *thread)
+{
+    Entry *top = thread->top;
+    if (top) touch(top->node);
+    atomic_store_explicit(&thread->node, top ? top->node : NULL, memory_order_relaxed);
+    atomic_store_explicit(&thread->anchor, top ? top->frame : NULL, memory_order_relaxed);
+}
+
+/* stack.c */
+typedef enum { RETURNS, YIELDS, AWAITS } Departure;
+Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks now);
+void stack_leave(Thread *thread, Frame *frame, Departure how, Ticks now);
+void stack_adopt(Thread *thread, Frame *frame);
+void stacks_forget(Code *code, Thread *current, Ticks now);
+void stacks_close(Ticks now);
+
+static inline bool is_on_top(const Thread *thread, const Frame *frame)
+{
+    return thread->top && thread->top->frame == frame && thread->top->code->object == frame_code(frame);
+}
+
+/* suspensions.c */
+void suspension_begin(Thread *thread, Entry *entry, Departure how, Ticks now);
+void suspension_end(Entry *entry, bool is_call, Ticks now);
+void suspensions_close(Ticks now);
+
+/* passes.c */
+bool loop_register(Loop *loop, Code *code);
+void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now);
+void passes_fetch(Thread *thread, Loop *loop, bool is_first, Ticks now);
+void passes_confirm(Thread *thread, Loop *loop, Ticks now);
+void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now);
+
+/* live_steps.c */
+#define RECENT_STEPS 40
+typedef struct {
+    Loop *followed;
+    Loop *awaited; /* Its next pass opens the step that step() has begun. */
+    Loop markers;
+    bool is_fixed, has_switched;
+    int64_t count;
+    Ticks starts[RECENT_STEPS + 1];
+    PyObject *range;
+} LiveSteps;
+extern LiveSteps live_steps;
+void live_steps_consider(Loop *loop, Ticks now);
+void live_steps_begin(int64_t number, Ticks now);
+void live_steps_end(void);
+void live_steps_mark(Thread *thread, int kind, Ticks now);
+
+/* budget.c */
+void budget_start(bool may_retire, Ticks now);
+bool budget_is_strained_by(Unit *unit, double share, Ticks now);
+void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now);
+void budget_lower_loop(Loop *loop, Detail detail, Ticks now);
+void budget_note_retirement(Ticks now);
+
+/* ranges.c */
+extern bool ranges_are_on;
+void ranges_start(PyObject *emitter);
+bool ranges_prepare(Code *code);
+void ranges_open(Thread *thread, Entry *entry);
+void ranges_close(Thread *thread, Entry *entry);
+void ranges_settle(Thread *thread);
+PyObject *ranges_open_step(int64_t number);
+void ranges_end(PyObject **range);
+void ranges_stop(void);
+
+/* hooks_monitoring.c, or hooks_311.c */
+int hooks_initialize(void);
+int hooks_install(void);
+void hooks_watch(Code *code);
+void hooks_remove(void);
+#if !HAS_MONITORING
+void hooks_meet(Code *code);
+void hooks_attach(PyThreadState *state, Thread *thread);
+extern PyTypeObject alarm_type;
+#endif
+
+/* The one thing that both kinds of hook do at a probe. The entry is the top of the stack, and is charged. */
+static inline void reach_probe(Thread *thread, Entry *entry, Probe *probe, Ticks now)
+{
+    Node *node = &entry->context->nodes[probe - entry->code->plan.probes];
+    if (probe->loop != entry->loop || probe->fetch_for || probe->pass_of) passes_cross(thread, entry, probe, now);
+    node->count++;
+    touch(node);
+    entry->node = node;
+    atomic_store_explicit(&thread->node, node, memory_order_relaxed);
+}
+
+/* May retire the code and so take its entries off the stack: call it last. */
+static inline void pay(Thread *thread, Code *code, Unit *unit, Ticks cost, Ticks now)
+{
+    run.overhead += cost;
+    if (unlikely((unit->cost += cost) > run.fuse))
+        budget_review(thread, code, unit == &code->unit ? NULL : (Loop *)unit, now);
+}

@@ -1,0 +1,219 @@
+#include "sampler.h"
+
+#include "flow.h"
+#include "recorder.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#define MOST_THREADS 512
+#define RESCAN_NS 2e7
+
+Sampled sampled;
+
+/* The sampler's own memory of a Python thread. */
+typedef struct {
+    PyThreadState *address;
+    uint64_t id;
+    unsigned long native_id;
+    Ticks cpu;
+    int32_t node, stack; /* Of the last sample. They stand while the thread uses no processor time. */
+} Target;
+
+/* The mutex guards `sampled` and all of this. The sampler holds it except while it waits. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    pthread_t thread;
+    pthread_cond_t wake;
+    bool is_running, must_stop;
+    PyInterpreterState *interpreter;
+    Target targets[MOST_THREADS];
+    int target_count;
+    PyThreadState *first_target;
+    Ticks scanned_at;
+    struct {
+        const int64_t *counter;
+        int64_t direction, at_zero, loop;
+    } gauge;
+} sampler;
+
+void sampler_lock(void) { pthread_mutex_lock(&mutex); }
+void sampler_unlock(void) { pthread_mutex_unlock(&mutex); }
+
+static void scan_threads(Ticks now)
+{
+    static Target earlier[MOST_THREADS];
+    int earlier_count = sampler.target_count;
+    memcpy(earlier, sampler.targets, (size_t)earlier_count * sizeof(Target));
+    sampler.target_count = 0;
+    sampler.scanned_at = now;
+    PyThreadState copy, *address = sampler.first_target = PyInterpreterState_ThreadHead(sampler.interpreter);
+    for (; address && sampler.target_count < MOST_THREADS; address = copy.next) {
+        if (!read_memory(&copy, address, sizeof copy) || copy.interp != sampler.interpreter) return;
+        Target *target = &sampler.targets[sampler.target_count++];
+        *target = (Target){address, copy.id, copy.native_thread_id, -1, NONE, NO_STACK};
+        for (int index = 0; index < earlier_count; index++)
+            if (earlier[index].id == copy.id && earlier[index].native_id == copy.native_thread_id) *target = earlier[index];
+        /* A new thread learns its id only when it runs. */
+        if (!copy.native_thread_id) sampler.first_target = NULL;
+    }
+}
+
+static void sample_thread(Target *target, Ticks weight, Ticks now)
+{
+    Thread *thread = run.threads;
+    while (thread && thread->state_id != target->id) thread = thread->next;
+    Node *node = thread ? thread->node : NULL;
+    /* Until something is retired, a thread outside watched code is running none of the user's. */
+    if (!node && !run.first_retirement) {
+        target->cpu = -1;
+        return;
+    }
+    Ticks cpu = thread_cpu_time(target->native_id), used = cpu < 0 || target->cpu < 0 ? weight : cpu - target->cpu;
+    target->cpu = cpu;
+    if (!used && !(thread && thread->has_run_watched_code)) return;
+    if (used || target->stack == NO_STACK) {
+        PyThreadState copy;
+        if (!read_memory(&copy, target->address, sizeof copy) || copy.id != target->id) return;
+        node = thread ? thread->node : NULL;
+        const Frame *anchor = node ? thread->anchor : NULL;
+        target->node = node ? node->id : NONE;
+        target->stack = stacks_read(&sampled.stacks, &copy, anchor, thread && !thread->index ? run.floor : NULL, now);
+    }
+    SampleRow *row = target->stack == NO_STACK ? NULL : PUSH(sampled.samples, SampleRow);
+    if (row) *row = (SampleRow){now, weight, Py_MAX(weight - used, 0), (int64_t)target->native_id, target->node, target->stack};
+    else sampled.missed += node != NULL;
+}
+
+static void read_gauge(Ticks now)
+{
+    int64_t position;
+    if (!sampler.gauge.counter || !read_memory(&position, sampler.gauge.counter, sizeof position)) return;
+    GaugeRow *row = PUSH(sampled.gauges, GaugeRow);
+    /* Once the loop is over the memory can hold anything, so this must not overflow. */
+    int64_t passes = (int64_t)((uint64_t)position * (uint64_t)sampler.gauge.direction - (uint64_t)sampler.gauge.at_zero);
+    if (row) *row = (GaugeRow){now, sampler.gauge.loop, passes};
+}
+
+/* 1 ms at first. A long run needs fewer samples a second, and may be sharing its core with the sampler. */
+static int64_t next_interval_ns(Ticks now, uint32_t *seed)
+{
+    double elapsed = (double)(now - run.start) / ticks_per_ns;
+    double interval = Py_MAX(Py_MIN(Py_MAX(elapsed / 2000, 1e6), 1e7), elapsed / 20000);
+    *seed = *seed * 1664525 + 1013904223; /* Jitter, so as not to fall in step with a loop. */
+    return (int64_t)(interval * (0.5 + (*seed >> 8) / (double)(1 << 24)));
+}
+
+static void *sample_until_stopped(void *Py_UNUSED(argument))
+{
+    uint32_t seed = (uint32_t)run.start;
+    sampler_lock();
+    for (Ticks last = run.start; !sampler.must_stop;) {
+        int64_t due = monotonic_ns() + next_interval_ns(last, &seed);
+        pthread_cond_timedwait(&sampler.wake, &mutex, &(struct timespec){due / 1000000000, due % 1000000000});
+        if (sampler.must_stop) break;
+        Ticks now = clock_now();
+        read_gauge(now);
+        bool has_new_thread = PyInterpreterState_ThreadHead(sampler.interpreter) != sampler.first_target;
+        if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
+        for (int index = 0; index < sampler.target_count; index++) sample_thread(&sampler.targets[index], now - last, now);
+        last = now;
+    }
+    sampler_unlock();
+    return NULL;
+}
+
+bool sampler_start(void)
+{
+    int copy, original = 0;
+    if (!read_memory(&copy, &original, sizeof copy)) return false;
+    memset(&sampler, 0, sizeof sampler);
+    sampler.interpreter = PyInterpreterState_Get();
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+#ifdef __linux__
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+#endif
+    pthread_cond_init(&sampler.wake, &attributes);
+    pthread_condattr_destroy(&attributes);
+    /* The thread inherits a full mask, so that an interrupt always goes to a thread that can act on it. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sampler.is_running = pthread_create(&sampler.thread, NULL, sample_until_stopped, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return sampler.is_running;
+}
+
+void sampler_stop(void)
+{
+    if (!sampler.is_running) return;
+    sampler_lock();
+    sampler.must_stop = true;
+    pthread_cond_signal(&sampler.wake);
+    sampler_unlock();
+    pthread_join(sampler.thread, NULL);
+    pthread_cond_destroy(&sampler.wake);
+    sampler.is_running = false;
+}
+
+void sampler_clear(void)
+{
+    stacks_clear(&sampled.stacks);
+    vector_clear(&sampled.samples);
+    vector_clear(&sampled.gauges);
+    sampled.missed = 0;
+}
+
+/* The fork may have caught the sampler halfway through a change, so its memory is dropped unread. */
+void sampler_forget_in_child(void)
+{
+    if (!sampler.is_running) return;
+    pthread_mutex_init(&mutex, NULL);
+    sampler.is_running = false;
+    sampled = (Sampled){0};
+}
+
+/* The words after an iterator's header, from the structs in CPython's Objects/ and Python/bltinmodule.c. */
+static const int64_t *find_counter(const PyObject *iterator, int64_t *direction)
+{
+    for (int wrappers = 0; wrappers < 4; wrappers++) {
+        struct {
+            PyObject head;
+            const PyObject *words[2];
+        } copy;
+        if (!read_memory(&copy, iterator, sizeof copy)) return NULL;
+        PyTypeObject *type = copy.head.ob_type;
+        const int64_t *words = (const int64_t *)(iterator + 1);
+        bool is_range = type == &PyRangeIter_Type;
+        bool is_dict = type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type;
+        *direction = is_dict || (is_range && HAS_MONITORING) ? -1 : 1;
+        if (is_range) return words + (HAS_MONITORING ? 2 : 0);
+        if (is_dict) return words + 4;
+        if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PySeqIter_Type || type == &PyEnum_Type) return words;
+#if !HAS_MONITORING
+        if (type == &alarm_type) {
+            iterator = copy.words[0];
+            continue;
+        }
+#endif
+        if (type != &PyZip_Type) return NULL;
+        if (!read_memory(&iterator, (const char *)copy.words[1] + offsetof(PyTupleObject, ob_item), sizeof iterator)) return NULL;
+    }
+    return NULL;
+}
+
+void sampler_gauge(Loop *loop, Frame *frame)
+{
+    if (loop->iterator_slot < 0 || sizeof(void *) != sizeof(int64_t)) return;
+    int64_t direction, position;
+    const int64_t *counter = find_counter(stack_item(frame, loop->iterator_slot), &direction);
+    if (!counter || !read_memory(&position, counter, sizeof position)) return;
+    sampler_lock();
+    sampler.gauge.counter = counter;
+    sampler.gauge.direction = direction;
+    sampler.gauge.at_zero = (int64_t)((uint64_t)position * (uint64_t)direction - (uint64_t)loop->passes);
+    sampler.gauge.loop = loop->id;
+    read_gauge(clock_now());
+    sampler_unlock();
+}

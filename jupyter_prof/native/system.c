@@ -1,0 +1,77 @@
+#define _GNU_SOURCE
+#include "system.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+bool clock_uses_counter;
+double ticks_per_ns = 1;
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    return clock_gettime(clock, &time) ? -1 : time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
+}
+
+int64_t monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+
+/* Linux offers the counter as a clock only while it is steady and agrees between cores. */
+static bool counter_is_steady(void)
+{
+    char names[256] = "";
+    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/available_clocksource", "r");
+    if (!file) return false;
+    bool listed = fgets(names, sizeof names, file) && strstr(names, "tsc ");
+    fclose(file);
+    return listed;
+}
+
+/* Good enough for thresholds. A recording's times are scaled by the clocks at its two ends. */
+void clock_calibrate(void)
+{
+    clock_uses_counter = counter_is_steady();
+    double lowest = 0;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        Ticks first = clock_now();
+        int64_t start = monotonic_ns(), end;
+        while ((end = monotonic_ns()) < start + 100000) {}
+        /* A pause between the two clocks can only raise the ratio. */
+        double ratio = (double)(clock_now() - first) / (double)(end - start);
+        if (!attempt || ratio < lowest) lowest = ratio;
+    }
+    ticks_per_ns = lowest;
+}
+
+#ifdef __linux__
+
+Ticks thread_cpu_time(unsigned long native_id)
+{
+    /* The kernel's encoding of a thread's scheduler clock. Unlike a pthread_t, it is safe after the thread ends. */
+    int64_t nanoseconds = native_id ? read_clock((clockid_t)(~(unsigned)native_id << 3 | 6)) : -1;
+    return nanoseconds < 0 ? -1 : from_ns((double)nanoseconds);
+}
+
+bool read_memory(void *into, const void *from, size_t size)
+{
+    struct iovec local = {into, size}, remote = {(void *)from, size};
+    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+#else
+
+Ticks thread_cpu_time(unsigned long native_id)
+{
+    (void)native_id;
+    return -1;
+}
+
+bool read_memory(void *into, const void *from, size_t size)
+{
+    (void)into, (void)from, (void)size;
+    return false;
+}
+
+#endif

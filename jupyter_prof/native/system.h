@@ -1,0 +1,31 @@
+/* Clocks and memory reads: all that differs between operating systems. Nothing here needs the GIL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The processor's time-stamp counter where it is steady, or else nanoseconds. */
+typedef int64_t Ticks;
+
+extern bool clock_uses_counter;
+extern double ticks_per_ns;
+
+void clock_calibrate(void);
+int64_t monotonic_ns(void);
+
+static inline Ticks clock_now(void)
+{
+#ifdef __x86_64__
+    if (clock_uses_counter) return (Ticks)__builtin_ia32_rdtsc();
+#endif
+    return monotonic_ns();
+}
+
+static inline Ticks from_ns(double nanoseconds) { return (Ticks)(nanoseconds * ticks_per_ns); }
+
+/* The processor time that a thread has used, or -1 if that is unknown. */
+Ticks thread_cpu_time(unsigned long native_id);
+
+/* Copies this process's memory, and fails where a plain read would crash. */
+bool read_memory(void *into, const void *from, size_t size);
