@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import Spans
 
 DEEPEST_SPAN = 32
@@ -22,6 +22,11 @@ class SpanRuns(Table):
     start_s: Floats
     end_s: Floats
     count: Ints
+
+    def begins_track(self) -> Bools:
+        """Whether each row is the first of its lane and depth."""
+        is_first: Bools = np.diff(self.lane * DEEPEST_SPAN + self.depth, prepend=-1) != 0
+        return is_first
 
 
 def slowest_of_each(durations: Floats, size: int) -> Ints:
@@ -55,7 +60,7 @@ def span_runs(spans: Spans, most_lanes: int) -> SpanRuns:
     is_kept = np.zeros(len(busy_s), bool)
     is_kept[np.argsort(-busy_s, kind="stable")[:most_lanes]] = True
     rows = np.flatnonzero(is_kept[spans.lane] & (spans.depth < DEEPEST_SPAN))
-    kept = spans.take(rows[np.lexsort((spans.start_s[rows], spans.depth[rows], spans.lane[rows]))])
+    kept = spans.take(rows[np.argsort((spans.lane * DEEPEST_SPAN + spans.depth)[rows], kind="stable")])
     ends = kept.start_s + kept.duration_s
     return SpanRuns(kept.label, kept.lane, kept.depth, kept.start_s, ends, np.ones(len(kept), np.int64))
 
@@ -65,7 +70,7 @@ def merge_spans(runs: SpanRuns, most: int) -> tuple[SpanRuns, float]:
     if len(runs) <= most:
         return runs, 0.0
     durations = runs.end_s - runs.start_s
-    is_new_track = (np.diff(runs.lane, prepend=-1) != 0) | (np.diff(runs.depth, prepend=-1) != 0)
+    is_new_track = runs.begins_track()
 
     def begins_run(short_s: float) -> Ints:
         is_long = durations >= short_s

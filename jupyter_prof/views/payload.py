@@ -58,8 +58,8 @@ def shown_notes(recording: Recording) -> list[str]:
 
 def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
     recording = summary.recording
-    # No noisy cost packs into less than a byte, so a finer first try would be time lost.
-    most_groups = max(len(recording.steps) * most_bytes // max(len(recording.costs), most_bytes), FEWEST_GROUPS)
+    # A measured cost takes two bytes or more, so a finer first try would be time lost.
+    most_groups = max(len(recording.steps) * most_bytes // max(2 * len(recording.costs), most_bytes), FEWEST_GROUPS)
     most_nodes = most_bytes // 20
     while True:
         tree = CallTree(summary.totals, most_nodes)
@@ -216,7 +216,8 @@ def _by_group(recording: Recording, tree: CallTree, firsts: Ints, functions: Int
 
 
 def _fit_timeline(recording: Recording, runs: SpanRuns, most_bytes: int) -> Fields:
-    most = min(len(runs), most_bytes)
+    # A span takes about three bytes, and a merged one five.
+    most = len(runs) if 2 * len(runs) <= most_bytes else most_bytes // 5
     while True:
         merged, short_s = merge_spans(runs, most)
         fields = _timeline(recording, merged.take(slice(most)), short_s)
@@ -228,7 +229,8 @@ def _fit_timeline(recording: Recording, runs: SpanRuns, most_bytes: int) -> Fiel
 
 def _timeline(recording: Recording, runs: SpanRuns, short_s: float) -> Fields:
     labels, label_of = np.unique(runs.label, return_inverse=True)
-    lanes, lane_of = np.unique(runs.lane, return_inverse=True)
+    tracks = np.flatnonzero(runs.begins_track())
+    lanes, lane_of = np.unique(runs.lane[tracks], return_inverse=True)
     tick_s = _tick(float(np.median(runs.end_s - runs.start_s)) if len(runs) else 0.0)
     start, end = (np.rint((each - recording.start_s) / tick_s).astype(np.int64) for each in (runs.start_s, runs.end_s))
     collections = recording.collections
@@ -238,14 +240,14 @@ def _timeline(recording: Recording, runs: SpanRuns, short_s: float) -> Fields:
         "labels": [[name_text(recording.labels[each].name), recording.labels[each].kind] for each in labels],
         "lanes": [[name_text(recording.lanes[each].name), recording.lanes[each].kind] for each in lanes],
         "spans_left_out": len(recording.spans) - int(runs.count.sum()),
+        "track_lane": deltas(lane_of),
+        "track_spans": integers(np.diff(tracks, append=len(runs))),
         "span_tick_s": tick_s,
         "span_label": integers(label_of),
-        "span_lane": deltas(lane_of),
-        "span_depth": deltas(runs.depth),
         # The gap after the span before is smaller than its start, and is often zero.
         "span_gap": integers(start - np.concatenate([[0], end[:-1]])[: len(runs)]),
         "span_length": integers(end - start),
-        "span_count": integers(runs.count),
+        "span_merged": integers(runs.count - 1),
         "collection_start_s": floats(collections.start_s - recording.start_s, 4),
         "collection_s": floats(collections.duration_s),
         "reductions": reductions,

@@ -9,13 +9,13 @@ import { part } from "./tooltip.js";
 
 /** @typedef {Exclude<keyof Times, "node">} Measure */
 
-/** @param {View} view @param {string} time @param {string} counts */
-export function headings(view, time, counts) {
+/** @param {string} time @param {string} counts */
+export function headings(time, counts) {
   return [
-    el("span", "number versus", view.sums.usual && "vs typical"),
+    el("span", "number versus", "vs typical"),
     el("span", "number", time),
-    el("span", "number", "Share"),
-    el("span", "number", counts),
+    el("span", "number share", "Share"),
+    el("span", "number hits", counts),
     el("span", "trend", "By step"),
   ];
 }
@@ -56,15 +56,15 @@ function sparkline({ trend, selection }, measure, index) {
   const tallest = Math.max(...values);
   if (values.length < 2 || !tallest) return el("span", "trend");
   const chart = svg("svg", { class: "spark", viewBox: `0 0 ${values.length} 14`, preserveAspectRatio: "none" });
-  if (selection) {
-    const [first, last] = selection.map((group) => trend.binOf[group]);
-    chart.append(svg("rect", { x: first - 0.3, width: last - first + 1.6, height: 14 }));
-  }
   const tops = values.map((value, x) => (value ? `M${x} ${(13 - (11 * value) / tallest).toFixed(1)}h1` : ""));
   chart.append(
     svg("path", { class: "area", d: tops.map((top) => top && `${top}V14h-1z`).join("") }),
     svg("path", { class: "edge", d: tops.join("") }),
   );
+  if (selection) {
+    const [first, last] = selection.map((group) => trend.binOf[group]);
+    chart.append(svg("rect", { x: first - 0.3, width: last - first + 1.6, height: 14 }));
+  }
   return el("span", "trend", set(chart, { "aria-hidden": true }));
 }
 

@@ -73,7 +73,7 @@ export function indentOf([, text = ""]) {
   return text.length - text.trimStart().length;
 }
 
-/** A row of a table that is laid out as a grid. @param {string} classes @param {...HTMLElement} cells */
+/** A row of a table that is laid out by its cells' classes. @param {string} classes @param {...HTMLElement} cells */
 export function row(classes, ...cells) {
   const role = classes.includes("head") ? "columnheader" : "cell";
   return set(el("div", `row ${classes}`, ...cells.map((cell) => set(cell, { role }))), { role: "row" });

@@ -67,11 +67,11 @@ export function functionsView(view) {
     const head = row(
       "head",
       heading("Function", ""),
-      view.sums.usual ? heading("vs typical", "number versus") : el("span", "versus"),
+      heading("vs typical", "number versus"),
       heading("Self", "number"),
       heading("Total", "number"),
-      el("span", "number", "Share"),
-      heading("Calls", "number"),
+      el("span", "number share", "Share"),
+      heading("Calls", "number hits"),
       el("span", "trend", "By step"),
     );
     const rest = indexes.length - listed;

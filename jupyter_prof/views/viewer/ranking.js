@@ -16,13 +16,15 @@ export function ranking(view) {
   const rows = Math.max(report.coloured.length, FEWEST_ROWS);
 
   function draw() {
-    const own = view.sums.time.lineSelf;
+    const { lineSelf: own, lineTotal: total } = view.sums.time;
     const extra = own.map((_, line) => excess(view, "lineSelf", line));
     const apart = extra.map((extra_s) => (standsOut(view, extra_s) ? Math.abs(extra_s) : 0));
     const isLegend = (/** @type {number} */ line) => Number(!view.selection && report.coloured.includes(line));
-    const order = [...own.keys()].sort((a, b) => isLegend(b) - isLegend(a) || apart[b] - apart[a] || own[b] - own[a]);
+    const order = [...own.keys()].sort(
+      (a, b) => isLegend(b) - isLegend(a) || apart[b] - apart[a] || own[b] - own[a] || total[b] - total[a],
+    );
     const title = apart.some(Boolean) ? "Lines that differ most from the typical step" : "Costliest lines";
-    const head = row("head", el("span", "cut", title), ...headings(view, "Self", "Hits"));
+    const head = row("head", el("span", "cut", title), ...headings("Self", "Hits"));
     refill(node, [head, ...order.slice(0, rows).map((line) => rankedLine(view, line))]);
   }
 
@@ -49,6 +51,8 @@ function rankedLine(view, line) {
   const cells = costCells(view, "lineSelf", line);
   for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
   const element = row(seriesClass(series), label, ...cells);
+  const ran = total_s > 0 || sums.lineHits[line] > 0 || standsOut(view, excess(view, "lineSelf", line));
+  element.style.visibility = ran ? "" : "hidden";
   element.addEventListener("click", () => view.point(source));
   return element;
 }

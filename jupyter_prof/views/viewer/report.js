@@ -31,7 +31,8 @@ const VERSION = 1;
  *   group after the last is the time outside the steps.
  * - Nodes are the call tree, parents first. A cost is a node's own. A sampled node has none: samples divide its
  *   nearest measured ancestor's time.
- * - Spans are in order of lane, depth and start. Each begins `span_gap` ticks after the one before it ends.
+ * - A track is one depth of one lane, and takes the next `track_spans` spans. Each begins `span_gap` ticks after the
+ *   one before it ends, and also stands for `span_merged` others.
  *
  * @typedef {{
  *   name: string, engine: string, start_s: number, wall_s: number, overhead_s: number, typical_s: number,
@@ -46,13 +47,15 @@ const VERSION = 1;
  *   | "cost_node" | "cost_group" | "cost_s" | "cost_wait_percent" | "cost_hits"
  *   | "call_function" | "call_group" | "call_count"
  *   | "sample_node" | "sample_group" | "sample_weight"
- *   | "span_label" | "span_lane" | "span_depth" | "span_gap" | "span_length" | "span_count"
+ *   | "track_lane" | "track_spans"
+ *   | "span_label" | "span_gap" | "span_length" | "span_merged"
  *   | "collection_start_s" | "collection_s",
  *   Float64Array
  * >} Payload
  *
  * @typedef {{block: number, number: number, tokens: string[], place: string, text: string}} Line
- * @typedef {Payload & ReturnType<typeof indexTree> & {lines: Line[], groups: number, steps: number}} Report
+ * @typedef {Omit<Payload, "span_gap" | "span_length"> & ReturnType<typeof indexTree> & ReturnType<typeof placeSpans>
+ *   & {lines: Line[], groups: number, steps: number}} Report
  */
 
 /**
@@ -71,7 +74,16 @@ export async function readReport(packed) {
     }
   });
   const steps = payload.group_count.reduce((sum, count) => sum + count, 0);
-  return { ...payload, ...indexTree(payload), lines, groups: payload.group_s.length, steps };
+  return { ...payload, ...indexTree(payload), ...placeSpans(payload), lines, groups: payload.group_s.length, steps };
+}
+
+/** Turns gaps and lengths into seconds in place, since there can be millions. @param {Payload} payload */
+function placeSpans({ span_gap: span_start_s, span_length: span_end_s, span_tick_s, start_s }) {
+  for (let i = 0, ticks = 0; i < span_start_s.length; i++) {
+    span_start_s[i] = start_s + (ticks += span_start_s[i]) * span_tick_s;
+    span_end_s[i] = start_s + (ticks += span_end_s[i]) * span_tick_s;
+  }
+  return { span_start_s, span_end_s };
 }
 
 /** @param {Payload} payload */

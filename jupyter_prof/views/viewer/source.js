@@ -122,7 +122,7 @@ export function sourceView(view) {
     const shown = blocks.filter((block, rank) => rank < listed || block.isOpen);
     const rest = blocks.length - shown.length;
     refill(node, [
-      row("head", el("span"), ...headings(view, "Total", "Hits")),
+      row("head", el("span"), ...headings("Total", "Hits")),
       ...shown.flatMap((block) => [titleRow(block), ...(block.isOpen ? blockRows(block) : [])]),
       rest > 0 && control("more", "more", () => (listed += 30), counted(rest, "more function")),
     ]);
@@ -172,7 +172,8 @@ function libraryRows(view, nodes, line) {
     const label = el("span", "text faint", el("code", "", name), el("span", "faint cut", place));
     label.style.paddingLeft = `${72 + 10 * depth}px`;
     const time = el("span", "number faint", cost(time_s, !own.some((node) => report.node_sampled[node])));
-    rows.push(row("library series-rest", label, el("span", "versus"), time, meter(view, time_s, 0)));
+    const [versus, ...blanks] = ["versus", "number hits", "trend"].map((classes) => el("span", classes));
+    rows.push(row("library series-rest", label, versus, time, meter(view, time_s, 0), ...blanks));
     for (const frame of beneath(own)) add(frame, depth + 1);
   };
   for (const frame of beneath(nodes)) add(frame, 0);

@@ -34,7 +34,7 @@ export function layOut(report, [from, to], width) {
   });
   const heights = bars.map((bar) => bar.height_s).sort((a, b) => a - b);
   // One huge step would flatten all the others, so the axis may stop short of it.
-  const enough = Math.max(10 * heights[length >> 1], 1.15 * heights[length - 1 - Math.ceil(length / 50)] || 0);
+  const enough = Math.max(4 * heights[length >> 1], 1.15 * heights[length - 1 - Math.ceil(length / 50)] || 0);
   const tallest = heights[length - 1];
   return {
     bars,
@@ -42,7 +42,7 @@ export function layOut(report, [from, to], width) {
     width,
     from,
     to,
-    top_s: (enough && tallest > 1.5 * enough ? enough : tallest) || 1e-3,
+    top_s: (enough && tallest > 3 * enough ? enough : tallest) || 1e-3,
     barAt: (/** @type {number} */ x) => clamp(Math.floor((x - LEFT) / pitch), 0, length - 1),
     holds: (/** @type {number} */ x) => x >= LEFT && x < LEFT + pitch * length,
     xOf: (/** @type {number} */ step) => LEFT + ((step - from) / steps) * length * pitch,
@@ -60,8 +60,9 @@ export function paintBars(canvas, view, layout, layers, hovered) {
   const right = xOf(layout.to + 1);
   pen.font = theme.font;
   paintAxes(pen, view, layout);
-  pen.fillStyle = theme.band;
+  pen.fillStyle = theme.hover;
   if (hovered >= 0) pen.fillRect(LEFT + hovered * pitch, 0, pitch, BASE);
+  pen.fillStyle = theme.band;
   if (selection) {
     const [first, last] = stepsOf(report, selection);
     const [from, to] = [first, last + 1].map((step) => clamp(xOf(step), LEFT, right));

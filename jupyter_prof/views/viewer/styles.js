@@ -88,7 +88,7 @@ section { margin-top: 8px; }
 input[type="search"] { width: 140px; padding: 1px 6px; border: 1px solid var(--rule); border-radius: 4px; }
 input[type="search"] { background: none; color: inherit; font: inherit; font-size: 12px; }
 
-.row { display: grid; grid-template-columns: var(--columns); align-items: center; column-gap: 8px; }
+.row { display: flex; align-items: center; column-gap: 8px; }
 .row { height: 19px; padding: 0 4px; font-size: 12px; white-space: nowrap; }
 .row:not(.head):hover { background: var(--hover); }
 .row.head { color: var(--faint); font-size: 11px; }
@@ -100,7 +100,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .text > code { overflow: hidden; text-overflow: ellipsis; white-space: pre; }
 .text > button.open { display: flex; min-width: 0; }
 .open > code { overflow: hidden; text-overflow: ellipsis; white-space: pre; }
-.text > .faint { flex-shrink: 1000; }
+.text > .cut.faint { flex: 1 1 0; max-width: max-content; }
 .tag { flex: none; padding: 0 5px; border: 1px solid var(--rule); border-radius: 8px; }
 .tag { color: var(--faint); font-size: 10px; line-height: 14px; }
 .meter { position: relative; height: 14px; padding-right: 3px; line-height: 14px; text-align: right; z-index: 0; }
@@ -111,13 +111,15 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .spark .area { fill: var(--tint); }
 .spark .edge { stroke: var(--solid); stroke-width: 1.5; }
 .series-rest .spark .edge { stroke: var(--faint); opacity: 0.6; }
-.spark rect { fill: var(--accent); opacity: 0.2; }
+.spark rect { fill: var(--accent); opacity: 0.25; }
 .ranking .row:not(.head) { cursor: pointer; }
-.table { --numbers: 72px 62px 64px 66px 90px; }
-.stepless .table { --numbers: 62px 64px 66px; }
-.stepless .versus, .stepless .trend { display: none; }
-.table { --columns: minmax(0, 1fr) var(--numbers); }
-.table.functions { --columns: minmax(0, 1fr) 72px var(--numbers); }
+.row > :first-child { flex: 1; min-width: 0; }
+.row > * { flex: none; }
+.number { width: 68px; }
+.versus { width: 76px; }
+.meter, .share { width: 64px; }
+.trend { width: 90px; margin-left: 4px; }
+.report:not(.comparing) .versus, .stepless .trend { display: none; }
 .ranking { margin-top: 4px; }
 .source .title { margin-top: 3px; background: var(--hover); border-radius: 3px; }
 .source .title code { font-weight: 600; }
@@ -154,8 +156,10 @@ footer code { font-size: 11px; }
 .tip .part > :last-child { flex: none; margin-left: auto; padding-left: 12px; }
 
 @container (max-width: 720px) {
-  .table { --numbers: 60px 56px 42px 52px 48px; }
-  .table.functions { --columns: minmax(0, 1fr) 68px var(--numbers); }
+  .meter, .share { width: 42px; }
+  .hits { width: 58px; }
+  .versus { width: 68px; }
+  .trend { width: 48px; }
   .row { column-gap: 5px; }
   .callee { max-width: 80px; }
   input[type="search"] { width: 110px; }

@@ -28,6 +28,7 @@ export function readTheme(root) {
     faint: read("faint"),
     rule: read("rule"),
     band: read("band"),
+    hover: read("hover"),
     accent: read("accent"),
     paper: read("paper"),
     /** By `seriesOf`: `at(-1)` is for whatever has no colour of its own. */

@@ -140,7 +140,7 @@ export function timeline(view) {
     const isWanted = report.labels.map(([name]) => name.toLowerCase().includes(query));
     scene.matches = query ? tracks.map((track) => matching(track, isWanted)) : null;
     scene.outlined = visited = null;
-    const found = (scene.matches ?? []).reduce((all, track) => track.count.reduce((a, b) => a + b, all), 0);
+    const found = (scene.matches ?? []).reduce((all, track) => track.merged.reduce((a, b) => a + b + 1, all), 0);
     fill(status, query ? `${counted(found, "span")}${found ? " · Enter goes to the next" : ""}` : HINT);
     paint();
   });
@@ -187,16 +187,17 @@ function nextMatch(matches, after, direction) {
 
 /** @param {View} view @param {Track[]} tracks @param {number} row @param {number} index */
 function describe(view, tracks, row, index) {
-  const { kind, start, end, label, count: counts } = tracks[row];
+  const { kind, start, end, label, merged } = tracks[row];
+  const spans = merged[index] + 1;
   const length_s = end[index] - start[index];
   const begins = part(tickLabel(start[index], Math.max(length_s, 1e-7) / 10, start[index]), "Start");
-  if (kind === "steps") return [el("div", "", ...compared(view, [index, index], length_s, counts[index])), begins];
+  if (kind === "steps") return [el("div", "", ...compared(view, [index, index], length_s, spans)), begins];
   const [name, role] = kind === "spans" ? view.report.labels[label[index]] : ["Garbage collection", ""];
   const lane = tracks.slice(0, row + 1).findLast(({ title }) => title)?.title;
   return [
     el("code", "", name),
     role && el("div", "faint", `${role} in ${lane}`),
-    counts[index] > 1 && el("div", "faint", `${count(counts[index])} short spans, most of their time under this name`),
+    spans > 1 && el("div", "faint", `${count(spans)} short spans, most of their time under this name`),
     part(seconds(length_s), "Duration"),
     begins,
   ];

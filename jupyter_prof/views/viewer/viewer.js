@@ -101,7 +101,10 @@ function draw(shadow, report, settle) {
   ];
   root.append(...sections.filter((section) => section !== false), notes, view.tip.node, themeProbe(repaint));
   onKeys(root, { Escape: () => view.select(null) });
-  view.on("selection", view.tip.hide);
+  view.on("selection", () => {
+    root.classList.toggle("comparing", view.sums.usual !== null);
+    view.tip.hide();
+  });
   view.on("settled", settle);
   repaint();
   return { view, repaint, offerDetail };

@@ -1,0 +1,121 @@
+"""A real JupyterLab of the tests' own, on a free port and with empty settings."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from browser.reports import PATIENCE_MS, expect
+
+TESTS = Path(__file__).parents[1]
+SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+}
+
+
+def jupyter_environment(home):
+    """Keeps Jupyter and IPython out of the user's own settings, and lets kernels import the tests' helpers."""
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    return os.environ | {name: str(home / name.lower()) for name in folders} | {"PYTHONPATH": paths}
+
+
+def write_notebook(path, cells):
+    import nbformat
+
+    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=metadata), path)
+
+
+class Lab:
+    def __init__(self, chromium, home, settings=SETTINGS, **display):
+        self.home, self.root, self._chromium = home, home / "notebooks", chromium
+        self._display = {"viewport": {"width": 1300, "height": 1500}} | display
+        self._token, self._context = secrets.token_hex(16), None
+        self.root.mkdir()
+        for name, values in settings.items():
+            file = home / "jupyter_config_dir/lab/user-settings" / f"{name}.jupyterlab-settings"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(values))
+
+    def __enter__(self):
+        options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
+        options += [f"--IdentityProvider.token={self._token}", "--LabApp.extension_manager=readonly"]
+        with (self.home / "server.log").open("w") as log:
+            command, environment = [sys.executable, "-m", "jupyterlab", *options], jupyter_environment(self.home)
+            self._server = subprocess.Popen(command, cwd=self.root, env=environment, stdout=log, stderr=log)
+        try:
+            self._url = self._wait_for_url()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        if self._context:
+            self._context.close()
+        self._server.terminate()
+        self._server.wait(60)
+
+    def _wait_for_url(self):
+        deadline = time.monotonic() + PATIENCE_MS / 1000
+        while time.monotonic() < deadline and self._server.poll() is None:
+            for file in (self.home / "jupyter_runtime_dir").glob("jpserver-*.json"):
+                if (text := file.read_text()).endswith("}"):
+                    return json.loads(text)["url"]
+            time.sleep(0.1)
+        raise RuntimeError((self.home / "server.log").read_text())
+
+    def open(self, name, cells=None, blocked=None):
+        """Open a notebook in a fresh browser, after writing its cells. Requests that match `blocked` fail."""
+        if cells:
+            write_notebook(self.root / name, cells)
+        if self._context:
+            self._context.close()
+        self._context = self._chromium.new_context(**self._display)
+        self._context.set_default_timeout(PATIENCE_MS)
+        self.page, self._name = self._context.new_page(), name
+        if blocked:
+            self.page.route(blocked, lambda route: route.abort())
+        self.page.goto(f"{self._url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}")
+        self._wait_until("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
+        self._call("panel.sessionContext.session.kernel.info.then(() => {})")
+
+    def _wait_until(self, condition):
+        panel = "window.jupyterapp?.shell.currentWidget"
+        self.page.wait_for_function(f"(panel => panel?.sessionContext && {condition})({panel})", polling=100)
+
+    def _call(self, expression):
+        return self.page.evaluate(f"(panel => {expression})(window.jupyterapp.shell.currentWidget)")
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments]
+        )
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index)
+
+    def run(self, *indexes):
+        for index in indexes:
+            self._call(f"panel.content.activeCellIndex = {index}")
+            self.command("notebook:run-cell")
+        return self.cell(indexes[-1]).locator(".jp-OutputArea")
+
+    def expect_output(self, index, text):
+        """Widgets' messages can reach the kernel on a thread of their own, so the cell may need a second run."""
+        for _ in range(20):
+            if self.run(index).inner_text().strip().endswith(text):
+                break
+        expect(self.cell(index).locator(".jp-OutputArea-output")).to_have_text(text)
+
+    def save(self):
+        self._call("panel.context.save()")
+        return json.loads((self.root / self._name).read_text(encoding="utf-8"))
+
+    def shut_down_kernel(self):
+        self._call("panel.sessionContext.shutdown()")
