@@ -179,3 +179,9 @@ class Recording:
     spans: Spans = field(default_factory=Spans.from_rows)
     collections: Collections = field(default_factory=Collections.from_rows)
     notes: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The bytes that its tables take."""
+        tables = [each for each in vars(self).values() if isinstance(each, Table)]
+        return sum(column.nbytes for table in tables for column in vars(table).values())

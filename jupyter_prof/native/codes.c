@@ -66,11 +66,11 @@ static void classify(Code *code, PyObject *file)
 }
 
 /* For code that only the sampler has seen. */
-bool file_has_lines(PyObject *file)
+Code code_judged_by(PyObject *file)
 {
     Code code = {0};
     classify(&code, file);
-    return code.has_lines;
+    return code;
 }
 
 Code *code_add(PyCodeObject *object, PyObject *globals)

@@ -43,8 +43,8 @@ static PyObject *export_loops(void)
     PyObject *loops = PyList_New(0);
     EACH(Loop *, each, run.loops) {
         const Loop *loop = *each;
-        append(&loops, Py_BuildValue("iiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent), loop->line,
-                                     loop->is_comprehension, loop->is_requested, loop->is_muted, loop->unit.detail == RETIRED,
+        append(&loops, Py_BuildValue("iiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent), loop->line,
+                                     loop->is_comprehension, loop->is_requested, loop->is_muted, loop->unit.detail == RETIRED, loop->is_shared,
                                      (long long)loop->passes, (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
     }
     return loops;
@@ -91,9 +91,9 @@ static PyObject *export_descriptions(void)
     EACH(Description, description, sampled.stacks.descriptions) {
         const Code *code = code_described_by(description);
         PyObject *file = descriptions ? export_text(description->file) : NULL;
-        bool has_lines = file && (code ? code->has_lines : file_has_lines(file));
-        append(&descriptions, file ? Py_BuildValue("NNiii", export_text(description->name), file, description->first_line,
-                                                   code && code->reach != NOWHERE ? code->id : NONE, has_lines) : NULL);
+        Code judged = code ? *code : file ? code_judged_by(file) : (Code){0};
+        append(&descriptions, file ? Py_BuildValue("NNiiii", export_text(description->name), file, description->first_line,
+                                                   code && code->reach != NOWHERE ? code->id : NONE, judged.has_lines, judged.reach == EVERYWHERE) : NULL);
     }
     return descriptions;
 }
@@ -101,12 +101,12 @@ static PyObject *export_descriptions(void)
 PyObject *export_run(void)
 {
     return Py_BuildValue(
-        "{sN sN sN sN sN sN sN sN sN sN sN sN sN sL sL sL sL sL si si si sz}",
+        "{sN sN sN sN sN sN sN sN sN sN sN sN sN sL sL sL sL sL sL si si si sz}",
         "codes", export_codes(), "loops", export_loops(), "threads", export_threads(), "descriptions", export_descriptions(),
         "contexts", export_contexts(), "costs", ROWS(run.costs, CostRow), "intervals", ROWS(run.intervals, IntervalRow),
         "spans", ROWS(run.spans, SpanRow), "cuts", ROWS(run.cuts, CutRow), "collections", ROWS(run.collections, CollectionRow),
         "stacks", ROWS(sampled.stacks.rows, StackRow), "samples", ROWS(sampled.samples, SampleRow),
-        "gauges", ROWS(sampled.gauges, GaugeRow), "missed_samples", (long long)sampled.missed,
+        "gauges", ROWS(sampled.gauges, GaugeRow), "start", (long long)run.start, "missed_samples", (long long)sampled.missed,
         "dropped_spans", (long long)run.dropped_spans, "last_cell_exit", (long long)run.last_cell_exit,
         "first_retirement", (long long)run.first_retirement, "overhead", (long long)run.overhead,
         "is_tree_full", run.is_tree_full, "followed_loop", id_of(live_steps.followed),

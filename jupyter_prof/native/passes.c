@@ -56,6 +56,7 @@ static CutRow *cut(Thread *thread, Loop *loop, int kind, Ticks now)
 static void begin_running(Loop *loop, Ticks now)
 {
     loop->entries++;
+    loop->is_shared |= loop->is_running;
     if (!loop->is_running) loop->entered_at = now;
     loop->is_running = true;
 }

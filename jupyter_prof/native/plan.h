@@ -36,6 +36,7 @@ typedef struct Loop {
     /* Kept by passes.c. */
     int id;
     bool is_requested, is_muted, is_running;
+    bool is_shared; /* It was entered while it was running. */
     int64_t passes, entries, stride, marked, cut_limit;
     size_t pending_cut, costs_limit;
     Ticks entered_at, busy;

@@ -149,7 +149,7 @@ void *run_fail(const char *reason);
 
 /* codes.c */
 Code *code_add(PyCodeObject *object, PyObject *globals);
-bool file_has_lines(PyObject *file);
+Code code_judged_by(PyObject *file);
 bool code_make_plan(Code *code);
 void code_refresh(Code *code);
 void code_measure(PyCodeObject *object);

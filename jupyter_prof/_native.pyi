@@ -1,0 +1,50 @@
+"""The C recorder. One run at a time: `prepare`, `start`, `stop`, `collect`. Times are ticks of `clocks`."""
+
+from types import CodeType, FrameType
+from typing import Any
+
+def prepare(
+    library_prefixes: tuple[str, ...],
+    hidden_prefixes: tuple[str, ...],
+    measured_prefixes: tuple[str, ...],
+    cell_files: set[str],
+    mentions: set[str],
+    threads_by_ident: dict[int, Any],
+    exact: bool,
+    lines: bool,
+    spans: bool,
+    libraries: bool,
+) -> None:
+    """The two sets are kept, and may grow during the run."""
+
+def watch(code: CodeType, how: str, /) -> None:
+    """See `Context.watch`."""
+
+def follow(file: str, first_line: int, last_line: int, is_requested: bool, /) -> None:
+    """Take this loop's passes as the steps during the run. Unless it is requested, others stand in until it runs."""
+
+def start(block: FrameType | None, emitter: tuple[Any, ...] | None, /) -> bool:
+    """Returns whether the sampler runs. Without it no code is retired."""
+
+def stop() -> None: ...
+def collect() -> dict[str, Any]:
+    """Frees the run. backends/tracer/raw.py describes the result."""
+
+def mark(kind: int, /) -> None:
+    """Takes a `StepEvent`."""
+
+def task() -> int:
+    """The number of the task that is running, or 0."""
+
+def on_collection(phase: str, info: dict[str, int], /) -> None:
+    """For `gc.callbacks`."""
+
+def clocks() -> tuple[int, float]:
+    """The recorder's ticks and `time.monotonic`, at one moment."""
+
+def progress() -> tuple[int, list[float], list[tuple[str, int, float]]] | None:
+    """See `Progress`. `None` outside a run."""
+
+def flow(code: CodeType, /) -> list[tuple[int, int, tuple[int, int, int]]]:
+    """From the first RESUME on: each instruction's offset, its line, and the indices of the next instruction, its jump's
+    target and its handler. Whatever is missing is -1."""

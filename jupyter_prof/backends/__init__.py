@@ -1,0 +1,1 @@
+"""One module for each tool, beside what the two engines share."""

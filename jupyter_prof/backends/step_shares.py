@@ -1,0 +1,62 @@
+"""Shares out amounts over the steps by the time in which they arose."""
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import expand
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import OUTSIDE, Costs
+
+
+class StepShares:
+    def __init__(self, boundaries: Floats) -> None:
+        """Step `n` runs from boundary `n` to boundary `n + 1`. Slot 0 is before the steps, and the last is after."""
+        self._boundaries = boundaries
+
+    def _step_of_slot(self, slot: Ints) -> Ints:
+        return np.where(slot >= len(self._boundaries), OUTSIDE, slot - 1)
+
+    def step_at(self, time: Floats) -> Ints:
+        return self._step_of_slot(np.searchsorted(self._boundaries, time, "right"))
+
+    def spread(self, key: Ints, start: Floats, end: Floats, *amounts: Floats) -> tuple[Ints, Ints, list[Floats]]:
+        """Each amount accrued evenly from its start to its end. Returns steps, keys and the amounts' parts."""
+        first = np.searchsorted(self._boundaries, start, "right")
+        last = np.maximum(np.searchsorted(self._boundaries, end, "left"), first)
+        whole, cut = first == last, first != last
+        rates = [amount[cut] / (end - start)[cut] for amount in amounts]
+        head, tail = self._boundaries[first[cut]] - start[cut], end[cut] - self._boundaries[last[cut] - 1]
+        inner_slots, inner_keys, inner_rates = _sum_runs(key[cut], first[cut] + 1, last[cut], rates)
+        widths = np.diff(self._boundaries)[inner_slots - 1]
+        return (
+            self._step_of_slot(np.concatenate([first[whole], first[cut], last[cut], inner_slots])),
+            np.concatenate([key[whole], key[cut], key[cut], inner_keys]),
+            [
+                np.concatenate([amount[whole], rate * head, rate * tail, inner_rate * widths])
+                for amount, rate, inner_rate in zip(amounts, rates, inner_rates, strict=True)
+            ],
+        )
+
+
+def _sum_runs(key: Ints, first: Ints, end: Ints, rates: list[Floats]) -> tuple[Ints, Ints, list[Floats]]:
+    """One row for each key and slot, however many runs of slots cover it: a thousand tasks can wait at one line."""
+    keys, slots = np.concatenate([key, key]), np.concatenate([first, end])
+    order = np.lexsort((slots, keys))
+    keys, slots = keys[order], slots[order]
+    open_runs = np.cumsum(np.concatenate([np.ones_like(key), -np.ones_like(key)])[order])
+    events, offsets = expand(np.where(open_runs[:-1] > 0, np.diff(slots), 0))
+    sums = [np.cumsum(np.concatenate([rate, -rate])[order]).clip(0)[events] for rate in rates]
+    return slots[events] + offsets, keys[events], sums
+
+
+def merged(costs: Costs) -> Costs:
+    """With one row for each step, lane and node, and none that is empty."""
+    costs = costs.take((costs.hits > 0) | (costs.time_s > 0))
+    if not len(costs):
+        return costs
+    lanes, nodes = int(costs.lane.max()) + 1, int(costs.node.max()) + 1
+    key = ((costs.step + 1) * lanes + costs.lane) * nodes + costs.node
+    order = np.argsort(key, kind="stable")
+    firsts = np.flatnonzero(np.diff(key[order], prepend=-1))
+    hits, time_s, wait_s = (np.add.reduceat(each[order], firsts) for each in (costs.hits, costs.time_s, costs.wait_s))
+    rows = order[firsts]
+    return Costs(costs.step[rows], costs.lane[rows], costs.node[rows], hits, time_s, np.minimum(wait_s, time_s))

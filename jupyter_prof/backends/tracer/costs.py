@@ -1,0 +1,161 @@
+"""The costs of each step: traced counts and times, with samples dividing the time that the tracer did not look into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import expand, sum_by
+from jupyter_prof.backends.step_shares import StepShares, merged
+from jupyter_prof.backends.tracer.raw import NONE, Raw
+from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.recording import NO_PARENT, Calls, Costs, Samples
+
+FEWEST_SAMPLES = 3
+"""A node with fewer in one step is divided as it is in all such steps together."""
+LEAST_SAMPLED_WAIT = 0.25
+"""Waiting that samples hardly saw is a suspended `await`, and stays at its line."""
+MOST_POOLED_ROWS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Landed(Table):
+    """Samples, with their places in the tree."""
+
+    time_s: Floats
+    step: Ints
+    lane: Ints
+    raw_node: Ints
+    target: Ints
+    """The node that is owed this sample's share of the raw node's time."""
+    leaf: Ints
+    is_untraced: Bools
+    weight_s: Floats
+    wait_s: Floats
+
+
+class CostReader:
+    def __init__(self, raw: Raw, tree: Tree, shares: StepShares, thread_lanes: Ints) -> None:
+        self._raw, self._tree, self._shares, self._thread_lanes = raw, tree, shares, thread_lanes
+        self._periods = raw.cost_periods()
+
+    def _lanes(self, raw_nodes: Ints) -> Ints:
+        return self._thread_lanes[self._raw.contexts["thread"][self._raw.context_of(raw_nodes)]]
+
+    def counts(self) -> tuple[Costs, Calls]:
+        has_count = self._raw.costs["count"] > 0
+        rows, step = self._raw.costs[has_count], self._shares.step_at(self._periods[0][has_count])
+        raw_nodes, inverse = np.unique(rows["node"], return_inverse=True)
+        hit_nodes, functions = self._tree.counted(raw_nodes)
+
+        lengths = np.array([len(each) for each in hit_nodes], np.int64)
+        flat = np.array([node for each in hit_nodes for node in each], np.int64)
+        owners, ranks = expand(lengths[inverse])
+        nodes, nothing = flat[(np.cumsum(lengths) - lengths)[inverse[owners]] + ranks], np.zeros(len(owners))
+        hits = Costs(step[owners], self._lanes(raw_nodes)[inverse[owners]], nodes, rows["count"][owners], nothing, nothing)
+
+        is_call = functions[inverse] != NONE
+        keys, groups = np.unique((step[is_call] + 1) << 32 | functions[inverse][is_call], return_inverse=True)
+        count = sum_by(groups, rows["count"][is_call], len(keys)).astype(np.int64)
+        return hits, Calls((keys >> 32) - 1, keys & 0xFFFFFFFF, count)
+
+    def traced_times(self) -> Costs:
+        """With raw nodes in place of nodes."""
+        raw = self._raw
+        has_time = raw.costs["time"] > 0
+        rows, intervals = raw.costs[has_time], raw.intervals
+        start = np.concatenate([self._periods[0][has_time], raw.times(intervals["start"])])
+        end = np.concatenate([self._periods[1][has_time], raw.times(intervals["end"])])
+        time_s = np.concatenate([rows["time"], intervals["end"] - intervals["start"]]) * raw.tick_s
+        wait_s = np.concatenate([rows["wait"], intervals["wait"]]) * raw.tick_s
+        nodes = np.concatenate([rows["node"], intervals["node"]])
+        step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s)
+        return merged(Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s))
+
+    def land(self, traced: Costs, lane_of: Callable[[int], int]) -> Landed:
+        raw = self._raw
+        rows = raw.samples[raw.times(raw.samples["time"]) <= raw.wall_s]
+        # A thread that sat idle in user code from before the start has samples and no time.
+        rows = rows[(rows["node"] == NONE) | np.isin(rows["node"], traced.node)]
+        raw_node = rows["node"].astype(np.int64)
+        is_anchored = raw_node != NONE
+        keys, inverse = np.unique((raw.context_of(raw_node) + 1) << 32 | rows["stack"], return_inverse=True)
+        landings = [self._tree.land((key >> 32) - 1, key & 0xFFFFFFFF) for key in keys.tolist()]
+        target = np.array([each.measured for each in landings], np.int64)[inverse]
+        leaf = np.array([each.leaf for each in landings], np.int64)[inverse]
+        is_untraced = np.array([each.is_untraced for each in landings], bool)[inverse]
+        # Where the tracer saw the path, a sample on another line only caught the thread moving on.
+        stays = is_anchored & ~is_untraced
+        target[stays] = self._tree.nodes(raw_node[stays])
+        lane, is_loose = np.zeros(len(rows), np.int64), ~is_anchored & (target != NO_PARENT)
+        lane[is_loose] = [lane_of(each) for each in rows["thread"][is_loose].tolist()]
+        lane[is_anchored] = self._lanes(raw_node[is_anchored])
+        time_s, weight_s, wait_s = raw.times(rows["time"]), rows["weight"] * raw.tick_s, rows["wait"] * raw.tick_s
+        step = self._shares.step_at(time_s)
+        return Landed(time_s, step, lane, raw_node, target, leaf, is_untraced, weight_s, wait_s).take(target != NO_PARENT)
+
+    def divide(self, traced: Costs, landed: Landed) -> Costs:
+        """Gives traced times their nodes, and adds the time that only samples saw."""
+        is_loose = landed.raw_node == NONE
+        loose = landed.take(is_loose)
+        parts = [Costs(loose.step, loose.lane, loose.target, np.zeros_like(loose.step), loose.weight_s, loose.wait_s)]
+
+        open_nodes = np.unique(landed.raw_node[landed.is_untraced & ~is_loose])
+        is_open = np.isin(traced.node, open_nodes)
+        closed, cells = traced.take(~is_open), traced.take(is_open)
+        parts.append(Costs(closed.step, closed.lane, self._tree.nodes(closed.node), closed.hits, closed.time_s, closed.wait_s))
+
+        samples, own = landed.take(np.isin(landed.raw_node, open_nodes)), self._tree.nodes(cells.node)
+        running = (cells.time_s - cells.wait_s, samples.weight_s - samples.wait_s, 0.0, 0.0)
+        waiting = (cells.wait_s, samples.wait_s, LEAST_SAMPLED_WAIT, 1.0)
+        for amount, weight, least_coverage, waited in (running, waiting):
+            rows, targets, part_s = _divide(cells, amount, samples, weight, least_coverage)
+            nodes = np.where(targets == NONE, own[rows], targets)
+            parts.append(Costs(cells.step[rows], cells.lane[rows], nodes, np.zeros_like(rows), part_s, part_s * waited))
+        return Costs.concat(parts)
+
+
+def as_samples(landed: Landed) -> Samples:
+    return Samples(landed.time_s, landed.step, landed.lane, landed.leaf, landed.weight_s)
+
+
+def _divide(
+    cells: Costs, amount: Floats, samples: Landed, weight: Floats, least_coverage: float
+) -> tuple[Ints, Ints, Floats]:
+    """Divides each cell's amount as its samples are. Returns cells, targets and parts; a target of -1 stays put."""
+    if not len(cells):
+        return cells.step, cells.step, amount
+    cell_keys, sample_keys = (cells.step + 1) << 32 | cells.node, (samples.step + 1) << 32 | samples.raw_node
+    order = np.argsort(cell_keys)
+    cell = order[np.searchsorted(cell_keys, sample_keys, sorter=order).clip(max=len(cells) - 1)]
+    is_usable = (cell_keys[cell] == sample_keys) & (weight > 0)
+    cell, target, weight = cell[is_usable], samples.target[is_usable], weight[is_usable]
+
+    # A group is a cell with samples enough, or else all such cells of one node.
+    is_rich = np.bincount(cell, minlength=len(cells)) >= FEWEST_SAMPLES
+    group = np.where(is_rich, np.arange(len(cells)), len(cells) + np.unique(cells.node, return_inverse=True)[1])
+    size = 2 * len(cells)
+    seen = sum_by(group[cell], weight, size)
+    keys, inverse = np.unique(group[cell] << 32 | target, return_inverse=True)
+    share = sum_by(inverse, weight, len(keys)) / seen[keys >> 32]
+    is_kept = (seen >= least_coverage * sum_by(group, amount, size))[keys >> 32]
+    is_kept &= _among_greatest(keys >> 32, share, np.maximum(MOST_POOLED_ROWS // np.bincount(group, minlength=size).clip(1), 1))
+    keys, share = keys[is_kept], share[is_kept]
+
+    lengths = np.bincount(keys >> 32, minlength=size)
+    rows, ranks = expand(lengths[group])
+    picked = (np.cumsum(lengths) - lengths)[group[rows]] + ranks
+    rest = (1 - sum_by(keys >> 32, share, size)[group]).round(12).clip(0)
+    return (
+        np.concatenate([rows, np.arange(len(cells))]),
+        np.concatenate([keys[picked] & 0xFFFFFFFF, np.full(len(cells), NONE)]),
+        np.concatenate([amount[rows] * share[picked], amount * rest]),
+    )
+
+
+def _among_greatest(groups: Ints, values: Floats, most: Ints) -> Bools:
+    """Whether each value is among the greatest `most[group]` of its group. The groups are in order."""
+    rank = np.empty(len(groups), np.int64)
+    rank[np.lexsort((-values, groups))] = np.arange(len(groups)) - np.searchsorted(groups, groups)
+    return rank < most[groups]

@@ -1,0 +1,69 @@
+"""Says what a native run sampled, folded or lost."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.analysis.units import format_count
+from jupyter_prof.backends.assembly import Assembly
+from jupyter_prof.backends.tracer.raw import NONE, Raw
+from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.contract.context import Context
+from jupyter_prof.model.recording import Costs
+
+MOST_NAMES = 3
+NOTABLE_MISSED_SHARE = 0.1
+
+
+def _listed(names: list[str]) -> str:
+    shown, more = [f"`{name}`" if name != "<module>" else "top-level code" for name in names], len(names) - MOST_NAMES
+    shown[MOST_NAMES:] = [f"{more:,} more"] if more > 0 else []
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _sampled_functions(assembly: Assembly, costs: Costs) -> list[str]:
+    """The costliest first."""
+    sites = assembly.sites()
+    site = assembly.nodes().site[costs.node]
+    is_sampled = ~sites.exact[site]
+    functions = sites.function[site[is_sampled]]
+    time_s = sum_by(functions, costs.time_s[is_sampled], len(assembly.functions))
+    ranked = sorted(np.unique(functions).tolist(), key=lambda function: -time_s[function])
+    return list(dict.fromkeys(assembly.functions[function].name for function in ranked))
+
+
+def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, step_loop: int) -> Iterator[str]:
+    if raw.failure:
+        yield f"Recording stopped early, because {raw.failure}. What ran after that is missing."
+    elif sampled := _sampled_functions(assembly, costs):
+        why = "Another tool took the hooks, so lines" if context.options.exact else "Hot lines"
+        advice = "" if context.options.exact else " Use --exact to count them all."
+        yield f"{why} in {_listed(sampled)} were sampled: times are estimates, and counts are lower bounds.{advice}"
+    if retired := [code.object.co_qualname for code in raw.codes.values() if code.is_named and code.is_retired]:
+        what = "spans and NVTX ranges" if context.options.nvtx else "spans"
+        yield f"{_listed(retired)} ran too often to mark each call, so later calls have no {what}."
+    if context.emitter:
+        yield from _step_range_notes(raw, step_loop)
+    if not raw.is_sampling:
+        yield (
+            "This system does not let the sampler read the process's own memory, so all user code was traced, "
+            "which slows it, and nothing is known of what ran inside library calls."
+        )
+    if raw.missed_samples > max(NOTABLE_MISSED_SHARE * len(raw.samples), 10):
+        yield f"{format_count(raw.missed_samples, 'sample')} of a changing stack could not be read, and were left out."
+    if raw.dropped_spans:
+        yield f"The timeline is full, and leaves out the last {format_count(raw.dropped_spans, 'call')}. Totals hold them."
+    if raw.is_tree_full:
+        yield "The call tree is full, so later call paths start at their function, and callers' totals are too low."
+    for file in sorted(tree.stale_files):
+        yield f"`{file}` has changed since it was imported, so its text may not match its costs, and hits may be off."
+
+
+def _step_range_notes(raw: Raw, step_loop: int) -> Iterator[str]:
+    if step_loop != NONE and raw.loops[step_loop].is_retired:
+        yield "NVTX `step` ranges mark single passes, and stop where the loop proved too hot to mark."
+    elif step_loop != NONE and raw.loops[step_loop].stride > 1:
+        yield "NVTX `step` ranges mark single passes, not the report's runs of passes."
+    elif raw.has_switched_loops or (raw.followed_loop not in (NONE, step_loop)):
+        yield "For part of the run, NVTX `step` ranges followed another loop than the report's. Use --step to fix one."

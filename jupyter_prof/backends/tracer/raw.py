@@ -1,0 +1,133 @@
+"""What `_native.collect` returns, with names, and with times as seconds since the start.
+
+The rows repeat the structs of native/recorder.h, sampler.h and stack_reader.h.
+"""
+
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jupyter_prof.model.columns import Floats, Ints
+
+NONE = -1
+MARKERS = 0
+"""The loop that stands for `jp.step` and `jp.steps`."""
+
+
+class Probe(NamedTuple):
+    offset: int
+    line: int
+    loop: int
+    is_traced: bool
+
+
+class Code(NamedTuple):
+    """A context of this code has a node for each probe, then one for each loop's passes, then one for its calls."""
+
+    id: int
+    object: CodeType
+    is_everywhere: bool
+    """Its calls are recorded wherever they come from: it is user code, or was asked for."""
+    is_cell: bool
+    is_named: bool
+    has_lines: bool
+    was_missed: bool
+    is_retired: bool
+    probes: list[Probe]
+    first_loop: int
+    loop_count: int
+
+
+class Loop(NamedTuple):
+    id: int
+    code: int
+    parent: int
+    line: int
+    """0 where a pass is a call of the `--step` function."""
+    is_comprehension: bool
+    is_requested: bool
+    is_muted: bool
+    is_retired: bool
+    is_shared: bool
+    """It ran in several threads, tasks or recursive calls at once."""
+    passes: int
+    entries: int
+    stride: int
+    """One pass in this many has a cut."""
+    busy: int
+
+
+class Description(NamedTuple):
+    """A code object as the sampler read it."""
+
+    name: str
+    file: str
+    first_line: int
+    code: int
+    has_lines: bool
+    is_user_code: bool
+
+
+def _rows(data: bytes, **columns: str) -> NDArray[Any]:
+    return np.frombuffer(data, list(columns.items()))
+
+
+class Raw:
+    def __init__(
+        self, exported: dict[str, Any], started: tuple[int, float], stopped: tuple[int, float], is_sampling: bool
+    ) -> None:
+        self.is_sampling = is_sampling
+        self.tick_s = (stopped[1] - started[1]) / max(stopped[0] - started[0], 1)
+        self._origin: int = exported["start"]
+        self.monotonic_origin = started[1] + (self._origin - started[0]) * self.tick_s
+
+        self.codes = {row[0]: Code._make((*row[:8], list(map(Probe._make, row[8])), *row[9:])) for row in exported["codes"]}
+        self.loops = list(map(Loop._make, exported["loops"]))
+        self.descriptions = list(map(Description._make, exported["descriptions"]))
+        self.threads: list[tuple[int, int, str | None]] = sorted(exported["threads"], key=lambda row: row[0])
+        """Index, native id and name. The first ran the cell."""
+        self.thread_names = {native_id: name for _, native_id, name in self.threads}
+
+        self.contexts = _rows(exported["contexts"], first_node="i4", caller="i4", code="i4", thread="i4")
+        self.costs = _rows(exported["costs"], node="i8", count="i8", time="i8", wait="i8")
+        self.intervals = _rows(exported["intervals"], node="i8", start="i8", end="i8", wait="i8")
+        self.spans = _rows(exported["spans"], start="i8", end="i8", code="i4", lane="i4")
+        self.cuts = _rows(
+            exported["cuts"], time="i8", overhead="i8", costs_before="i8", number="i8", loop="i4", kind="i2", by_owner="i2"
+        )
+        self.collections = _rows(exported["collections"], start="i8", end="i8")
+        self.stacks = _rows(exported["stacks"], parent="i4", description="i4", offset="i4", line="i4")
+        self.samples = _rows(exported["samples"], time="i8", weight="i8", wait="i8", thread="i8", node="i4", stack="i4")
+        self.gauges = _rows(exported["gauges"], time="i8", loop="i8", passes="i8")
+
+        self.cut_times = self.times(self.cuts["time"])
+        stopped_s = float(self.cut_times[-1]) if len(self.cuts) else 0.0
+        # After the cell's last statement the shell formats a traceback, or waits in the debugger.
+        self.wall_s = self._time(exported["last_cell_exit"]) or stopped_s
+        self.first_retirement_s = self._time(exported["first_retirement"])
+        self.overhead_s: float = min(exported["overhead"] * self.tick_s, self.wall_s)
+        self.missed_samples: int = exported["missed_samples"]
+        self.dropped_spans: int = exported["dropped_spans"]
+        self.is_tree_full: bool = exported["is_tree_full"]
+        self.followed_loop: int = exported["followed_loop"]
+        self.has_switched_loops: bool = exported["has_switched_loops"]
+        self.failure: str | None = exported["failure"]
+
+    def _time(self, ticks: int) -> float | None:
+        return (ticks - self._origin) * self.tick_s if ticks else None
+
+    def times(self, ticks: Ints) -> Floats:
+        return (ticks - self._origin) * self.tick_s
+
+    def context_of(self, nodes: Ints) -> Ints:
+        return np.searchsorted(self.contexts["first_node"], nodes, "right") - 1
+
+    def cost_periods(self) -> tuple[Floats, Floats]:
+        """For each row of `costs`, the two cuts that it lies between."""
+        counts = np.diff(self.cuts["costs_before"], prepend=0)
+        unfinished = len(self.costs) - int(counts.sum())
+        times = np.concatenate([[0.0], self.cut_times, self.cut_times[-1:] if len(self.cuts) else [0.0]])
+        cuts = np.repeat(np.arange(len(counts) + 1), np.append(counts, unfinished))
+        return times[cuts], times[cuts + 1]

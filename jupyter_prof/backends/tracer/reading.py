@@ -1,0 +1,81 @@
+"""Makes the recording of a native run."""
+
+import numpy as np
+
+from jupyter_prof.backends.assembly import Assembly, Timeline
+from jupyter_prof.backends.step_shares import StepShares, merged
+from jupyter_prof.backends.tracer.costs import CostReader, as_samples
+from jupyter_prof.backends.tracer.notes import notes
+from jupyter_prof.backends.tracer.raw import NONE, Raw
+from jupyter_prof.backends.tracer.steps import StepFinder
+from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.contract.context import Context
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
+
+
+def read(raw: Raw, context: Context) -> None:
+    assembly = Assembly(context)
+    tree = Tree(raw, context, assembly)
+    found = StepFinder(raw, context, tree, assembly).find()
+    shares = StepShares(found.boundaries)
+    _, owner, owner_name = raw.threads[0]
+    timeline = Timeline(owner, owner_name or "MainThread")
+    thread_lanes = _thread_lanes(raw, timeline)
+
+    reader = CostReader(raw, tree, shares, thread_lanes)
+    hits, calls = reader.counts()
+    traced = reader.traced_times()
+    landed = reader.land(traced, lambda native_id: timeline.lane(native_id, raw.thread_names.get(native_id)))
+    costs = merged(Costs.concat([hits, reader.divide(traced, landed)]))
+
+    _add_spans(raw, timeline, thread_lanes)
+    timeline.add_annotations(context, raw.monotonic_origin)
+    spans = timeline.finish(raw.wall_s)
+    context.notes += notes(raw, context, assembly, tree, costs, found.loop)
+    context.recording = Recording(
+        engine="native",
+        wall_s=raw.wall_s,
+        overhead_s=raw.overhead_s,
+        cell=assembly.cell,
+        sources=tuple(assembly.sources),
+        functions=tuple(assembly.functions),
+        lanes=tuple(timeline.lanes),
+        labels=timeline.labels,
+        sites=assembly.sites(),
+        nodes=assembly.nodes(),
+        costs=costs,
+        calls=calls,
+        samples=as_samples(landed),
+        steps=_steps(raw, found.boundaries),
+        step_origin=found.origin,
+        spans=spans,
+        collections=_collections(raw, shares),
+    )
+
+
+def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
+    """Threads that ran none of the user's code get no lane."""
+    nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
+    active = {*np.unique(raw.contexts["thread"][raw.context_of(nodes)]).tolist(), 0}
+    lanes = [timeline.lane(native_id, name) if index in active else NONE for index, native_id, name in raw.threads]
+    return np.array(lanes, np.int64)
+
+
+def _add_spans(raw: Raw, timeline: Timeline, thread_lanes: Ints) -> None:
+    rows = raw.spans[raw.spans["end"] != 0]
+    codes, inverse = np.unique(rows["code"], return_inverse=True)
+    labels = [timeline.label(raw.codes[code].object.co_qualname, "function") for code in codes.tolist()]
+    lanes = np.where(rows["lane"] < 0, rows["lane"], thread_lanes[rows["lane"].clip(0)].clip(0))
+    timeline.add(np.array(labels, np.int64)[inverse], lanes, raw.times(rows["start"]), raw.times(rows["end"]))
+
+
+def _steps(raw: Raw, boundaries: Floats) -> Steps:
+    overhead = np.interp(boundaries, np.append(0.0, raw.cut_times), np.append(0, raw.cuts["overhead"])) * raw.tick_s
+    duration_s = np.diff(boundaries)
+    return Steps(np.arange(len(duration_s)), boundaries[:-1], duration_s, np.diff(overhead).clip(0, duration_s))
+
+
+def _collections(raw: Raw, shares: StepShares) -> Collections:
+    start_s, end_s = raw.times(raw.collections["start"]), raw.times(raw.collections["end"])
+    return Collections(start_s, end_s - start_s, shares.step_at(start_s)).take(start_s < raw.wall_s)

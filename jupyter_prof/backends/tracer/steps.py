@@ -1,0 +1,188 @@
+"""Finds the steps among the cuts that the recorder made at every loop's passes."""
+
+import inspect
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jupyter_prof.analysis.step_choice import Candidate, choose_loop
+from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.backends.assembly import Assembly
+from jupyter_prof.backends.statements import Header
+from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Loop, Raw
+from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.contract.backend import StepEvent
+from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import StepOrigin
+
+SHORTEST_RUN_S = 0.005
+"""A run of passes is timed by samples, so it has to span a few."""
+MOST_RUNS = 10_000
+MOST_OTHERS = 5
+GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass
+class FoundSteps:
+    boundaries: Floats = field(default_factory=lambda: np.zeros(0))
+    origin: StepOrigin | None = None
+    loop: int = NONE
+
+
+class StepFinder:
+    def __init__(self, raw: Raw, context: Context, tree: Tree, assembly: Assembly) -> None:
+        self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
+
+    def find(self) -> FoundSteps:
+        if marked := self._from_markers():
+            return marked
+        if (wanted := self._context.options.step) is None:
+            return self._from_best_loop()
+        found = self._from_requested_loop() if isinstance(wanted, int) else self._from_calls()
+        if not found:
+            self._context.notes.append("What --step names never ran in this process, so there are no steps.")
+        return found or FoundSteps()
+
+    def _cuts(self, loops: list[int], kind: StepEvent) -> Ints:
+        return np.flatnonzero(np.isin(self._raw.cuts["loop"], loops) & (self._raw.cuts["kind"] == kind))
+
+    def _from_markers(self) -> FoundSteps | None:
+        marks, markers = self._cuts([MARKERS], StepEvent.MARK), self._raw.loops[MARKERS]
+        if len(self._cuts([MARKERS], StepEvent.PASS)) > len(marks):
+            return FoundSteps(self._boundaries([markers]), StepOrigin("jp.steps()"), MARKERS)
+        if len(marks):
+            return FoundSteps(np.append(0.0, self._raw.cut_times[marks]), StepOrigin("jp.step()"), MARKERS)
+        return None
+
+    def _from_calls(self) -> FoundSteps | None:
+        loops = [loop for loop in self._raw.loops if loop.code != NONE and loop.line == 0 and loop.passes]
+        if not loops:
+            return None
+        function = self._assembly.functions[self._tree.place(self._raw.codes[loops[0].code]).function]
+        origin = StepOrigin(f"{function.name}()", function.source, function.line)
+        return FoundSteps(self._boundaries(loops), origin, loops[0].id)
+
+    def _from_requested_loop(self) -> FoundSteps | None:
+        file, first_line, last_line = self._context.scope.loop or ("", 0, 0)
+        there = [
+            loop
+            for loop in self._user_loops()
+            if first_line <= loop.line <= last_line and self._raw.codes[loop.code].object.co_filename == file
+        ]
+        return self._from_loop(min(there, key=lambda loop: loop.is_comprehension), []) if there else None
+
+    def _user_loops(self) -> list[Loop]:
+        codes = self._raw.codes
+        return [each for each in self._raw.loops if each.line and each.passes and codes[each.code].is_everywhere]
+
+    def _from_best_loop(self) -> FoundSteps:
+        raw, run_s = self._raw, self._time_in_cell()
+        long_enough = [loop for loop in self._user_loops() if not loop.is_shared and self._busy_s(loop) >= run_s / 2]
+        chosen, others = choose_loop([self._candidate(loop) for loop in long_enough], run_s)
+        return self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
+
+    def _time_in_cell(self) -> float:
+        """Without the shell's work between statements, which would outweigh the loop of a short cell."""
+        raw = self._raw
+        nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
+        ticks = np.concatenate([raw.costs["time"], raw.intervals["end"] - raw.intervals["start"]])
+        return min(raw.wall_s, float(ticks[raw.contexts["thread"][raw.context_of(nodes)] == 0].sum()) * raw.tick_s)
+
+    def _busy_s(self, loop: Loop) -> float:
+        traced_s = loop.busy * self._raw.tick_s
+        return max(traced_s, float(self._samples_in(loop)["weight"].sum()) * self._raw.tick_s) if loop.is_retired else traced_s
+
+    def _samples_in(self, loop: Loop) -> "np.ndarray[tuple[int, ...], np.dtype[np.void]]":
+        raw, probes = self._raw, self._raw.codes[loop.code].probes
+        descriptions = [index for index, each in enumerate(raw.descriptions) if each.code == loop.code]
+        inside = np.isin(raw.stacks["description"], descriptions)
+        covering = np.searchsorted([probe.offset for probe in probes], raw.stacks["offset"][inside], "right") - 1
+        inside[inside] = np.array([self._holds(loop, probe.loop) for probe in probes])[covering.clip(0)]
+        parents = raw.stacks["parent"]
+        while (beneath := inside[parents] & (parents != NONE) & ~inside).any():
+            inside |= beneath
+        return raw.samples[inside[raw.samples["stack"]]]
+
+    def _holds(self, outer: Loop, inner: int) -> bool:
+        while inner not in (NONE, outer.id):
+            inner = self._raw.loops[inner].parent
+        return inner != NONE
+
+    def _header(self, loop: Loop) -> Header:
+        code = self._raw.codes[loop.code]
+        header = self._tree.statements(code).header_at(loop.line, loop.is_comprehension)
+        return header or Header(loop.line, loop.line, f"the loop on line {loop.line} of {code.object.co_qualname}")
+
+    def _candidate(self, loop: Loop) -> Candidate:
+        code, header = self._raw.codes[loop.code].object, self._header(loop)
+        first = int(np.argmax(self._raw.cuts["loop"] == loop.id))
+        return Candidate(
+            loop.id,
+            # A retired loop's passes are not counted, but it had many.
+            max(loop.passes, 2**40 * loop.is_retired),
+            self._busy_s(loop),
+            float(self._raw.cut_times[first]),
+            header.target,
+            header.iterable,
+            code.co_qualname,
+            in_cell_thread=bool(self._raw.cuts["by_owner"][first]),
+            is_partly_marked=loop.is_muted or loop.is_retired,
+            is_auxiliary=loop.is_comprehension or bool(code.co_flags & GENERATORS),
+            calls_its_item=header.calls_its_item,
+        )
+
+    def _from_loop(self, loop: Loop, others: list[Loop]) -> FoundSteps:
+        code, header = self._raw.codes[loop.code], self._header(loop)
+        text = self._tree.place(code).text
+        self._context.step_loop = LoopPlace(code.object.co_filename, header.first_line, header.last_line)
+        descriptions = tuple(self._header(each).description for each in others[:MOST_OTHERS])
+        origin = StepOrigin(header.description, self._assembly.source(text), text.shown_line(header.first_line), descriptions)
+        return FoundSteps(self._boundaries([loop]), origin, loop.id)
+
+    def _boundaries(self, loops: list[Loop]) -> Floats:
+        raw, ids = self._raw, [loop.id for loop in loops]
+        passes, exits = self._cuts(ids, StepEvent.PASS), self._cuts(ids, StepEvent.EXIT)
+        if not len(passes):
+            return np.zeros(0)
+        end_s = min(float(raw.cut_times[exits[-1]]), raw.wall_s) if len(exits) and exits[-1] > passes[-1] else raw.wall_s
+        if loops[0].is_retired or loops[0].is_muted:
+            return self._sampled_boundaries(loops[0], passes, end_s)
+        if (stride := max(loop.stride for loop in loops)) > 1:
+            passes = passes[raw.cuts["number"][passes] % stride == 0]
+            self._note_runs(stride)
+        starts = raw.cut_times[passes]
+        return np.append(starts[starts <= end_s], end_s)
+
+    def _note_runs(self, size: int, remark: str = "") -> None:
+        self._context.notes.append(f"The passes were too short to mark each, so a step is a run of {size:,}{remark}.")
+
+    def _sampled_boundaries(self, loop: Loop, passes: Ints, end_s: float) -> Floats:
+        """The loop was left unwatched. The sampler may have read how far its iterator had come."""
+        raw, start_s = self._raw, float(self._raw.cut_times[passes[0]])
+        last_seen_s = float(raw.times(self._samples_in(loop)["time"]).max(initial=0))
+        numbers, times = raw.cuts["number"][passes], raw.cut_times[passes]
+        gauge_numbers, gauge_times = self._gauge(loop, end_s)
+        if len(gauge_numbers) > 2 and last_seen_s <= end_s and end_s - gauge_times[-1] < 0.1 * (end_s - start_s) + 0.003:
+            numbers, times = np.append(numbers, gauge_numbers), np.append(times, gauge_times)
+            pass_s = (times[-1] - start_s) / numbers[-1]
+            size = 10 ** math.ceil(math.log10(max(SHORTEST_RUN_S / pass_s, numbers[-1] / MOST_RUNS, 1)))
+            self._note_runs(size, ", timed by samples. The last may be shorter")
+            return np.append(np.interp(np.arange(0, numbers[-1], size), numbers, times), end_s)
+        end_s = min(max(end_s, last_seen_s), raw.wall_s)
+        count = int(np.clip((end_s - start_s) / (2 * SHORTEST_RUN_S), 1, 1000))
+        self._context.notes.append(
+            "The passes were too short to mark or count, so a step is the run of passes in "
+            f"{format_seconds((end_s - start_s) / count)}. Use --exact to count them."
+        )
+        return np.linspace(start_s, end_s, count + 1)
+
+    def _gauge(self, loop: Loop, end_s: float) -> tuple[Ints, Floats]:
+        rows = self._raw.gauges[self._raw.gauges["loop"] == loop.id]
+        numbers, times = rows["passes"], self._raw.times(rows["time"])
+        # Once the iterator is freed its memory can hold anything. No loop makes a pass in under a nanosecond.
+        gains = np.diff(numbers.astype(np.float64))
+        is_sound = np.logical_and.accumulate(np.append(True, (gains >= 0) & (gains <= np.diff(times) * 1e9)))
+        is_kept = is_sound[: len(rows)] & (times < end_s)
+        return numbers[is_kept], times[is_kept]

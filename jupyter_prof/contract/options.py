@@ -1,0 +1,109 @@
+"""The options of a run. The magic's flags, its help, `%config` and `Profiler`'s keywords all come from this class."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+
+class OptionError(ValueError):
+    """An option that cannot be followed. It is raised before anything runs."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    flag: str
+    help: str
+    kind: Literal["switch", "value", "list"] = "switch"
+    placeholder: str = ""
+    choices: tuple[str, ...] = ()
+
+
+def _option(default: object, *arguments: Any, **keywords: Any) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(*arguments, **keywords)})
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing."""
+    known = list(known)
+    longer = [each for each in known if len(word.strip("-")) > 1 and each.startswith(word)]
+    matches = longer or difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {matches[0]}?" if matches else ""
+
+
+@dataclass(frozen=True)
+class Options:
+    nvtx: bool = _option(False, "--nvtx", "Put the cell, its steps and the functions that it names in NVTX ranges.")
+    exact: bool = _option(False, "--exact", "Count every line and call, whatever it costs. Otherwise hot code is sampled.")
+    level: str = _option(
+        "lines",
+        "--level",
+        "The detail: steps and annotations; plus functions; plus lines (the default); plus library code.",
+        "value",
+        choices=("marks", "functions", "lines", "all"),
+    )
+    functions: tuple[object, ...] = _option(
+        (),
+        "-f",
+        "Also measure this function, class or module line by line, wherever it lives. The cell may bind the name.",
+        "list",
+        "FUNC",
+    )
+    modules: tuple[object, ...] = _option((), "-m", "Also measure this module or package line by line.", "list", "MODULE")
+    skip: tuple[object, ...] = _option(
+        (), "--skip", "Treat code under this path or module as library code. -f and -m win over it.", "list", "PREFIX"
+    )
+    step: object = _option(
+        None, "--step", "A step is one call of this function, or one pass of the loop on this line.", "value", "FUNC|LINE"
+    )
+    line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
+    name: str = _option("", "--name", "Label the run.", "value", "NAME")
+    view: str | None = _option(
+        None,
+        "--view",
+        "The form of the report. By default, what suits the front end.",
+        "value",
+        choices=("widget", "html", "plotly", "text"),
+    )
+    quiet: bool = _option(False, "-q", "Show no report and no progress.")
+
+    @classmethod
+    def checked(cls, given: Mapping[str, object]) -> Self:
+        values: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in DECLARATIONS:
+                raise TypeError(f"There is no option called {name}.{suggestion(name, DECLARATIONS)}")
+            values[name] = _checked(name, value)
+        options = cls(**values)
+        if options.line_profiler and options.level == "all":
+            raise OptionError("--level all needs the native recorder, so it cannot go with --line-profiler.")
+        return options
+
+    @property
+    def has_lines(self) -> bool:
+        return self.level in ("lines", "all")
+
+    @property
+    def has_functions(self) -> bool:
+        return self.level != "marks"
+
+
+DECLARATIONS: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Options)}
+
+
+def _checked(name: str, value: object) -> object:
+    declaration = DECLARATIONS[name]
+    if declaration.kind == "list":
+        items = value if isinstance(value, list | tuple | set | frozenset) else [] if value is None else [value]
+        return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
+    if declaration.kind == "switch" and not isinstance(value, bool):
+        raise OptionError(f"{name} is True or False, not {value!r}.")
+    if declaration.choices and value not in declaration.choices and value is not getattr(Options, name):
+        near = suggestion(value, declaration.choices) if isinstance(value, str) else ""
+        raise OptionError(f"{declaration.flag} is one of {', '.join(declaration.choices)}, not {value!r}.{near}")
+    if name == "name" and not isinstance(value, str):
+        raise OptionError(f"name is a string, not {type(value).__name__}.")
+    if name == "step" and isinstance(value, str) and value.removeprefix("-").isdecimal():
+        return int(value)
+    return value

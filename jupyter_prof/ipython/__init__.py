@@ -1,0 +1,26 @@
+"""The magics, and the hooks that let the shell itself run a profiled cell."""
+
+from typing import Any
+
+from jupyter_prof.ipython.magics import ProfileMagics
+
+MAGICS_NAME = ProfileMagics.__name__
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    magics = ProfileMagics(shell)
+    magics.hooks.install()
+    shell.register_magics(magics)
+
+
+def unload(shell: Any) -> None:
+    manager = shell.magics_manager
+    magics = manager.registry.pop(MAGICS_NAME, None)
+    if magics is None:
+        return
+    magics.hooks.remove()
+    for table in manager.magics.values():
+        if getattr(table.get("profile"), "__self__", None) is magics:
+            del table["profile"]
+    shell.configurables[:] = [each for each in shell.configurables if each is not magics]

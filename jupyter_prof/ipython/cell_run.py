@@ -1,0 +1,83 @@
+"""A run of one cell or statement, from the magic's line to the report."""
+
+import functools
+from types import CodeType
+from typing import Any
+
+from IPython.core.error import UsageError
+
+from jupyter_prof.contract.context import Target
+from jupyter_prof.contract.options import OptionError
+from jupyter_prof.contract.sources import SourceText, physical_lines
+from jupyter_prof.ipython.arguments import parse, split
+from jupyter_prof.ipython.transformer import Marker
+from jupyter_prof.profiler.cell_sources import CellSources, within
+from jupyter_prof.profiler.run import AlreadyRunningError, Run
+
+
+class CellRun:
+    def __init__(
+        self,
+        shell: Any,
+        marker: Marker,
+        file: str,
+        source: SourceText,
+        defaults: dict[str, Any],
+        local_names: dict[str, Any] | None = None,
+    ) -> None:
+        """Raises `UsageError`, with nothing run."""
+        self._shell, self._source, self._sources = shell, source, CellSources()
+        self._sources.add(file, source)
+        self._sources.profiled = source
+        namespace = shell.user_ns if local_names is None or local_names is shell.user_ns else shell.user_ns | local_names
+        try:
+            arguments = parse(marker.line, marker.is_cell, defaults, functools.partial(_expand, shell))
+            target = Target(file, source, namespace, self._sources.find, identity=self._identity(marker))
+            self._run: Run | None = Run(arguments.options, target)
+        except (OptionError, AlreadyRunningError) as error:
+            raise UsageError(str(error)) from None
+        self._variable = arguments.variable
+        self.start, self.stop = self._run.start, self._run.stop
+
+    def _identity(self, marker: Marker) -> str:
+        if not marker.is_cell:
+            return split(marker.line)[1]
+        request = getattr(self._shell, "parent_header", None) or {}
+        cell_id = (request.get("metadata") or {}).get("cellId")
+        return str(cell_id or "\n".join(physical_lines(self._source.compiled)[1:]))
+
+    @property
+    def is_running(self) -> bool:
+        return self._run is not None and Run.active is self._run
+
+    def runs_in(self, thread: int) -> bool:
+        return self._run is not None and self.is_running and self._run.thread == thread
+
+    def add_nested(self, file: str, raw: str, compiled: str) -> None:
+        """The cell runs another, as `%%capture` does with its body."""
+        if self._run and (source := within(self._source, raw, compiled)):
+            self._sources.add(file, source)
+            self._run.context.scope.cell_files.add(file)
+
+    def before_statement(self, code: CodeType) -> CodeType:
+        return self._run.before_statement(code) if self._run else code
+
+    def finish(self) -> None:
+        run, self._run = self._run, None
+        if not run or not (profile := run.finish()):
+            return
+        if self._variable:
+            self._shell.user_ns[self._variable] = profile
+        run.show(profile)
+
+
+def _expand(shell: Any, text: str) -> str:
+    """`$name` and `{expression}`, as in other magics."""
+    if "$" not in text and "{" not in text:
+        return text
+    from IPython.utils.text import DollarFormatter
+
+    try:
+        return str(DollarFormatter().vformat(text, args=[], kwargs=shell.user_ns.copy()))
+    except Exception:
+        return text

@@ -1,0 +1,110 @@
+"""Starts and stops a run around the shell's own execution of a marked cell.
+
+The wrappers are plain functions that return the shell's coroutines, so no frame of theirs is on the stack while the
+cell runs, or in its traceback.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable, Coroutine
+from types import CodeType
+from typing import Any
+
+from IPython.core.error import UsageError
+
+from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.ipython.cell_run import CellRun
+from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
+from jupyter_prof.profiler.cell_sources import cached_cell, cell_label
+
+
+class Hooks:
+    def __init__(self, shell: Any, defaults: Callable[[], dict[str, Any]]) -> None:
+        self._shell, self._defaults = shell, defaults
+        self._transformer = Transformer(shell)
+        self._originals: dict[str, Any] = {}
+        self._wrappers = {"run_ast_nodes": self._run_ast_nodes, "run_code": self._run_code}
+        self._is_installed = False
+        self.current: CellRun | None = None
+        self._awaited: list[tuple[Any, CellRun]] = []
+        """Runs whose report follows their cell, with that cell's `ExecutionResult`."""
+
+    def install(self) -> None:
+        shell = self._shell
+        shell.input_transformers_post.insert(0, self._transformer)
+        self._had_own = {name for name in self._wrappers if name in vars(shell)}
+        for name, wrapper in self._wrappers.items():
+            self._originals[name] = getattr(shell, name)
+            setattr(shell, name, wrapper)
+        shell.events.register("post_run_cell", self._after_cell)
+        self._is_installed = True
+
+    def remove(self) -> None:
+        shell, self._is_installed = self._shell, False
+        if self._transformer in shell.input_transformers_post:
+            shell.input_transformers_post.remove(self._transformer)
+        for name, wrapper in self._wrappers.items():
+            # If another extension has wrapped ours, it stays, and only passes calls on.
+            if vars(shell).get(name) is wrapper:
+                setattr(shell, name, self._originals[name]) if name in self._had_own else delattr(shell, name)
+        if not self._awaited:
+            shell.events.unregister("post_run_cell", self._after_cell)
+
+    def _run_ast_nodes(self, nodes: list[Any], file: str, *arguments: Any, **keywords: Any) -> Coroutine[Any, Any, Any]:
+        original: Callable[..., Coroutine[Any, Any, Any]] = self._originals["run_ast_nodes"]
+        result = keywords.get("result")
+        compiled = self._compiled_text(file, result) if self._is_installed else ""
+        raw = getattr(getattr(result, "info", None), "raw_cell", None) or compiled
+        marker = find_marker(compiled)
+        if not marker:
+            if self._is_running_here() and self.current:
+                self.current.add_nested(file, raw, compiled)
+            return original(nodes, file, *arguments, **keywords)
+        number = getattr(result, "execution_count", None) or self._shell.execution_count
+        try:
+            run = self.prepare(marker, file, SourceText(cell_label(number), raw, compiled))
+        except UsageError as error:
+            return self._refuse(error, result)
+        coroutine = original(nodes, file, *arguments, **keywords)
+        is_silent = getattr(getattr(result, "info", None), "silent", True)
+        if not is_silent:
+            self._awaited.append((result, run))
+        # The shell drops the coroutine the moment that it ends, however it ends. No event comes that early.
+        weakref.finalize(coroutine, run.finish if is_silent else run.stop).atexit = False
+        run.start()
+        return coroutine
+
+    def _compiled_text(self, file: str, result: Any) -> str:
+        """The line cache also breaks lines at U+2028, which Python does not, so it is the last resort."""
+        cached, history = cached_cell(file) or "", self._shell.history_manager
+        texts = [getattr(getattr(result, "info", None), "transformed_cell", None), *getattr(history, "input_hist_parsed", ())[-1:]]
+        return next((text for text in texts if text and text.rstrip().splitlines() == cached.rstrip().splitlines()), cached)
+
+    def prepare(self, marker: Marker, file: str, source: SourceText) -> CellRun:
+        self.current = CellRun(self._shell, marker, file, source, self._defaults())
+        return self.current
+
+    async def _refuse(self, error: UsageError, result: Any) -> bool:
+        if result is not None:
+            result.error_in_exec = error
+        self._shell.show_usage_error(error)
+        return True
+
+    def _is_running_here(self) -> bool:
+        return self.current is not None and self.current.runs_in(threading.get_ident())
+
+    def _run_code(self, code: CodeType, *arguments: Any, **keywords: Any) -> Any:
+        if self.current and self._is_running_here():
+            code = self.current.before_statement(code)
+        return self._originals["run_code"](code, *arguments, **keywords)
+
+    def _after_cell(self, result: Any) -> None:
+        """Cells that the profiled one runs, as `%%capture` does, come here too, while it is still running."""
+        for entry in list(self._awaited):
+            own_result, run = entry
+            if result is own_result or not run.is_running:
+                self._awaited.remove(entry)
+                self.current = None if self.current is run else self.current
+                run.finish()
+        if not self._is_installed and not self._awaited:
+            self._shell.events.unregister("post_run_cell", self._after_cell)

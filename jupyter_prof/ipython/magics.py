@@ -1,0 +1,107 @@
+"""`%%profile` and `%profile`, with their help and their `%config`."""
+
+import ast
+from typing import Any
+
+import traitlets
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+
+from jupyter_prof.contract.options import DECLARATIONS, Declaration, OptionError, Options
+from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.ipython.arguments import options_help, split
+from jupyter_prof.ipython.cell_run import CellRun
+from jupyter_prof.ipython.hooks import Hooks
+from jupyter_prof.ipython.transformer import Marker
+from jupyter_prof.profiler.cell_sources import cell_label
+
+HELP = f"""Profile a cell or a statement: which line made which step slow?
+
+Usage::
+
+    %%profile [options]
+    for step in range(30):
+        train(step)
+
+    %profile [options] statement
+
+The code runs as it does without the magic, and the report follows its output.
+`jupyter_prof.last()` returns the profile.
+
+Options:
+
+{options_help()}
+
+Set defaults with `%config ProfileMagics.nvtx = True`, and turn such a switch off
+for one cell with `--no-nvtx`.
+"""
+
+
+def _trait(name: str, declaration: Declaration) -> Any:
+    default = getattr(Options, name)
+    trait: Any
+    if declaration.kind == "switch":
+        trait = traitlets.Bool(default, help=declaration.help)
+    elif declaration.kind == "list":
+        trait = traitlets.List(traitlets.Unicode(), help=declaration.help)
+    elif declaration.choices:
+        trait = traitlets.Enum(declaration.choices, default, allow_none=default is None, help=declaration.help)
+    else:
+        kinds = [traitlets.Unicode(), traitlets.Int()]
+        trait = traitlets.Union(kinds, default_value=default, allow_none=default is None, help=declaration.help)
+    return trait.tag(config=True)
+
+
+@magics_class
+class ProfileMagics(Magics):
+    """The defaults of %%profile."""
+
+    # On this class and not on a base, since %config lists only the traits that a class has itself.
+    locals().update({name: _trait(name, declaration) for name, declaration in DECLARATIONS.items()})
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.hooks = Hooks(shell, self._defaults)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in DECLARATIONS}
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def profile(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
+        # A cell that is nothing but this magic never gets here: see transformer.py. This runs code that is part of a
+        # larger cell or of another magic, in the way of %time.
+        shell: Any = self.shell
+        try:
+            shown = f"%profile {line}" if cell is None else f"%%profile {line}\n{cell}"
+            compiled = shell.transform_cell(split(line)[1]) if cell is None else _below_magic(shell, cell)
+        except OptionError as error:
+            raise UsageError(str(error)) from None
+        file = shell.compile.cache(compiled, shell.execution_count, raw_code=shown)
+        body = shell.transform_ast(shell.compile.ast_parse(compiled, filename=file)).body
+        last = body.pop().value if body and isinstance(body[-1], ast.Expr) else None
+        codes = [shell.compile(ast.Module([statement], []), file, "exec") for statement in body]
+        codes += [shell.compile(ast.Expression(last), file, "eval")] if last else []
+
+        source = SourceText(f"{cell_label(_running_cell(shell))} %profile", shown, compiled)
+        run = CellRun(shell, Marker(line, cell is not None), file, source, self._defaults(), local_ns)
+        value = None
+        try:
+            run.start()
+            for code in codes:
+                value = eval(run.before_statement(code), shell.user_global_ns, shell.user_ns if local_ns is None else local_ns)
+        finally:
+            run.finish()
+        return value
+
+    profile.__doc__ = HELP
+
+
+def _below_magic(shell: Any, body: str) -> str:
+    return "\n" * (1 + body[: len(body) - len(body.lstrip())].count("\n")) + str(shell.transform_cell(body))
+
+
+def _running_cell(shell: Any) -> int | None:
+    """IPython 9 raises its count before a cell runs, and earlier versions after."""
+    return getattr(shell.displayhook.exec_result, "execution_count", None)

@@ -1,0 +1,62 @@
+"""The recent profiles of this process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from jupyter_prof.contract.context import LoopPlace, Target
+from jupyter_prof.contract.sources import physical_lines
+
+if TYPE_CHECKING:
+    from jupyter_prof.profile import Profile
+
+MOST_PROFILES = 20
+MOST_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    profile: Profile
+    identity: str
+    size: int
+    step_loop: LoopPlace | None
+    own_header: str | None
+    """The text of that loop's first line, if it is in the profiled cell, whose file name changes with each edit."""
+
+
+_entries: list[Entry] = []
+
+
+def last() -> Profile | None:
+    """The newest profile, or `None` before the first."""
+    return _entries[-1].profile if _entries else None
+
+
+def history() -> list[Profile]:
+    """Recent profiles, oldest first: at most 20, and fewer once their recordings take 200 MB."""
+    return [entry.profile for entry in _entries]
+
+
+def remember(profile: Profile, target: Target, step_loop: LoopPlace | None) -> None:
+    is_own = step_loop is not None and step_loop.file == target.file
+    header = "".join(physical_lines(target.source.compiled)[step_loop.first_line - 1 :][:1]) if step_loop and is_own else None
+    _entries.append(Entry(profile, target.identity, profile._recording.size, step_loop, header))
+    while len(_entries) > MOST_PROFILES or (len(_entries) > 1 and sum(each.size for each in _entries) > MOST_BYTES):
+        del _entries[0]
+
+
+def previous_run(target: Target) -> Entry | None:
+    return next((each for each in reversed(_entries) if target.identity and each.identity == target.identity), None)
+
+
+def previous_step_loop(target: Target) -> LoopPlace | None:
+    entry = previous_run(target)
+    if not entry or not entry.step_loop or entry.own_header is None:
+        return entry.step_loop if entry else None
+    lines, (_, first, last) = physical_lines(target.source.compiled), entry.step_loop
+    same = [number for number, line in enumerate(lines, 1) if line == entry.own_header]
+    if not same:
+        return None
+    line = min(same, key=lambda number: abs(number - first))
+    return LoopPlace(target.file, line, line + last - first)

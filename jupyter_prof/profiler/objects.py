@@ -1,0 +1,81 @@
+"""Finds the code behind users' objects. It reads dictionaries, so that no property or attribute hook runs."""
+
+import builtins
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+MISSING = object()
+MOST_WRAPPERS = 12
+
+
+def is_a(value: object, *kinds: type) -> bool:
+    """`isinstance` would ask the value for its `__class__`."""
+    return issubclass(type(value), kinds)
+
+
+def look_up(dotted: str, namespace: Mapping[str, object]) -> tuple[object, str, list[str]]:
+    """The value or `MISSING`. With the latter, the part that is missing and the names that were there to choose from."""
+    first, *rest = dotted.split(".")
+    value = next((each[first] for each in (namespace, vars(builtins), sys.modules) if first in each), MISSING)
+    if value is MISSING:
+        return MISSING, first, [name for name in namespace if isinstance(name, str)]
+    for part in rest:
+        owner, value = value, _attribute(value, part)
+        if value is MISSING:
+            return MISSING, part, dir(owner if is_a(owner, type, ModuleType) else type(owner))
+    return value, "", []
+
+
+def _attribute(owner: object, name: str) -> object:
+    value = inspect.getattr_static(owner, name, MISSING)
+    if value is not MISSING and not inspect.ismemberdescriptor(value):
+        return value
+    # Lazy modules and torch's submodules have no other way in, and the user did ask for this name.
+    try:
+        return getattr(owner, name)
+    except Exception:
+        return MISSING
+
+
+def _wrapped(value: Any) -> list[object]:
+    if is_a(value, MethodType, staticmethod, classmethod):
+        return [value.__func__]
+    if is_a(value, property):
+        return [value.fget, value.fset, value.fdel]
+    if is_a(value, functools.partial, functools.partialmethod, functools.cached_property):
+        return [value.func]
+    inner = inspect.getattr_static(value, "__wrapped__", None)
+    if inner is not None or is_a(value, FunctionType, type, ModuleType):
+        return [inner]
+    call = inspect.getattr_static(type(value), "__call__", None)
+    return [inspect.getattr_static(type(value), "forward", call) if is_a(call, FunctionType) else None]
+
+
+def functions_behind(value: object, depth: int = 0) -> Iterator[FunctionType]:
+    """Through methods, decorators and callable instances, the outermost first."""
+    if type(value) is FunctionType:
+        yield value
+    for inner in _wrapped(value) if value is not None and depth < MOST_WRAPPERS else ():
+        yield from functions_behind(inner, depth + 1)
+
+
+def innermost_codes(value: object) -> list[CodeType]:
+    """A decorator's wrapper is shared by all that it wraps, so the function inside stands for it."""
+    return [each.__code__ for each in functions_behind(value) if not any(functions_behind(vars(each).get("__wrapped__")))]
+
+
+def codes_in(value: Any, depth: int = 0) -> list[CodeType]:
+    """Of a function, or of all that a class or module defines itself."""
+    if not is_a(value, type, ModuleType):
+        return innermost_codes(value)
+    members = [each for each in list(vars(value).values()) if not is_a(each, ModuleType)]
+    home = vars(value).get("__module__" if is_a(value, type) else "__name__")
+    classes = [each for each in members if is_a(each, type) and vars(each).get("__module__") == home and depth < 2]
+    codes = [code for each in members if not is_a(each, type) for code in innermost_codes(each)]
+    if is_a(value, ModuleType):
+        codes = [code for code in codes if code.co_filename == vars(value).get("__file__")]
+    return codes + [code for each in classes for code in codes_in(each, depth + 1)]

@@ -1,0 +1,168 @@
+"""Turns `-f`, `-m`, `--skip` and `--step` into paths and code objects."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from jupyter_prof.backends.statements import Statements
+from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.contract.options import OptionError, suggestion
+from jupyter_prof.profiler import paths
+from jupyter_prof.profiler.bindings import Bindings
+from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up
+
+
+@dataclass
+class Request:
+    """A name that the cell may bind, so that it is looked up again before each statement."""
+
+    flag: str
+    name: str
+    is_watched: bool = False
+
+    @property
+    def how(self) -> str:
+        return "steps" if self.flag == "--step" else "lines"
+
+
+class Requests:
+    def __init__(self, context: Context) -> None:
+        """Fills in the context's scope, or raises `OptionError`."""
+        self._context, self._target = context, context.target
+        self._bindings = Bindings(self._target.source)
+        self._codes: list[tuple[CodeType, str]] = []
+        self._later: list[Request] = []
+        options, scope, block = context.options, context.scope, self._target.block
+
+        scope.library_prefixes = paths.library_prefixes() + paths.spellings(
+            path for each in options.skip for path in self._skipped_paths(each)
+        )
+        scope.hidden_prefixes = paths.hidden_prefixes()
+        measured = [path for each in options.modules for path in self._measured_paths(each)]
+        measured += [path for each in options.functions for path in self._add("-f", each)]
+        scope.measured_prefixes = paths.spellings(measured)
+        if self._target.is_cell:
+            scope.cell_files.add(self._target.file)
+        scope.mentions.update(block.f_code.co_names if block else self._bindings.mentions if self._target.is_cell else ())
+        if is_a(options.step, bool):
+            raise OptionError(f"--step takes a function or a line number, not {options.step}.")
+        if isinstance(options.step, int):
+            scope.loop = self._loop_on(options.step)
+        elif options.step is not None:
+            self._add("--step", options.step)
+
+    def _find(self, name: str) -> tuple[object, str, list[str]]:
+        return look_up(name, self._target.namespace)
+
+    def _may_come_later(self, name: str) -> bool:
+        return self._target.is_cell and self._bindings.may_bind(name)
+
+    def _add(self, flag: str, wanted: Any) -> list[str]:
+        """Returns the paths to measure, where it is a module."""
+        request, value = Request(flag, wanted if type(wanted) is str else _name_of(wanted)), wanted
+        if type(wanted) is str:
+            if not all(part.isidentifier() for part in wanted.split(".")):
+                raise OptionError(f"{flag} takes a name such as `train` or `model.forward`, not {wanted!r}.")
+            if self._may_come_later(wanted):
+                self._later.append(request)
+                return []
+            value, missing, known = self._find(wanted)
+            if value is MISSING:
+                where = " and the cell does not bind it" if self._target.is_cell else ""
+                raise OptionError(f"{flag} {wanted}: there is no `{missing}`{where}.{suggestion(missing, known)}")
+        if flag == "-f" and is_a(value, ModuleType):
+            return self._measured_paths(value)
+        codes = _codes_for(request, value)
+        self._codes += [(code, request.how) for code in codes]
+        if codes:
+            return []
+        if not callable(value):
+            raise OptionError(f"{flag} {request.name}: it is a {type(value).__name__}, not a function.")
+        if flag == "--step":
+            raise OptionError(f"--step {request.name}: it is not a Python function, so its calls cannot be seen.")
+        self._context.notes.append(f"`{request.name}` has no Python code. Its time is on the lines that call it.")
+        return []
+
+    def _module_paths(self, wanted: Any) -> list[str] | None:
+        if type(wanted) is not str:
+            return paths.module_paths(wanted) if is_a(wanted, ModuleType) else None
+        found = paths.find_module(self._bindings.imported_as(wanted))
+        value: Any = self._find(wanted)[0] if found is None else None
+        return paths.module_paths(value) if is_a(value, ModuleType) else found
+
+    def _measured_paths(self, wanted: Any) -> list[str]:
+        found, name = self._module_paths(wanted), wanted if type(wanted) is str else _name_of(wanted)
+        if found is None and type(wanted) is str and self._may_come_later(wanted):
+            self._later.append(Request("-m", wanted))
+        elif found is None:
+            raise OptionError(f"-m {name}: there is no such module.")
+        elif not any(path.endswith(".py") or os.path.isdir(path) for path in found):
+            self._context.notes.append(f"`{name}` has no Python code. Its time is on the lines that call it.")
+        return found or []
+
+    def _skipped_paths(self, wanted: Any) -> list[str]:
+        found = self._module_paths(wanted)
+        if type(wanted) is str and os.path.exists(path := os.path.expanduser(wanted)):
+            return [path, *(found or ())]
+        if found is None:
+            raise OptionError(f"--skip {wanted if type(wanted) is str else _name_of(wanted)}: there is no such path or module.")
+        return found
+
+    def _loop_on(self, line: int) -> LoopPlace:
+        source = self._target.source
+        headers = Statements(source).headers()
+        for header in headers:
+            if source.shown_line(header.first_line) <= line <= source.shown_line(header.last_line):
+                return LoopPlace(self._target.file, header.first_line, header.last_line)
+        lines = ", ".join(map(str, sorted({source.shown_line(header.first_line) for header in headers})))
+        counting = ", counting the magic as line 1" if self._target.is_cell else ""
+        others = f"Loops begin on line {lines}{counting}." if lines else "There is none on any other line either."
+        raise OptionError(f"--step {line}: there is no loop on line {line}. {others}")
+
+    def watch_all(self, watch: Callable[[CodeType, str], None]) -> None:
+        for code, how in self._codes:
+            watch(code, how)
+        # Python 3.11 can vouch for a count only if it knew the function before anything was left unwatched.
+        for name, value in list(self._target.namespace.items()):
+            if name in self._context.scope.mentions and not is_a(value, type, ModuleType):
+                for code in innermost_codes(value):
+                    watch(code, "mention")
+            elif type(value) is FunctionType or (is_a(value, type) and vars(value).get("__module__") == "__main__"):
+                for code in codes_in(value):
+                    watch(code, "known")
+        self.watch_new(watch)
+
+    def watch_new(self, watch: Callable[[CodeType, str], None]) -> None:
+        for request in self._later:
+            for name in {request.name, self._bindings.imported_as(request.name)}:
+                value = self._find(name)[0]
+                for code in () if value is MISSING else _codes_for(request, value):
+                    watch(code, request.how)
+                    request.is_watched = True
+
+    def watch_definitions(self, code: CodeType, watch: Callable[[CodeType, str], None]) -> None:
+        """A statement can define a function and call it, as inside a `with` block."""
+        for inner in code.co_consts if self._later else ():
+            if isinstance(inner, CodeType):
+                for request in self._later:
+                    if inner.co_qualname == request.name:
+                        watch(inner, request.how)
+                        request.is_watched = True
+                self.watch_definitions(inner, watch)
+
+    def notes(self) -> list[str]:
+        return [
+            f"{each.flag} {each.name} had no effect: before no statement of the cell did it name Python code."
+            for each in self._later
+            if not each.is_watched
+        ]
+
+
+def _codes_for(request: Request, value: object) -> list[CodeType]:
+    return innermost_codes(value) if request.how == "steps" else codes_in(value)
+
+
+def _name_of(value: object) -> str:
+    return str(getattr(value, "__qualname__", None) or getattr(value, "__name__", None) or repr(value))
