@@ -31,14 +31,20 @@ class Reply:
 class ThisPython(KernelManager):
     @property
     def kernel_spec(self):
-        return KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"], language="python")
+        return KernelSpec(
+            argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"], language="python"
+        )
 
 
 class Kernel:
     def __init__(self, folder, environment=None):
         folder.mkdir(exist_ok=True)
         self.manager = ThisPython(transport="ipc", ip=str(folder / "k"), connection_file=str(folder / "kernel.json"))
-        variables = os.environ | {"IPYTHONDIR": str(folder / "ipython"), "OMP_NUM_THREADS": "1"} | (environment or {})
+        variables = (
+            os.environ
+            | {"IPYTHONDIR": str(folder / "ipython"), "OMP_NUM_THREADS": "1", "KINETO_LOG_LEVEL": "6"}
+            | (environment or {})
+        )
         variables.pop("PYTEST_CURRENT_TEST", None)
         self.manager.start_kernel(cwd=str(folder), env=variables)
         self.client = self.manager.client()

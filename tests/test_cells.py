@@ -7,10 +7,11 @@ from pathlib import Path
 
 import IPython
 import pytest
-
 from outside import require_module
 
-CASES = {path.stem: tomllib.loads(path.read_text()) for path in sorted(Path(__file__).with_name("cells").glob("*.toml"))}
+CASES = {
+    path.stem: tomllib.loads(path.read_text()) for path in sorted(Path(__file__).with_name("cells").glob("*.toml"))
+}
 MODES = ["--nvtx", "--exact", "--line-profiler"]
 
 # docs/engines.md lists these differences.

@@ -59,7 +59,11 @@ class Assembly:
 
     def place(self, file: str, name: str, line: int, *, has_lines: bool, has_row: bool, is_library: bool) -> Place:
         """Equal code that was compiled twice is one function, and so are a cell's top-level statements."""
-        text = SourceText(file, "", "") if is_library and not has_lines else self._context.target.find_source(file, name, line)
+        text = (
+            SourceText(file, "", "")
+            if is_library and not has_lines
+            else self._context.target.find_source(file, name, line)
+        )
         name, line = ("<module>", 1) if is_top_level(name) else (name, text.shown_line(line))
         key = self.source(text), name, line, has_lines
         number = self._function_numbers.setdefault(key, len(self.functions))

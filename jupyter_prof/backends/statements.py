@@ -1,6 +1,7 @@
 """What a source's syntax says about its lines: which statement each belongs to, and where its loops are."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -71,7 +72,7 @@ class Statements:
         for node in _walk_statements(self.tree) if self.tree else ():
             self._add(node)
         body = self.tree.body if self.tree else []
-        for before, after in zip(body, body[1:], strict=False):
+        for before, after in itertools.pairwise(body):
             if before.end_lineno == after.lineno:
                 self.second_columns.setdefault(after.lineno, after.col_offset)
 
@@ -131,7 +132,9 @@ def _statement_header(loop: LoopStatement) -> Header:
 
 def _comprehension_header(node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp) -> Header:
     target, iterable = _unparse_target(node.generators[0].target), ast.unparse(node.generators[0].iter)
-    return Header(node.lineno, node.end_lineno or node.lineno, _shortened(f"for {target} in {iterable}"), target, iterable)
+    return Header(
+        node.lineno, node.end_lineno or node.lineno, _shortened(f"for {target} in {iterable}"), target, iterable
+    )
 
 
 def _unparse_target(target: ast.expr) -> str:

@@ -99,8 +99,7 @@ class Context:
     # An engine, the backend that measures lines, sets the rest.
     watch: Callable[[CodeType, str], None] = lambda code, how: None
     """Takes code to measure by `"lines"`, to take as `"steps"`, that the cell `"mention"`s, or that is `"known"`."""
-    instrument: Callable[[CodeType], CodeType] = lambda code: code
-    """Takes each top-level statement of the cell just before it runs, and returns the code to run."""
+    before_statement: Callable[[], None] = lambda: None
     current_task: Callable[[], int] = lambda: 0
     progress: Callable[[], Progress | None] = lambda: None
     recording: Recording | None = None

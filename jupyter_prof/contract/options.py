@@ -35,7 +35,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 @dataclass(frozen=True)
 class Options:
     nvtx: bool = _option(False, "--nvtx", "Put the cell, its steps and the functions that it names in NVTX ranges.")
-    exact: bool = _option(False, "--exact", "Count every line and call, whatever it costs. Otherwise hot code is sampled.")
+    exact: bool = _option(
+        False, "--exact", "Count every line and call, whatever it costs. Otherwise hot code is sampled."
+    )
     level: str = _option(
         "lines",
         "--level",
@@ -50,12 +52,18 @@ class Options:
         "list",
         "FUNC",
     )
-    modules: tuple[object, ...] = _option((), "-m", "Also measure this module or package line by line.", "list", "MODULE")
+    modules: tuple[object, ...] = _option(
+        (), "-m", "Also measure this module or package line by line.", "list", "MODULE"
+    )
     skip: tuple[object, ...] = _option(
         (), "--skip", "Treat code under this path or module as library code. -f and -m win over it.", "list", "PREFIX"
     )
     step: object = _option(
-        None, "--step", "A step is one call of this function, or one pass of the loop on this line.", "value", "FUNC|LINE"
+        None,
+        "--step",
+        "A step is one call of this function, or one pass of the loop on this line.",
+        "value",
+        "FUNC|LINE",
     )
     line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
     name: str = _option("", "--name", "Label the run.", "value", "NAME")

@@ -44,7 +44,9 @@ class SourceText:
         if len(shown) == len(compiled):
             return list(range(first, first + len(compiled)))
         numbers: list[int] = []
-        for _, start, end, shown_start, shown_end in difflib.SequenceMatcher(None, compiled, shown, False).get_opcodes():
+        for _, start, end, shown_start, shown_end in difflib.SequenceMatcher(
+            None, compiled, shown, False
+        ).get_opcodes():
             last = min(max(shown_end - 1, shown_start), len(shown) - 1)
             numbers += [first + min(shown_start + index, last) for index in range(end - start)]
         return numbers

@@ -66,7 +66,9 @@ def parse(line: str, is_cell: bool, defaults: Mapping[str, Any], expand: Callabl
     given, rest = split(line)
     if is_cell and rest and not rest.startswith("#"):
         word = rest.split()[0]
-        raise OptionError(f"{word!r} is not an option, and the code goes on the next line.{suggestion('--' + word, NAMES)}")
+        raise OptionError(
+            f"{word!r} is not an option, and the code goes on the next line.{suggestion('--' + word, NAMES)}"
+        )
     if not is_cell and not rest:
         raise OptionError("%profile needs a statement, as in `%profile train()`. For a whole cell, use %%profile.")
     values = dict(defaults)
@@ -86,7 +88,9 @@ def _usage(declaration: Declaration) -> str:
 def options_help() -> str:
     entries = [
         f"{_usage(each)}\n"
-        + textwrap.fill(each.help + " Can be repeated." * (each.kind == "list"), 80, initial_indent="    ", subsequent_indent="    ")
+        + textwrap.fill(
+            each.help + " Can be repeated." * (each.kind == "list"), 80, initial_indent="    ", subsequent_indent="    "
+        )
         for each in ALL.values()
     ]
     return "\n".join(entries)

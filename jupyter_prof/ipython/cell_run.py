@@ -29,7 +29,9 @@ class CellRun:
         self._shell, self._source, self._sources = shell, source, CellSources()
         self._sources.add(file, source)
         self._sources.profiled = source
-        namespace = shell.user_ns if local_names is None or local_names is shell.user_ns else shell.user_ns | local_names
+        namespace = (
+            shell.user_ns if local_names is None or local_names is shell.user_ns else shell.user_ns | local_names
+        )
         try:
             arguments = parse(marker.line, marker.is_cell, defaults, functools.partial(_expand, shell))
             target = Target(file, source, namespace, self._sources.find, identity=self._identity(marker))
@@ -59,8 +61,9 @@ class CellRun:
             self._sources.add(file, source)
             self._run.context.scope.cell_files.add(file)
 
-    def before_statement(self, code: CodeType) -> CodeType:
-        return self._run.before_statement(code) if self._run else code
+    def before_statement(self, code: CodeType) -> None:
+        if self._run:
+            self._run.before_statement(code)
 
     def finish(self) -> None:
         run, self._run = self._run, None

@@ -77,8 +77,13 @@ class Hooks:
     def _compiled_text(self, file: str, result: Any) -> str:
         """The line cache also breaks lines at U+2028, which Python does not, so it is the last resort."""
         cached, history = cached_cell(file) or "", self._shell.history_manager
-        texts = [getattr(getattr(result, "info", None), "transformed_cell", None), *getattr(history, "input_hist_parsed", ())[-1:]]
-        return next((text for text in texts if text and text.rstrip().splitlines() == cached.rstrip().splitlines()), cached)
+        texts = [
+            getattr(getattr(result, "info", None), "transformed_cell", None),
+            *getattr(history, "input_hist_parsed", ())[-1:],
+        ]
+        return next(
+            (text for text in texts if text and text.rstrip().splitlines() == cached.rstrip().splitlines()), cached
+        )
 
     def prepare(self, marker: Marker, file: str, source: SourceText) -> CellRun:
         self.current = CellRun(self._shell, marker, file, source, self._defaults())
@@ -95,7 +100,7 @@ class Hooks:
 
     def _run_code(self, code: CodeType, *arguments: Any, **keywords: Any) -> Any:
         if self.current and self._is_running_here():
-            code = self.current.before_statement(code)
+            self.current.before_statement(code)
         return self._originals["run_code"](code, *arguments, **keywords)
 
     def _after_cell(self, result: Any) -> None:

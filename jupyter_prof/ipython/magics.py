@@ -90,7 +90,8 @@ class ProfileMagics(Magics):
         try:
             run.start()
             for code in codes:
-                value = eval(run.before_statement(code), shell.user_global_ns, shell.user_ns if local_ns is None else local_ns)
+                run.before_statement(code)
+                value = eval(code, shell.user_global_ns, shell.user_ns if local_ns is None else local_ns)
         finally:
             run.finish()
         return value

@@ -60,7 +60,11 @@ class Transformer:
 
     def _cell(self, line: str, body: str) -> str:
         blank_lines = body[: len(body) - len(body.lstrip())].count("\n")
-        return f"{CELL_MARKER}{line}\n" + "\n" * blank_lines + (transform_statically(self._shell, body) if body.strip() else "")
+        return (
+            f"{CELL_MARKER}{line}\n"
+            + "\n" * blank_lines
+            + (transform_statically(self._shell, body) if body.strip() else "")
+        )
 
 
 def _magic_arguments(code: str) -> list[str] | None:

@@ -83,6 +83,8 @@ class CellSources:
             compiled = self._shell.input_transformer_manager.transform_cell(body)
             own_name = name.rpartition(".")[2]
             definition = "\n".join(physical_lines(compiled)[first_line - 1 :])
-            if own_name.startswith("<") or re.match(rf"(\s*@.*\n)*\s*(async\s+)?(def|class)\s+{own_name}\b", definition):
+            if own_name.startswith("<") or re.match(
+                rf"(\s*@.*\n)*\s*(async\s+)?(def|class)\s+{own_name}\b", definition
+            ):
                 return within(cell, body, compiled)
         return None

@@ -40,7 +40,11 @@ def history() -> list[Profile]:
 
 def remember(profile: Profile, target: Target, step_loop: LoopPlace | None) -> None:
     is_own = step_loop is not None and step_loop.file == target.file
-    header = "".join(physical_lines(target.source.compiled)[step_loop.first_line - 1 :][:1]) if step_loop and is_own else None
+    header = (
+        "".join(physical_lines(target.source.compiled)[step_loop.first_line - 1 :][:1])
+        if step_loop and is_own
+        else None
+    )
     _entries.append(Entry(profile, target.identity, profile._recording.size, step_loop, header))
     while len(_entries) > MOST_PROFILES or (len(_entries) > 1 and sum(each.size for each in _entries) > MOST_BYTES):
         del _entries[0]

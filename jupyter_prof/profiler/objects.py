@@ -18,7 +18,7 @@ def is_a(value: object, *kinds: type) -> bool:
 
 
 def look_up(dotted: str, namespace: Mapping[str, object]) -> tuple[object, str, list[str]]:
-    """The value or `MISSING`. With the latter, the part that is missing and the names that were there to choose from."""
+    """The value, or else `MISSING` with the part that is missing and the names that were there."""
     first, *rest = dotted.split(".")
     value = next((each[first] for each in (namespace, vars(builtins), sys.modules) if first in each), MISSING)
     if value is MISSING:
@@ -65,7 +65,9 @@ def functions_behind(value: object, depth: int = 0) -> Iterator[FunctionType]:
 
 def innermost_codes(value: object) -> list[CodeType]:
     """A decorator's wrapper is shared by all that it wraps, so the function inside stands for it."""
-    return [each.__code__ for each in functions_behind(value) if not any(functions_behind(vars(each).get("__wrapped__")))]
+    return [
+        each.__code__ for each in functions_behind(value) if not any(functions_behind(vars(each).get("__wrapped__")))
+    ]
 
 
 def codes_in(value: Any, depth: int = 0) -> list[CodeType]:

@@ -47,7 +47,10 @@ class OutputArea:
         content = message["content"]
         if kind == "comm_msg":
             self._notice_capture(content)
-        elif self._capturing_widgets or message.get("parent_header", {}).get("msg_id") != self._request["header"]["msg_id"]:
+        elif (
+            self._capturing_widgets
+            or message.get("parent_header", {}).get("msg_id") != self._request["header"]["msg_id"]
+        ):
             return
         elif kind == "clear_output" and content.get("wait"):
             self._is_clear_pending = True

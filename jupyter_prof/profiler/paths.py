@@ -50,7 +50,9 @@ def find_module(name: str) -> list[str] | None:
     if not package:
         spec = find_spec(name)
     else:
-        spec = PathFinder.find_spec(name.rpartition(".")[2], [each for each in find_module(package) or () if os.path.isdir(each)])
+        spec = PathFinder.find_spec(
+            name.rpartition(".")[2], [each for each in find_module(package) or () if os.path.isdir(each)]
+        )
     if spec is None:
         return None
     file = spec.origin if spec.has_location else getattr(spec.loader_state, "filename", None)

@@ -45,7 +45,9 @@ class Requests:
         scope.measured_prefixes = paths.spellings(measured)
         if self._target.is_cell:
             scope.cell_files.add(self._target.file)
-        scope.mentions.update(block.f_code.co_names if block else self._bindings.mentions if self._target.is_cell else ())
+        scope.mentions.update(
+            block.f_code.co_names if block else self._bindings.mentions if self._target.is_cell else ()
+        )
         if is_a(options.step, bool):
             raise OptionError(f"--step takes a function or a line number, not {options.step}.")
         if isinstance(options.step, int):
@@ -107,7 +109,9 @@ class Requests:
         if type(wanted) is str and os.path.exists(path := os.path.expanduser(wanted)):
             return [path, *(found or ())]
         if found is None:
-            raise OptionError(f"--skip {wanted if type(wanted) is str else _name_of(wanted)}: there is no such path or module.")
+            raise OptionError(
+                f"--skip {wanted if type(wanted) is str else _name_of(wanted)}: there is no such path or module."
+            )
         return found
 
     def _loop_on(self, line: int) -> LoopPlace:

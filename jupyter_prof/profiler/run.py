@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 class AlreadyRunningError(RuntimeError):
     def __init__(self) -> None:
-        super().__init__("A profile is running already, and profiles cannot be nested. Use jp.annotate() to mark a part.")
+        super().__init__(
+            "A profile is running already, and profiles cannot be nested. Use jp.annotate() to mark a part."
+        )
 
 
 def _engine(context: Context) -> Backend:
@@ -93,15 +95,14 @@ class Run:
                 self._prepared.remove(backend)
         self.context.target.block = None
 
-    def before_statement(self, code: CodeType) -> CodeType:
-        """The shell is about to run a top-level statement. Returns the code to run in its place."""
+    def before_statement(self, code: CodeType) -> None:
+        """The shell is about to run a top-level statement."""
         try:
             self._requests.watch_new(self.context.watch)
             self._requests.watch_definitions(code, self.context.watch)
-            return self.context.instrument(code)
+            self.context.before_statement()
         except Exception as error:
             self._note_fault("A statement could not be set up for measuring", error)
-            return code
 
     def step(self, event: StepEvent) -> None:
         for backend in self._running:

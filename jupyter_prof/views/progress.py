@@ -26,4 +26,7 @@ def progress_bundle(
         text += f" · costliest so far: {source} ({format_share(share)})"
         markup += f" · costliest so far: <code>{escape(source)}</code> ({escape(format_share(share))})"
     style = "font: 12px/1.6 system-ui, sans-serif; opacity: 0.75"
-    return {"text/plain": text, "text/html": f'<div class="jupyter-prof-progress tex2jax_ignore" style="{style}">{markup}</div>'}
+    return {
+        "text/plain": text,
+        "text/html": f'<div class="jupyter-prof-progress tex2jax_ignore" style="{style}">{markup}</div>',
+    }

@@ -53,7 +53,9 @@ class CostReader:
         flat = np.array([node for each in hit_nodes for node in each], np.int64)
         owners, ranks = expand(lengths[inverse])
         nodes, nothing = flat[(np.cumsum(lengths) - lengths)[inverse[owners]] + ranks], np.zeros(len(owners))
-        hits = Costs(step[owners], self._lanes(raw_nodes)[inverse[owners]], nodes, rows["count"][owners], nothing, nothing)
+        hits = Costs(
+            step[owners], self._lanes(raw_nodes)[inverse[owners]], nodes, rows["count"][owners], nothing, nothing
+        )
 
         is_call = functions[inverse] != NONE
         keys, groups = np.unique((step[is_call] + 1) << 32 | functions[inverse][is_call], return_inverse=True)
@@ -93,7 +95,9 @@ class CostReader:
         lane[is_anchored] = self._lanes(raw_node[is_anchored])
         time_s, weight_s, wait_s = raw.times(rows["time"]), rows["weight"] * raw.tick_s, rows["wait"] * raw.tick_s
         step = self._shares.step_at(time_s)
-        return Landed(time_s, step, lane, raw_node, target, leaf, is_untraced, weight_s, wait_s).take(target != NO_PARENT)
+        return Landed(time_s, step, lane, raw_node, target, leaf, is_untraced, weight_s, wait_s).take(
+            target != NO_PARENT
+        )
 
     def divide(self, traced: Costs, landed: Landed) -> Costs:
         """Gives traced times their nodes, and adds the time that only samples saw."""
@@ -104,7 +108,9 @@ class CostReader:
         open_nodes = np.unique(landed.raw_node[landed.is_untraced & ~is_loose])
         is_open = np.isin(traced.node, open_nodes)
         closed, cells = traced.take(~is_open), traced.take(is_open)
-        parts.append(Costs(closed.step, closed.lane, self._tree.nodes(closed.node), closed.hits, closed.time_s, closed.wait_s))
+        parts.append(
+            Costs(closed.step, closed.lane, self._tree.nodes(closed.node), closed.hits, closed.time_s, closed.wait_s)
+        )
 
         samples, own = landed.take(np.isin(landed.raw_node, open_nodes)), self._tree.nodes(cells.node)
         running = (cells.time_s - cells.wait_s, samples.weight_s - samples.wait_s, 0.0, 0.0)
@@ -140,7 +146,9 @@ def _divide(
     keys, inverse = np.unique(group[cell] << 32 | target, return_inverse=True)
     share = sum_by(inverse, weight, len(keys)) / seen[keys >> 32]
     is_kept = (seen >= least_coverage * sum_by(group, amount, size))[keys >> 32]
-    is_kept &= _among_greatest(keys >> 32, share, np.maximum(MOST_POOLED_ROWS // np.bincount(group, minlength=size).clip(1), 1))
+    is_kept &= _among_greatest(
+        keys >> 32, share, np.maximum(MOST_POOLED_ROWS // np.bincount(group, minlength=size).clip(1), 1)
+    )
     keys, share = keys[is_kept], share[is_kept]
 
     lengths = np.bincount(keys >> 32, minlength=size)

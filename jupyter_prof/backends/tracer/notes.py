@@ -53,7 +53,7 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
     if raw.missed_samples > max(NOTABLE_MISSED_SHARE * len(raw.samples), 10):
         yield f"{format_count(raw.missed_samples, 'sample')} of a changing stack could not be read, and were left out."
     if raw.dropped_spans:
-        yield f"The timeline is full, and leaves out the last {format_count(raw.dropped_spans, 'call')}. Totals hold them."
+        yield f"The timeline is full, and leaves out the last {format_count(raw.dropped_spans, 'call')}."
     if raw.is_tree_full:
         yield "The call tree is full, so later call paths start at their function, and callers' totals are too low."
     for file in sorted(tree.stale_files):

@@ -83,7 +83,9 @@ class Raw:
         self._origin: int = exported["start"]
         self.monotonic_origin = started[1] + (self._origin - started[0]) * self.tick_s
 
-        self.codes = {row[0]: Code._make((*row[:8], list(map(Probe._make, row[8])), *row[9:])) for row in exported["codes"]}
+        self.codes = {
+            row[0]: Code._make((*row[:8], list(map(Probe._make, row[8])), *row[9:])) for row in exported["codes"]
+        }
         self.loops = list(map(Loop._make, exported["loops"]))
         self.descriptions = list(map(Description._make, exported["descriptions"]))
         self.threads: list[tuple[int, int, str | None]] = sorted(exported["threads"], key=lambda row: row[0])
@@ -95,7 +97,14 @@ class Raw:
         self.intervals = _rows(exported["intervals"], node="i8", start="i8", end="i8", wait="i8")
         self.spans = _rows(exported["spans"], start="i8", end="i8", code="i4", lane="i4")
         self.cuts = _rows(
-            exported["cuts"], time="i8", overhead="i8", costs_before="i8", number="i8", loop="i4", kind="i2", by_owner="i2"
+            exported["cuts"],
+            time="i8",
+            overhead="i8",
+            costs_before="i8",
+            number="i8",
+            loop="i4",
+            kind="i2",
+            by_owner="i2",
         )
         self.collections = _rows(exported["collections"], start="i8", end="i8")
         self.stacks = _rows(exported["stacks"], parent="i4", description="i4", offset="i4", line="i4")

@@ -81,7 +81,9 @@ class StepFinder:
         raw, run_s = self._raw, self._time_in_cell()
         long_enough = [loop for loop in self._user_loops() if not loop.is_shared and self._busy_s(loop) >= run_s / 2]
         chosen, others = choose_loop([self._candidate(loop) for loop in long_enough], run_s)
-        return self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
+        return (
+            self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
+        )
 
     def _time_in_cell(self) -> float:
         """Without the shell's work between statements, which would outweigh the loop of a short cell."""
@@ -92,7 +94,11 @@ class StepFinder:
 
     def _busy_s(self, loop: Loop) -> float:
         traced_s = loop.busy * self._raw.tick_s
-        return max(traced_s, float(self._samples_in(loop)["weight"].sum()) * self._raw.tick_s) if loop.is_retired else traced_s
+        return (
+            max(traced_s, float(self._samples_in(loop)["weight"].sum()) * self._raw.tick_s)
+            if loop.is_retired
+            else traced_s
+        )
 
     def _samples_in(self, loop: Loop) -> "np.ndarray[tuple[int, ...], np.dtype[np.void]]":
         raw, probes = self._raw, self._raw.codes[loop.code].probes
@@ -138,7 +144,9 @@ class StepFinder:
         text = self._tree.place(code).text
         self._context.step_loop = LoopPlace(code.object.co_filename, header.first_line, header.last_line)
         descriptions = tuple(self._header(each).description for each in others[:MOST_OTHERS])
-        origin = StepOrigin(header.description, self._assembly.source(text), text.shown_line(header.first_line), descriptions)
+        origin = StepOrigin(
+            header.description, self._assembly.source(text), text.shown_line(header.first_line), descriptions
+        )
         return FoundSteps(self._boundaries([loop]), origin, loop.id)
 
     def _boundaries(self, loops: list[Loop]) -> Floats:
@@ -146,7 +154,9 @@ class StepFinder:
         passes, exits = self._cuts(ids, StepEvent.PASS), self._cuts(ids, StepEvent.EXIT)
         if not len(passes):
             return np.zeros(0)
-        end_s = min(float(raw.cut_times[exits[-1]]), raw.wall_s) if len(exits) and exits[-1] > passes[-1] else raw.wall_s
+        end_s = (
+            min(float(raw.cut_times[exits[-1]]), raw.wall_s) if len(exits) and exits[-1] > passes[-1] else raw.wall_s
+        )
         if loops[0].is_retired or loops[0].is_muted:
             return self._sampled_boundaries(loops[0], passes, end_s)
         if (stride := max(loop.stride for loop in loops)) > 1:
@@ -164,7 +174,11 @@ class StepFinder:
         last_seen_s = float(raw.times(self._samples_in(loop)["time"]).max(initial=0))
         numbers, times = raw.cuts["number"][passes], raw.cut_times[passes]
         gauge_numbers, gauge_times = self._gauge(loop, end_s)
-        if len(gauge_numbers) > 2 and last_seen_s <= end_s and end_s - gauge_times[-1] < 0.1 * (end_s - start_s) + 0.003:
+        if (
+            len(gauge_numbers) > 2
+            and last_seen_s <= end_s
+            and end_s - gauge_times[-1] < 0.1 * (end_s - start_s) + 0.003
+        ):
             numbers, times = np.append(numbers, gauge_numbers), np.append(times, gauge_times)
             pass_s = (times[-1] - start_s) / numbers[-1]
             size = 10 ** math.ceil(math.log10(max(SHORTEST_RUN_S / pass_s, numbers[-1] / MOST_RUNS, 1)))

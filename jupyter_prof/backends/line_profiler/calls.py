@@ -1,0 +1,287 @@
+"""A trace function that finds the code to measure, and records its calls."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from opcode import opmap
+from types import CodeType, FrameType
+from typing import Any
+
+from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
+from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
+from jupyter_prof.contract.context import Context
+
+TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ", "<magic-timeit>")
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+MOST_SPANS = 500_000
+
+
+@dataclass(eq=False)
+class Watched:
+    code: CodeType
+    label: Label
+    is_user_code: bool
+    is_hidden: bool
+    is_cell: bool
+    has_lines: bool
+    is_named: bool
+    is_step: bool = False
+    is_registered: bool = False
+    calls: int = 0
+
+
+@dataclass(eq=False)
+class Path:
+    """One function under one calling line, in one thread."""
+
+    caller: Path | None
+    calling_line: int
+    watched: Watched
+    thread: tuple[int, str]
+    own_s: float = 0.0
+    callees: dict[tuple[int, Watched], Path] = field(default_factory=dict)
+
+    def through(self, line: int) -> Path | None:
+        """The path above this one that left this function at that line, as under recursion."""
+        path: Path | None = self
+        while path and path.caller and not (path.caller.watched is self.watched and path.calling_line == line):
+            path = path.caller
+        return path.caller if path else None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Sums since the start. Line 0 stands for a function without line rows."""
+
+    time_s: float
+    lines: dict[tuple[Label, int], tuple[int, float]]
+    adjustments_s: dict[tuple[Label, int], float]
+    """What turns a line's total into its own time."""
+    calls: dict[Label, int]
+
+
+def _is_under(file: str, prefixes: tuple[str, ...]) -> bool:
+    return any(file == prefix or file.startswith(prefix.rstrip(os.sep) + os.sep) for prefix in prefixes)
+
+
+class Calls:
+    def __init__(self, context: Context, lines: Lines, passes: Passes) -> None:
+        self.context, self.lines, self.passes = context, lines, passes
+        self.origin, self.end, self.is_over = 0.0, 0.0, False
+        self.owner = threading.get_native_id(), threading.current_thread().name
+        self.watched: dict[int, Watched] = {}
+        self.paths: list[Path] = []
+        self.spans: list[tuple[Path, float, float]] = []
+        self.dropped_spans = 0
+        self.snapshots: list[Snapshot] = []
+        self.adjustments_s: dict[tuple[Label, int], float] = defaultdict(float)
+        self.running: dict[int, Activation] = {}
+        self.suspended: dict[int, Activation] = {}
+        """Both by the id of the frame, which is not kept."""
+        self._requests: dict[Label, set[str]] = defaultdict(set)
+        self._roots: dict[tuple[int, Watched], Path] = {}
+        self.known_codes: list[CodeType] = []
+
+    def watch(self, code: CodeType, how: str) -> None:
+        self._requests[label_of(code)].add(how)
+        decided = self._decide(code)
+        if decided.has_lines:
+            self.known_codes.append(code)
+        if known := self.watched.get(id(code)):
+            known.is_hidden &= decided.is_hidden
+            for name in ("is_user_code", "has_lines", "is_named", "is_step"):
+                setattr(known, name, getattr(known, name) or getattr(decided, name))
+        for inner in code.co_consts if how == "lines" else ():
+            if isinstance(inner, CodeType):
+                self.watch(inner, how)
+
+    def _decide(self, code: CodeType) -> Watched:
+        scope, file, wishes = self.context.scope, code.co_filename, self._requests.get(label_of(code), set())
+        is_cell, is_measured = file in scope.cell_files, "lines" in wishes or _is_under(file, scope.measured_prefixes)
+        is_hidden = not is_cell and not is_measured and _is_under(file, scope.hidden_prefixes)
+        is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
+        is_user_code = is_cell or not (is_hidden or is_generated or _is_under(file, scope.library_prefixes))
+        is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)
+        is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
+        return Watched(
+            code,
+            label_of(code),
+            is_user_code or is_measured or "steps" in wishes,
+            is_hidden,
+            is_cell,
+            has_lines=is_measured or (is_user_code and self.context.options.has_lines),
+            is_named=is_function and (is_mentioned or bool(wishes & {"lines", "steps"})),
+            is_step="steps" in wishes,
+        )
+
+    @property
+    def is_inside_cell(self) -> bool:
+        return self._caller_of(sys._getframe())[0] is not None
+
+    def _caller_of(self, frame: FrameType) -> tuple[Activation | None, int]:
+        above = frame.f_back
+        while above and not (id(above) in self.running and self.running[id(above)].path.watched.code is above.f_code):
+            above = above.f_back
+        return (self.running[id(above)], above.f_lineno or 0) if above else (None, 0)
+
+    def adopt(self, block: FrameType) -> None:
+        watched = self.watched[id(block.f_code)] = self._decide(block.f_code)
+        watched.is_cell = watched.is_user_code = True
+        watched.has_lines |= self.context.options.has_lines
+        watched.is_named = False
+        block.f_trace = self._enter(block, watched, is_call=False, follows_loops=True)
+
+    def on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
+        code = frame.f_code
+        watched = self.watched.get(id(code)) or self.watched.setdefault(id(code), self._decide(code))
+        if watched.is_hidden or self.is_over:
+            return None
+        if self.passes.is_snapshot_due:
+            self.passes.take_due_snapshot()
+        caller = self.running.get(id(frame.f_back))
+        if caller and caller.path.watched.is_cell and self.context.options.has_functions and _can_be_named(code):
+            watched.is_named = True
+        elif not watched.is_user_code:
+            return None
+        opcode, argument = code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        is_call = not code.co_flags & SUSPENDS or (opcode == opmap["RESUME"] and argument & 3 == 0)
+        return self._enter(frame, watched, is_call, watched.is_cell and not code.co_flags & inspect.CO_OPTIMIZED)
+
+    def _enter(self, frame: FrameType, watched: Watched, is_call: bool, follows_loops: bool) -> Activation:
+        if watched.has_lines and not watched.is_registered:
+            watched.is_registered = True
+            self.lines.add(watched.code)
+        caller, line = self._caller_of(frame)
+        earlier = self.suspended.pop(id(frame), None)
+        if earlier and (is_call or earlier.path.watched is not watched):
+            earlier.end(earlier.started)
+            earlier = None
+        activation = earlier or Activation(self, FramePasses(self.passes) if follows_loops else None)
+        activation.begin(self._path(caller, line, watched), caller, line, is_call)
+        self.running[id(frame)] = activation
+        # On 3.11 line_profiler needs these events too.
+        if sys.version_info >= (3, 12) and not follows_loops:
+            frame.f_trace_lines = False
+        return activation
+
+    def _path(self, caller: Activation | None, line: int, watched: Watched) -> Path:
+        above = caller and (caller.path.through(line) or caller.path)
+        table, key = (above.callees, (line, watched)) if above else (self._roots, (threading.get_ident(), watched))
+        if key not in table:
+            thread = above.thread if above else (threading.get_native_id(), threading.current_thread().name)
+            self.paths.append(table.setdefault(key, Path(above, line, watched, thread)))
+        return table[key]
+
+    def take_snapshot(self, time_s: float) -> None:
+        calls: dict[Label, int] = defaultdict(int)
+        for each in list(self.watched.values()):
+            if each.calls:
+                calls[each.label] += each.calls
+        self.snapshots.append(Snapshot(time_s, self.lines.totals(), dict(self.adjustments_s), calls))
+
+    def recent_line_times(self) -> list[tuple[str, int, float]]:
+        lines, adjustments_s = self.lines.totals(), self.adjustments_s
+        return [
+            (key[0][0], key[1], max(time_s + adjustments_s.get(key, 0.0), 0.0)) for key, (_, time_s) in lines.items()
+        ]
+
+    def close(self) -> None:
+        now, self.is_over = time.monotonic(), True
+        for activation in reversed(list(self.running.values())):
+            activation.leave(now)
+        for activation in [*self.running.values(), *self.suspended.values()]:
+            activation.end(now)
+        self.end = self.end or now - self.origin
+        self.take_snapshot(now - self.origin)
+
+
+def _can_be_named(code: CodeType) -> bool:
+    """A library's wrapper has one name for all that it wraps, and the import system is not called by name."""
+    is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
+    is_wrapper = "<locals>" in code.co_qualname and bool(code.co_flags & inspect.CO_VARARGS)
+    return is_function and not is_wrapper and not code.co_filename.startswith("<frozen importlib")
+
+
+class Activation:
+    """The local trace function of one watched frame."""
+
+    def __init__(self, calls: Calls, passes: FramePasses | None) -> None:
+        self._calls, self._passes = calls, passes
+        self._span_start: float | None = None
+        self._range: int | None = None
+        self._raised_at = -1
+
+    def begin(self, path: Path, caller: Activation | None, line: int, is_call: bool) -> None:
+        calls, watched = self._calls, path.watched
+        self.path, self._caller, self._calling_line, self.in_callees_s = path, caller, line, 0.0
+        if is_call and watched.is_step:
+            calls.passes.call_began(watched.label)
+        watched.calls += is_call
+        self.started = time.monotonic()
+        if not (watched.is_named and calls.context.options.has_functions):
+            return
+        self._span_start = self._span_start or self.started
+        if is_call and (emitter := calls.context.emitter):
+            self._range = emitter.start_range(emitter.get_attributes(watched.code.co_qualname))
+
+    def __call__(self, frame: FrameType, event: str, _argument: object) -> Activation | None:
+        calls = self._calls
+        if calls.is_over:
+            return None
+        if calls.passes.is_snapshot_due:
+            calls.passes.take_due_snapshot()
+        if event == "line":
+            if self._passes:
+                self._passes.reach(frame.f_code.co_filename, frame.f_lineno)
+        elif event == "exception":
+            self._raised_at = frame.f_lasti
+        elif event == "return" and calls.running.pop(id(frame), None):
+            self._return(frame)
+        return self
+
+    def _return(self, frame: FrameType) -> None:
+        now, code = time.monotonic(), frame.f_code
+        self.leave(now)
+        is_at_yield = code.co_code[frame.f_lasti] in (opmap["YIELD_VALUE"], opmap["RESUME"])
+        if code.co_flags & SUSPENDS and is_at_yield and self._raised_at != frame.f_lasti:
+            self._calls.suspended[id(frame)] = self
+            if not code.co_flags & inspect.CO_COROUTINE:
+                self._end_span(now)
+        else:
+            self.end(now)
+
+    def leave(self, now: float) -> None:
+        calls, watched, duration_s = self._calls, self.path.watched, now - self.started
+        self.path.own_s += duration_s - self.in_callees_s
+        if not watched.has_lines:
+            calls.adjustments_s[watched.label, 0] += duration_s - self.in_callees_s
+        if caller := self._caller:
+            caller.in_callees_s += duration_s
+            if caller.path.watched.has_lines:
+                calls.adjustments_s[caller.path.watched.label, self._calling_line] -= duration_s
+        elif watched.is_cell:
+            calls.end = now - calls.origin
+            calls.passes.in_cell_s += duration_s
+
+    def _end_span(self, now: float) -> None:
+        if self._span_start is not None and len(self._calls.spans) < MOST_SPANS:
+            self._calls.spans.append((self.path, self._span_start, now))
+        elif self._span_start is not None:
+            self._calls.dropped_spans += 1
+        self._span_start = None
+
+    def end(self, now: float) -> None:
+        self._end_span(now)
+        if self._range is not None and (emitter := self._calls.context.emitter):
+            emitter.end_range(self._range)
+        self._range = None
+        if self._passes:
+            self._passes.reach("", 0)
+        if self.path.watched.is_step:
+            self._calls.passes.call_ended()

@@ -1,0 +1,191 @@
+"""Times the passes of the cell's own loops, of the markers and of the `--step` function."""
+
+import itertools
+import sys
+import time
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from jupyter_prof.backends.line_profiler.lines import Label
+from jupyter_prof.backends.statements import Header, Statements
+from jupyter_prof.contract.backend import StepEvent
+from jupyter_prof.contract.context import Context
+
+MOST_STEPS = 250_000
+FREE_SNAPSHOTS = 300
+"""For each loop. After these, snapshots may take `SNAPSHOT_SHARE` of the time."""
+SNAPSHOT_SHARE = 0.03
+
+
+@dataclass(eq=False)
+class Loop:
+    file: str = ""
+    header: Header | None = None
+    last_line: int = 0
+    is_one_line: bool = False
+    starts: "array[float]" = field(default_factory=lambda: array("d"))
+    stride: int = 1
+    passes: int = 0
+    busy_s: float = 0.0
+    entered_s: float = 0.0
+    fetched_s: float | None = None
+    end_s: float = 0.0
+    has_skipped_snapshots: bool = False
+
+
+class Passes:
+    def __init__(self, context: Context, take_snapshot: Callable[[float], None]) -> None:
+        self._context, self._take_snapshot = context, take_snapshot
+        self.origin = 0.0
+        self.in_cell_s = 0.0
+        """The time in the cell's statements, without the shell's between them."""
+        self.loops: dict[str, list[Loop]] = {}
+        self.iterated, self.marked, self.called = Loop(), Loop(), Loop()
+        self.step_function: Label | None = None
+        self.followed: Loop | None = None
+        """The loop whose passes are NVTX ranges."""
+        self.has_switched = self.is_snapshot_due = False
+        self._due_s = self._next_snapshot_s = 0.0
+        self._range: int | None = None
+
+    def now_s(self) -> float:
+        return time.monotonic() - self.origin
+
+    def loops_in(self, file: str) -> list[Loop]:
+        if file not in self.loops:
+            statements = Statements(self._context.target.find_source(file, "<module>", 1))
+            self.loops[file] = [
+                Loop(
+                    file,
+                    statements.header_at(line, False),
+                    node.body[-1].end_lineno or line,
+                    line in statements.one_liners,
+                )
+                for line, node in statements.loops.items()
+            ]
+        return self.loops[file]
+
+    def fetch(self, loop: Loop) -> None:
+        loop.fetched_s = self._cut(loop)
+
+    def _cut(self, loop: Loop) -> float:
+        now_s = self.now_s()
+        if loop is self.followed:
+            self._end_range()
+        if loop.passes > FREE_SNAPSHOTS and now_s < self._next_snapshot_s:
+            loop.has_skipped_snapshots = True
+            return now_s
+        self._due_s, self.is_snapshot_due = now_s, True
+        # From 3.12 line_profiler gets a line's event after we do, and only then counts the line before.
+        if not loop.header or sys.version_info < (3, 12):
+            self.take_due_snapshot()
+        return now_s
+
+    def take_due_snapshot(self) -> None:
+        self.is_snapshot_due, before_s = False, self.now_s()
+        self._take_snapshot(self._due_s)
+        self._next_snapshot_s = before_s + (self.now_s() - before_s) / SNAPSHOT_SHARE
+
+    def confirm(self, loop: Loop, is_outermost: bool = False) -> None:
+        if loop.fetched_s is None:
+            return
+        if loop.passes % loop.stride == 0:
+            loop.starts.append(loop.fetched_s)
+        if len(loop.starts) > MOST_STEPS:
+            loop.starts, loop.stride = loop.starts[::10], loop.stride * 10
+        if self._is_to_follow(loop, is_outermost):
+            self.has_switched |= self.followed not in (None, loop)
+            self.followed = loop
+            self._begin_range(loop.passes)
+        loop.passes, loop.fetched_s = loop.passes + 1, None
+
+    def _is_to_follow(self, loop: Loop, is_outermost: bool) -> bool:
+        if not loop.header:
+            return loop is not self.called or not (self.iterated.passes or self.marked.passes)
+        if self.iterated.passes or self.marked.passes:
+            return False
+        if (wanted := self._context.scope.loop) and wanted.file in self.loops:
+            return (loop.file, loop.header.first_line) == wanted[:2]
+        return is_outermost and self._context.options.step is None
+
+    def _begin_range(self, number: int) -> None:
+        self._end_range()
+        if emitter := self._context.emitter:
+            emitter.step_attributes.payload = number
+            self._range = emitter.start_range(emitter.step_attributes)
+
+    def _end_range(self) -> None:
+        if self._range is not None and (emitter := self._context.emitter):
+            emitter.end_range(self._range)
+        self._range = None
+
+    def exit(self, loop: Loop) -> None:
+        loop.fetched_s, loop.end_s = None, self._cut(loop)
+        loop.busy_s += loop.end_s - loop.entered_s
+
+    def call_began(self, function: Label) -> None:
+        self.step_function = function
+        self.fetch(self.called)
+        self.confirm(self.called)
+
+    def call_ended(self) -> None:
+        self.exit(self.called)
+
+    def mark(self, event: StepEvent) -> None:
+        if event is StepEvent.FETCH:
+            self.fetch(self.iterated)
+        elif event is StepEvent.PASS:
+            self.confirm(self.iterated)
+        elif event is StepEvent.EXIT:
+            self.exit(self.iterated)
+        else:
+            self._end_marked_step()
+
+    def _end_marked_step(self) -> None:
+        """Step 0 began with the run. Whether another step follows this one is unknown, so a range opens for it."""
+        loop, had_first_range = self.marked, self.followed is not None and self.followed.passes == 1
+        if not loop.passes:
+            loop.starts.append(0.0)
+            loop.passes = 1
+            if not had_first_range:
+                self._begin_range(0)
+            self.followed = loop
+        self.fetch(loop)
+        self.confirm(loop)
+
+    def recent(self) -> tuple[int, list[float]]:
+        starts = list(self.followed.starts[-41:]) if self.followed else []
+        durations = [after - before for before, after in itertools.pairwise(starts) if after > before]
+        return self.followed.passes if self.followed else 0, durations
+
+    def close(self) -> None:
+        self._end_range()
+
+
+class FramePasses:
+    """Follows one frame of the cell through its loops, by the lines that it reaches."""
+
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
+        self._inside: list[tuple[Loop, Header]] = []
+        self._line = 0
+
+    def reach(self, file: str, line: int) -> None:
+        passes, inside, before = self._passes, self._inside, self._line
+        self._line = line
+        while inside and not inside[-1][1].first_line <= line <= inside[-1][0].last_line:
+            passes.exit(inside.pop()[0])
+        if inside:
+            loop, header = inside[-1]
+            if line > header.last_line or loop.is_one_line:
+                passes.confirm(loop, len(inside) == 1)
+            if line <= header.last_line:
+                if before > header.last_line or loop.is_one_line:
+                    passes.fetch(loop)
+                return
+        for loop in passes.loops_in(file) if file else ():
+            if loop.header and loop.header.first_line <= line <= loop.header.last_line:
+                inside.append((loop, loop.header))
+                loop.entered_s = passes.now_s()
+                passes.fetch(loop)
