@@ -46,5 +46,5 @@ def progress() -> tuple[int, list[float], list[tuple[str, int, float]]] | None:
     """See `Progress`. `None` outside a run."""
 
 def flow(code: CodeType, /) -> list[tuple[int, int, tuple[int, int, int]]]:
-    """From the first RESUME on: each instruction's offset, its line, and the indices of the next instruction, its jump's
-    target and its handler. Whatever is missing is -1."""
+    """From the first RESUME on: each instruction's offset, its line, and the indices of the next instruction, its
+    jump's target and its handler. Whatever is missing is -1."""

@@ -100,7 +100,7 @@ class Statements:
     def header_at(self, line: int, is_comprehension: bool) -> Header | None:
         if not is_comprehension:
             loop = self.loops.get(self.of_line.get(line, line))
-            return loop and _statement_header(loop)
+            return _statement_header(loop) if loop else None
         comprehensions = self.headers()[len(self.loops) :]
         return next((each for each in comprehensions if each.first_line <= line <= each.last_line), None)
 

@@ -45,7 +45,8 @@ def _trait(name: str, declaration: Declaration) -> Any:
     elif declaration.kind == "list":
         trait = traitlets.List(traitlets.Unicode(), help=declaration.help)
     elif declaration.choices:
-        trait = traitlets.Enum(declaration.choices, default, allow_none=default is None, help=declaration.help)
+        trait = traitlets.Enum(declaration.choices, default, help=declaration.help)
+        trait.allow_none = default is None
     else:
         kinds = [traitlets.Unicode(), traitlets.Int()]
         trait = traitlets.Union(kinds, default_value=default, allow_none=default is None, help=declaration.help)

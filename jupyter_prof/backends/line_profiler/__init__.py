@@ -72,7 +72,7 @@ class LineProfilerEngine(Backend):
         self._is_over = True
         self._lines.disable()
         sys.settrace(self._outer_traces[0])
-        threading.settrace(self._outer_traces[1])  # type: ignore[arg-type]
+        threading.settrace(self._outer_traces[1])
         self._calls.close()
         self._passes.close()
         self._lines.restore()

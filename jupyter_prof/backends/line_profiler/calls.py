@@ -171,7 +171,7 @@ class Calls:
         return activation
 
     def _path(self, caller: Activation | None, line: int, watched: Watched) -> Path:
-        above = caller and (caller.path.through(line) or caller.path)
+        above = (caller.path.through(line) or caller.path) if caller else None
         table, key = (above.callees, (line, watched)) if above else (self._roots, (threading.get_ident(), watched))
         if key not in table:
             thread = above.thread if above else (threading.get_native_id(), threading.current_thread().name)
@@ -241,7 +241,8 @@ class Activation:
                 self._passes.reach(frame.f_code.co_filename, frame.f_lineno)
         elif event == "exception":
             self._raised_at = frame.f_lasti
-        elif event == "return" and calls.running.pop(id(frame), None):
+        elif event == "return" and calls.running.get(id(frame)) is self:
+            del calls.running[id(frame)]
             self._return(frame)
         return self
 

@@ -22,10 +22,11 @@ def _keys(code: CodeType) -> set[tuple[bytes, int]]:
 
 class Lines:
     def __init__(self) -> None:
-        self._profiler: Any = line_profiler.LineProfiler()
+        profiler: Any = line_profiler.LineProfiler()
+        self._profiler = profiler
         self._owners: dict[tuple[bytes, int], Label] = {}
         self._padded: list[tuple[FunctionType, CodeType, CodeType]] = []
-        self._outer_settings = self._profiler.wrap_trace, self._profiler.set_frame_local_trace
+        self._outer_settings = profiler.wrap_trace, profiler.set_frame_local_trace
         self.confused: set[Label] = set()
         """Functions whose lines it cannot tell from each other's."""
 

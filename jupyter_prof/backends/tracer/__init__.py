@@ -3,7 +3,7 @@
 import gc
 import threading
 
-from jupyter_prof import _native
+import jupyter_prof._native as _native
 from jupyter_prof.contract.backend import Backend, StepEvent
 from jupyter_prof.contract.context import Context, Progress
 

@@ -41,7 +41,7 @@ class CostReader:
         self._periods = raw.cost_periods()
 
     def _lanes(self, raw_nodes: Ints) -> Ints:
-        return self._thread_lanes[self._raw.contexts["thread"][self._raw.context_of(raw_nodes)]]
+        return self._thread_lanes[self._raw.thread_of(raw_nodes)]
 
     def counts(self) -> tuple[Costs, Calls]:
         has_count = self._raw.costs["count"] > 0

@@ -8,7 +8,7 @@ import ast
 import inspect
 from itertools import islice
 
-from jupyter_prof import _native
+import jupyter_prof._native as _native
 from jupyter_prof.backends.assembly import is_top_level
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.tracer.raw import NONE, Code, Loop

@@ -128,10 +128,13 @@ class Raw:
         return (ticks - self._origin) * self.tick_s if ticks else None
 
     def times(self, ticks: Ints) -> Floats:
-        return (ticks - self._origin) * self.tick_s
+        return (ticks - self._origin).astype(np.float64) * self.tick_s
 
     def context_of(self, nodes: Ints) -> Ints:
         return np.searchsorted(self.contexts["first_node"], nodes, "right") - 1
+
+    def thread_of(self, nodes: Ints) -> Ints:
+        return np.asarray(self.contexts["thread"][self.context_of(nodes)], np.int64)
 
     def cost_periods(self) -> tuple[Floats, Floats]:
         """For each row of `costs`, the two cuts that it lies between."""

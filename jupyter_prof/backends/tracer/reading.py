@@ -57,7 +57,7 @@ def read(raw: Raw, context: Context) -> None:
 def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
     """Threads that ran none of the user's code get no lane."""
     nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
-    active = {*np.unique(raw.contexts["thread"][raw.context_of(nodes)]).tolist(), 0}
+    active = {*np.unique(raw.thread_of(nodes)).tolist(), 0}
     lanes = [timeline.lane(native_id, name) if index in active else NONE for index, native_id, name in raw.threads]
     return np.array(lanes, np.int64)
 

@@ -3,6 +3,7 @@
 import inspect
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class StepFinder:
         raw = self._raw
         nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
         ticks = np.concatenate([raw.costs["time"], raw.intervals["end"] - raw.intervals["start"]])
-        return min(raw.wall_s, float(ticks[raw.contexts["thread"][raw.context_of(nodes)] == 0].sum()) * raw.tick_s)
+        return min(raw.wall_s, float(ticks[raw.thread_of(nodes) == 0].sum()) * raw.tick_s)
 
     def _busy_s(self, loop: Loop) -> float:
         traced_s = loop.busy * self._raw.tick_s
@@ -100,7 +101,7 @@ class StepFinder:
             else traced_s
         )
 
-    def _samples_in(self, loop: Loop) -> "np.ndarray[tuple[int, ...], np.dtype[np.void]]":
+    def _samples_in(self, loop: Loop) -> Any:
         raw, probes = self._raw, self._raw.codes[loop.code].probes
         descriptions = [index for index, each in enumerate(raw.descriptions) if each.code == loop.code]
         inside = np.isin(raw.stacks["description"], descriptions)
