@@ -5,6 +5,7 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
@@ -33,13 +34,15 @@ def compile_recorder(root: Path, folder: Path, strict: bool) -> Path | None:
     with tempfile.TemporaryDirectory() as scratch:
         command.build_temp = scratch
         command.ensure_finalized()
+        built = Path(command.get_ext_fullpath(extension.name))
+        # A failed compile must not leave a module that was built from other sources.
+        built.unlink(missing_ok=True)
         command.run()
-    built = Path(command.get_ext_fullpath(extension.name))
     return built if built.exists() else None
 
 
 class RecorderHook(BuildHookInterface):
-    def initialize(self, version: str, build_data: dict) -> None:
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         strict = os.environ.get("JUPYTER_PROF_REQUIRE_NATIVE") == "1"
         if not strict and not interpreter_is_supported():
             return

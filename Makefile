@@ -1,0 +1,71 @@
+# Each target installs what it needs into VENV. docs/developing.md describes them.
+
+PYTHON = python3
+VENV = .venv
+PIP_OPTIONS =
+PYTEST_OPTIONS = -n 2
+TORCH = torch==2.13.0
+
+# An environment cannot change its interpreter, so one that is asked for by name gets its own.
+ifeq ($(origin PYTHON),command line)
+VENV := .venv-$(shell "$(PYTHON)" -c 'import sys; print(*sys.version_info[:2], sep=".")')
+endif
+
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
+# The folder is listed so that adding or removing a source counts as a change.
+NATIVE_SOURCES = jupyter_prof/native $(wildcard jupyter_prof/native/*.[ch])
+
+.PHONY: help demo lab test bench lint clean
+
+help:
+	@echo "make demo    execute an example notebook and print its profile"
+	@echo "make lab     open the examples in JupyterLab"
+	@echo "make test    run the tests"
+	@echo "make bench   measure the overhead, the drawing and the detectors"
+	@echo "make lint    check the style, the types and the layers"
+	@echo "make clean   remove the environment and the compiled module"
+
+demo: $(VENV)/.with-demo
+	$(BIN)/python examples/execute.py examples/training_loop.ipynb
+
+lab: $(VENV)/.with-lab
+	$(BIN)/python -m jupyterlab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_OPTIONS) examples
+
+test: $(VENV)/.with-test+browser
+	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
+
+# torch comes first, or a package that depends on it would choose its version.
+bench: $(VENV)/.torch $(VENV)/.with-bench+browser
+	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/drawing.py
+	$(BIN)/python benchmarks/detectors.py
+
+HAS_NPM = $(or $(shell command -v npm),$(CI))
+lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+	$(if $(HAS_NPM),npm run check,@echo "The viewer was not checked: that needs npm.")
+
+clean:
+	$(if $(wildcard $(VENV)/pyvenv.cfg),rm -rf $(VENV))
+	rm -rf node_modules jupyter_prof/_native.*.so
+
+$(BIN)/pip:
+	"$(PYTHON)" -m venv $(VENV)
+
+# An editable install compiles the C module in place. `.with-a+b` stands for the package with the extras a and b.
+comma = ,
+$(VENV)/.with-%: pyproject.toml hatch_build.py $(NATIVE_SOURCES) | $(BIN)/pip
+	$(INSTALL) --editable ".[$(subst +,$(comma),$*)]"
+	@if $(BIN)/python -c 'import jupyter_prof._native' 2>/dev/null; then touch $@; else \
+	  echo "The C module was not built, so line_profiler will measure. Set JUPYTER_PROF_REQUIRE_NATIVE=1 to see why."; fi
+
+$(VENV)/.torch: | $(BIN)/pip
+	$(BIN)/python -c 'import torch' 2>/dev/null || $(INSTALL) "$(TORCH)"
+	@touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
