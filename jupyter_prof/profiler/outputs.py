@@ -1,30 +1,78 @@
-"""Follows what a kernel sends to a cell's output area, so that ours never erases the user's nor lands in a widget."""
+"""Follows what a kernel sends to a cell's output area, so that ours never splits or erases the user's."""
 
-from collections.abc import Callable
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-OUTPUTS = {"stream", "display_data", "execute_result", "error"}
+OUTPUTS = {"stream", "display_data", "execute_result", "error", "input_request"}
+LONGEST_TURN_S = 0.2
 
 
 class OutputArea:
-    def __init__(self, shell: Any, on_clear: Callable[[], None]) -> None:
-        self._publisher, self._request = shell.display_pub, shell.parent_header
-        self._session, self._on_clear = shell.display_pub.session, on_clear
-        self._send = self._session.send
-        self._capturing_widgets: set[str] = set()
-        self._is_clear_pending = False
-        self.clears = 0
+    """Keeps one banner in the area, through whatever clears it."""
 
-    @property
-    def takes_output(self) -> bool:
-        """After `clear_output(wait=True)`, any new output would erase what the user still means to show."""
-        return not self._is_clear_pending and not self._capturing_widgets
+    def __init__(self, shell: Any, has_banner: bool) -> None:
+        self._publisher, self._request = shell.display_pub, shell.parent_header
+        self._session, self._has_banner = shell.display_pub.session, has_banner
+        self._send, self._had_own_send = self._session.send, "send" in vars(self._session)
+        self._process, self._lock = os.getpid(), threading.RLock()
+        self._capturing_widgets: set[str] = set()
+        self._held_clear: Callable[[], object] | None = None
+        self._banner: dict[str, str] = {}
+        self._banner_id = ""
+        self.is_attached = False
 
     def attach(self) -> None:
-        self._had_own_send = "send" in vars(self._session)
+        self.is_attached = True
         self._session.send = self._follow
 
     def detach(self) -> None:
+        """A clear that still waits for output is dropped, or the report would be that output."""
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        self._let_go()
+
+    def show(self, banner: dict[str, str]) -> None:
+        with self._turn():
+            if not (self.is_attached and self._has_banner):
+                return
+            self._banner = banner
+            if self._banner_id:
+                self._publish("update_display_data")
+            else:
+                self._place_banner()
+
+    def end_banner(self) -> None:
+        """No message removes an output, but an empty one takes no room."""
+        with self._turn():
+            if self._banner:
+                self.show({})
+            self._has_banner = False
+
+    def later(self, delay_s: float, action: Callable[[], None]) -> None:
+        """On the kernel's output thread. A thread of our own would show in the cell's `threading.enumerate()`."""
+        loop = self._publisher.pub_socket.io_thread.io_loop
+        loop.add_callback(loop.call_later, delay_s, action)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Keeps messages in order. A sender can be held up by a full queue that only the waiting thread empties."""
+        is_held = self._lock.acquire(timeout=LONGEST_TURN_S)
+        try:
+            yield
+        finally:
+            if is_held:
+                self._lock.release()
+
+    def _let_go(self) -> None:
+        self.end_banner()
+        self.is_attached = False
+        # If someone has wrapped ours since, it stays, and only passes messages on.
         if self._session.send != self._follow:
             return
         if self._had_own_send:
@@ -32,36 +80,58 @@ class OutputArea:
         else:
             del self._session.send
 
-    def publish(self, kind: str, data: dict[str, str], display_id: str) -> None:
+    def _place_banner(self, even_empty: bool = False) -> None:
+        if self._has_banner and not self._banner_id and not self._capturing_widgets and (self._banner or even_empty):
+            self._banner_id = f"jupyter-prof-{os.urandom(8).hex()}"
+            self._publish("display_data")
+
+    def _publish(self, kind: str) -> None:
         """Past the display publisher, whose hooks and history belong to the cell."""
-        content = {"data": data, "metadata": {}, "transient": {"display_id": display_id}}
+        content = {"data": self._banner, "metadata": {}, "transient": {"display_id": self._banner_id}}
         self._send(self._publisher.pub_socket, kind, content, parent=self._request, ident=self._publisher.topic)
 
-    def _follow(self, stream: Any, message: Any, content: Any = None, *arguments: Any, **keywords: Any) -> Any:
-        sent = self._send(stream, message, content, *arguments, **keywords)
-        if isinstance(sent, dict) and isinstance(sent.get("content"), dict):
-            self._notice(sent.get("msg_type") or sent.get("header", {}).get("msg_type"), sent)
-        return sent
+    def _follow(
+        self, stream: Any, msg_or_type: Any, content: Any = None, parent: Any = None, *rest: Any, **keywords: Any
+    ) -> Any:
+        send = partial(self._send, stream, msg_or_type, content, parent, *rest, **keywords)
+        if not self.is_attached or os.getpid() != self._process:
+            return send()
+        kind = msg_or_type
+        if isinstance(msg_or_type, dict):
+            kind, content = msg_or_type.get("header", {}).get("msg_type"), msg_or_type.get("content")
+            parent = msg_or_type.get("parent_header")
+        content, parent = (each if isinstance(each, dict) else {} for each in (content, parent))
+        is_for_cell = parent.get("header", parent).get("msg_id") == self._request["header"]["msg_id"]
+        with self._turn():
+            if kind == "comm_msg":
+                self._notice_capture(content)
+            elif is_for_cell and content.get("execution_state") == "idle":
+                self._let_go()
+            elif is_for_cell and not self._capturing_widgets and (kind in OUTPUTS or kind == "clear_output"):
+                return self._send_to_area(kind, content, send)
+        return send()
 
-    def _notice(self, kind: str, message: dict[str, Any]) -> None:
-        content = message["content"]
-        if kind == "comm_msg":
-            self._notice_capture(content)
-        elif (
-            self._capturing_widgets
-            or message.get("parent_header", {}).get("msg_id") != self._request["header"]["msg_id"]
-        ):
-            return
-        elif kind == "clear_output" and content.get("wait"):
-            self._is_clear_pending = True
-        elif kind == "clear_output" or (kind in OUTPUTS and self._is_clear_pending):
-            self._is_clear_pending = False
-            self.clears += 1
-            self._on_clear()
+    def _send_to_area(self, kind: str, content: dict[str, Any], send: Callable[[], object]) -> object:
+        if kind == "clear_output" and content.get("wait"):
+            # It has no effect until the next output, which must be the cell's own. So it is sent with that.
+            self._held_clear = send
+            return None
+        clear, self._held_clear = self._held_clear, None
+        if clear and kind != "clear_output":
+            clear()
+        if clear or kind == "clear_output":
+            self._banner_id = ""
+        if kind == "stream":
+            # Placed later, the banner would cut the text in two, and strand a bar that redraws itself with `\r`.
+            self._place_banner(even_empty=True)
+        sent = send()
+        self._place_banner()
+        return sent
 
     def _notice_capture(self, content: dict[str, Any]) -> None:
         """An `Output` widget takes a request's outputs for as long as its `msg_id` names that request."""
         data = content.get("data")
         state = data.get("state") if isinstance(data, dict) else None
         if isinstance(state, dict) and "msg_id" in state:
-            (self._capturing_widgets.add if state["msg_id"] else self._capturing_widgets.discard)(content["comm_id"])
+            is_capturing = state["msg_id"] == self._request["header"]["msg_id"]
+            (self._capturing_widgets.add if is_capturing else self._capturing_widgets.discard)(content["comm_id"])

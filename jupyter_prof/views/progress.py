@@ -3,9 +3,11 @@
 from html import escape
 
 from jupyter_prof.analysis.units import format_seconds, format_share
+from jupyter_prof.analysis.wording import shorten
+from jupyter_prof.views.labels import printable
 
 BARS = "▁▂▃▄▅▆▇█"
-LONGEST_SOURCE = 60
+MOST_BARS, LONGEST_SOURCE = 24, 60
 
 
 def progress_bundle(
@@ -16,13 +18,14 @@ def progress_bundle(
     if steps:
         parts.append(f"step {steps - 1:,}")
     if recent_s:
-        bars = "".join(BARS[round(each / max(recent_s) * (len(BARS) - 1))] for each in recent_s[-24:])
+        shown_s = recent_s[-MOST_BARS:]
+        bars = "".join(BARS[round(each / (max(shown_s) or 1) * (len(BARS) - 1))] for each in shown_s)
         parts.append(f"{bars} typical {format_seconds(sorted(recent_s)[len(recent_s) // 2])}")
     text = " · ".join(parts)
     markup = escape(text)
     if costliest:
         source, share = costliest
-        source = source if len(source) <= LONGEST_SOURCE else source[: LONGEST_SOURCE - 1] + "…"
+        source = printable(shorten(source, LONGEST_SOURCE))
         text += f" · costliest so far: {source} ({format_share(share)})"
         markup += f" · costliest so far: <code>{escape(source)}</code> ({escape(format_share(share))})"
     style = "font: 12px/1.6 system-ui, sans-serif; opacity: 0.75"
