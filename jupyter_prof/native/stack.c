@@ -39,11 +39,11 @@ static void pop(Thread *thread, Departure how, Ticks now)
     if (how != RETURNS) {
         suspension_begin(thread, entry, how, now);
     }
-    else {
-        if (entry->loop) passes_exit(thread, entry->loop, NULL, now);
-        if (unlikely(entry->code->calls_as_steps)) passes_exit(thread, entry->code->calls_as_steps, NULL, now);
+    else if (entry->loop) {
+        passes_exit(thread, entry->loop, NULL, now);
     }
     if (unlikely(ranges_are_on)) ranges_close(thread, entry);
+    if (unlikely(entry->code->calls_as_steps) && how == RETURNS) passes_exit(thread, entry->code->calls_as_steps, NULL, now);
     thread->callee_awaits = how == AWAITS;
     thread->top = entry == thread->entries ? NULL : entry - 1;
     if (!thread->top && thread == run.owner && entry->code->is_cell) run.last_cell_exit = now;

@@ -29,6 +29,9 @@ class Tracer(Backend):
         )
         if scope.loop:
             _native.follow(*scope.loop, options.step is not None)
+        elif options.step is not None:
+            # The steps are a function's calls, so no loop is to be followed until the first.
+            _native.follow("", 0, 0, True)
         context.watch = _native.watch
         context.current_task = _native.task
         context.progress = _progress
