@@ -22,7 +22,8 @@ def find_domain() -> Any:
         import nvtx
     except ImportError:
         return None
-    domain = nvtx.get_domain(DOMAIN)
+    # Domains ignore NVTX_DISABLE.
+    domain = nvtx.get_domain(DOMAIN) if nvtx.enabled() else None
     return domain if isinstance(domain, nvtx.Domain) else None
 
 

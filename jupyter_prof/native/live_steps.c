@@ -2,6 +2,8 @@
 #include "recorder.h"
 
 #define SHORTEST_INNER_STEP_NS 1e6
+#define LONGEST_PRELUDE_NS 5e7
+#define PATIENCE_NS 1e9
 
 LiveSteps live_steps;
 
@@ -19,9 +21,9 @@ static bool is_better(const Loop *loop, Ticks now)
     const Loop *followed = live_steps.followed;
     if (!loop->passes) {
         if (loop->is_comprehension) return false;
-        /* A loop that is over gives way to the cell's next, unless it took most of the run. */
+        /* A loop that is over gives way to the cell's next, if it was brief. */
         return !followed || (!followed->is_running && loop->code->is_cell && !loop->parent &&
-                             (!followed->code->is_cell || 2 * followed->busy < from_ns(SHORTEST_INNER_STEP_NS) * 100));
+                             (!followed->code->is_cell || followed->busy < from_ns(LONGEST_PRELUDE_NS)));
     }
     Ticks busy = loop->busy + now - loop->entered_at;
     if (2 * busy < now - run.start || busy < from_ns(SHORTEST_INNER_STEP_NS) * loop->passes) return false;
@@ -29,12 +31,26 @@ static bool is_better(const Loop *loop, Ticks now)
     return !followed || !followed->is_running || loop->passes >= followed->passes + 1;
 }
 
+/* Whether to wait for the loop that was the steps last time. It is gone if the cell that defined it was edited. */
+static bool expects_previous_loop(Ticks now)
+{
+    if (!run.step_file || now - run.start > from_ns(PATIENCE_NS)) return false;
+    for (size_t index = 0; index < run.codes.length; index++)
+        if (!PyUnicode_Compare(ITEM(run.codes, Code *, index)->object->co_filename, run.step_file)) return true;
+    return false;
+}
+
 /* Called at a pass of a loop that is not the followed one. */
 void live_steps_consider(Loop *loop, Ticks now)
 {
     if (live_steps.is_fixed || (!loop->is_requested && (run.step_is_requested || !is_better(loop, now)))) return;
+    if (!loop->is_requested && expects_previous_loop(now)) {
+        /* This stands only if no loop is ever followed. */
+        live_steps.has_switched = true;
+        return;
+    }
     live_steps_end();
-    live_steps.has_switched |= live_steps.count > 0;
+    live_steps.has_switched = live_steps.count > 0 || loop->passes > 0;
     live_steps.is_fixed = loop->is_requested;
     live_steps.followed = loop;
     memset(live_steps.starts, 0, sizeof live_steps.starts);
@@ -55,16 +71,27 @@ void live_steps_end(void)
     if (live_steps.range) ranges_end(&live_steps.range);
 }
 
-/* The loop whose last line is running, if the innermost running loop is at its last line. */
-static Loop *loop_at_its_end(const Thread *thread)
+/* Of the body of its innermost running loop, or else of its function. */
+static bool is_at_last_line(const Entry *entry)
 {
-    const Entry *entry = thread->top;
-    if (!entry || !entry->loop || entry->loop->unit.detail != TRACED) return NULL;
+    if (entry->code->reach != EVERYWHERE || (entry->loop ? entry->loop->unit : entry->code->unit).detail != TRACED) return false;
     const Plan *plan = &entry->code->plan;
     const Probe *current = &plan->probes[entry->node - entry->context->nodes];
     for (const Probe *probe = plan->probes; probe < plan->probes + plan->probe_count; probe++)
-        if (probe->line > current->line && loop_holds(entry->loop, probe->loop)) return NULL;
-    return entry->loop;
+        if (probe->line > current->line && (!entry->loop || loop_holds(entry->loop, probe->loop))) return false;
+    return true;
+}
+
+/* The loop whose pass ends with the running line, which can be the last of a function that its own last line calls. */
+static Loop *loop_at_its_end(const Thread *thread)
+{
+    const Frame *frame = current_frame(PyThreadState_Get());
+    while (frame && !is_on_top(thread, frame)) frame = frame->previous;
+    for (const Entry *entry = thread->top; frame && entry->frame == frame && is_at_last_line(entry); entry--) {
+        if (entry->loop || entry == thread->entries) return entry->loop;
+        frame = frame->previous;
+    }
+    return NULL;
 }
 
 /* step() ends a step. Whether another follows is unknown, so at the end of a loop's body the next pass decides. */
@@ -89,7 +116,7 @@ void live_steps_mark(Thread *thread, int kind, Ticks now)
 {
     Loop *markers = &live_steps.markers;
     if (!markers->is_requested) {
-        live_steps.has_switched |= live_steps.count > (kind == CUT_MARK);
+        live_steps.has_switched = (live_steps.has_switched && live_steps.followed) || live_steps.count > (kind == CUT_MARK);
         live_steps.is_fixed = markers->is_requested = true;
     }
     live_steps.followed = kind == CUT_MARK ? NULL : markers;

@@ -4,15 +4,27 @@
  * the thread that stops the run and can close what is open. All else has a start/end range. */
 #include "recorder.h"
 
-bool ranges_are_on;
+/* An emission that took longer was more likely preempted than slow. */
+#define DEAREST_CALL_NS 5000
+
+bool ranges_are_on; /* Never in a forked child: the open ranges are its parent's. */
 
 /* Owned: a tuple with these items. */
 static PyObject *emitter;
 enum { GET_ATTRIBUTES, STEP_ATTRIBUTES, PUSH_RANGE, POP_RANGE, START_RANGE, END_RANGE };
 
+/* What a range costs depends on the tool, so it is measured. The cost of its start stands for that of its end too. */
+static void charge(Unit *unit, Ticks since)
+{
+    Ticks spent = clock_now() - since, cost = 2 * Py_MIN(Py_MAX(spent, 0), from_ns(DEAREST_CALL_NS));
+    run.overhead += cost;
+    if (unit) unit->cost += cost;
+}
+
 /* A hook can run while the user's exception is in flight. */
 static PyObject *call(int method, PyObject *argument)
 {
+    if (!ranges_are_on) return NULL;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *result = PyObject_Vectorcall(PyTuple_GET_ITEM(emitter, method), &argument, argument != NULL, NULL);
@@ -63,16 +75,17 @@ void ranges_open(Thread *thread, Entry *entry)
 {
     PyObject *attributes = entry->code->range_attributes;
     if (!attributes) return;
-    run.overhead += 4 * run.call_cost;
-    entry->code->unit.cost += 4 * run.call_cost;
+    Ticks since = clock_now();
     if (thread != run.owner || entry->code->object->co_flags & SUSPENDING_FLAGS) {
         entry->range = call(START_RANGE, attributes);
-        return;
     }
-    ranges_settle(thread);
-    PyObject *result = call(PUSH_RANGE, attributes);
-    entry->pushed += result != NULL;
-    Py_XDECREF(result);
+    else {
+        ranges_settle(thread);
+        PyObject *result = call(PUSH_RANGE, attributes);
+        entry->pushed += result != NULL;
+        Py_XDECREF(result);
+    }
+    charge(&entry->code->unit, since);
 }
 
 void ranges_close(Thread *thread, Entry *entry)
@@ -85,13 +98,16 @@ void ranges_close(Thread *thread, Entry *entry)
 
 PyObject *ranges_open_step(int64_t number)
 {
+    Ticks since = clock_now();
     PyObject *attributes = PyTuple_GET_ITEM(emitter, STEP_ATTRIBUTES), *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *payload = PyLong_FromLongLong(number);
     bool is_set = payload && PyObject_SetAttrString(attributes, "payload", payload) == 0;
     Py_XDECREF(payload);
     PyErr_Restore(type, value, traceback);
-    return is_set ? call(START_RANGE, attributes) : NULL;
+    PyObject *range = is_set ? call(START_RANGE, attributes) : NULL;
+    charge(live_steps.followed ? &live_steps.followed->unit : NULL, since);
+    return range;
 }
 
 void ranges_end(PyObject **range)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sized
@@ -81,6 +82,8 @@ class _Open:
     """The thread and the task."""
     annotation: Annotation | None
     range_id: int | None
+    process: int
+    """A forked child leaves the range to its parent."""
 
 
 class annotate:
@@ -103,8 +106,10 @@ class annotate:
             annotation = Annotation(self.name, threading.get_native_id(), thread.name, task, time.monotonic())
             run.context.annotations.append(annotation)
         if tool_is_attached() and (domain := find_domain()):
-            range_id = domain.start_range(domain.get_event_attributes(self.name))
-        self._open.append(_Open((threading.get_ident(), task), annotation, range_id))
+            # NVTX takes UTF-8, in which the lone surrogates of a file's name have no form.
+            message = self.name.encode(errors="backslashreplace").decode()
+            range_id = domain.start_range(domain.get_event_attributes(message))
+        self._open.append(_Open((threading.get_ident(), task), annotation, range_id, os.getpid()))
         return self
 
     def stop(self) -> None:
@@ -117,7 +122,7 @@ class annotate:
         self._open.remove(ending)
         if ending.annotation:
             ending.annotation.end = now
-        if ending.range_id is not None:
+        if ending.range_id is not None and ending.process == os.getpid():
             find_domain().end_range(ending.range_id)
 
     __enter__ = start

@@ -214,7 +214,6 @@ class Activation:
     def __init__(self, calls: Calls, passes: FramePasses | None) -> None:
         self._calls, self._passes = calls, passes
         self._span_start: float | None = None
-        self._range: int | None = None
         self._raised_at = -1
 
     def begin(self, path: Path, caller: Activation | None, line: int, is_call: bool) -> None:
@@ -227,8 +226,8 @@ class Activation:
         if not (watched.is_named and calls.context.options.has_functions):
             return
         self._span_start = self._span_start or self.started
-        if is_call and (emitter := calls.context.emitter):
-            self._range = emitter.start_range(emitter.get_attributes(watched.code.co_qualname))
+        if is_call:
+            calls.passes.ranges.begin_call(self, watched.code.co_qualname)
 
     def __call__(self, frame: FrameType, event: str, _argument: object) -> Activation | None:
         calls = self._calls
@@ -279,9 +278,7 @@ class Activation:
 
     def end(self, now: float) -> None:
         self._end_span(now)
-        if self._range is not None and (emitter := self._calls.context.emitter):
-            emitter.end_range(self._range)
-        self._range = None
+        self._calls.passes.ranges.end(self)
         if self._passes:
             self._passes.reach("", 0)
         if self.path.watched.is_step:

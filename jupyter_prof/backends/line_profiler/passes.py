@@ -8,14 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jupyter_prof.backends.line_profiler.lines import Label
+from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
 from jupyter_prof.contract.backend import StepEvent
-from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 
 MOST_STEPS = 250_000
 FREE_SNAPSHOTS = 300
 """For each loop. After these, snapshots may take `SNAPSHOT_SHARE` of the time."""
 SNAPSHOT_SHARE = 0.03
+SHORTEST_INNER_STEP_S = 0.001
+LONGEST_PRELUDE_S = 0.05
 
 
 @dataclass(eq=False)
@@ -31,6 +34,7 @@ class Loop:
     entered_s: float = 0.0
     fetched_s: float | None = None
     end_s: float = 0.0
+    is_running: bool = False
     has_skipped_snapshots: bool = False
 
 
@@ -47,7 +51,9 @@ class Passes:
         """The loop whose passes are NVTX ranges."""
         self.has_switched = self.is_snapshot_due = False
         self._due_s = self._next_snapshot_s = 0.0
-        self._range: int | None = None
+        self.ranges = Ranges(context.emitter)
+        self._awaited: Loop | None = None
+        """Its next pass opens the range of the step that `step()` has begun."""
 
     def now_s(self) -> float:
         return time.monotonic() - self.origin
@@ -72,7 +78,7 @@ class Passes:
     def _cut(self, loop: Loop) -> float:
         now_s = self.now_s()
         if loop is self.followed:
-            self._end_range()
+            self.ranges.end(self)
         if loop.passes > FREE_SNAPSHOTS and now_s < self._next_snapshot_s:
             loop.has_skipped_snapshots = True
             return now_s
@@ -94,10 +100,14 @@ class Passes:
             loop.starts.append(loop.fetched_s)
         if len(loop.starts) > MOST_STEPS:
             loop.starts, loop.stride = loop.starts[::10], loop.stride * 10
-        if self._is_to_follow(loop, is_outermost):
+        if loop is self._awaited:
+            self._awaited = None
+            self.ranges.begin_step(self, self.marked.passes - 1)
+        elif self._is_to_follow(loop, is_outermost):
             self.has_switched |= self.followed not in (None, loop)
             self.followed = loop
-            self._begin_range(loop.passes)
+            if not self._awaited:
+                self.ranges.begin_step(self, loop.passes)
         loop.passes, loop.fetched_s = loop.passes + 1, None
 
     def _is_to_follow(self, loop: Loop, is_outermost: bool) -> bool:
@@ -107,21 +117,21 @@ class Passes:
             return False
         if (wanted := self._context.scope.loop) and wanted.file in self.loops:
             return (loop.file, loop.header.first_line) == wanted[:2]
-        return is_outermost and self._context.options.step is None
+        return loop is self.followed or (self._context.options.step is None and self._is_better(loop, is_outermost))
 
-    def _begin_range(self, number: int) -> None:
-        self._end_range()
-        if emitter := self._context.emitter:
-            emitter.step_attributes.payload = number
-            self._range = emitter.start_range(emitter.step_attributes)
-
-    def _end_range(self) -> None:
-        if self._range is not None and (emitter := self._context.emitter):
-            emitter.end_range(self._range)
-        self._range = None
+    def _is_better(self, loop: Loop, is_outermost: bool) -> bool:
+        """The rule of native/live_steps.c."""
+        followed = self.followed
+        if not loop.passes:
+            return not followed or (is_outermost and not followed.is_running and followed.busy_s < LONGEST_PRELUDE_S)
+        now_s = self.now_s()
+        busy_s = loop.busy_s + now_s - loop.entered_s
+        if 2 * busy_s < now_s or busy_s < SHORTEST_INNER_STEP_S * loop.passes:
+            return False
+        return not followed or not followed.is_running or loop.passes > followed.passes
 
     def exit(self, loop: Loop) -> None:
-        loop.fetched_s, loop.end_s = None, self._cut(loop)
+        loop.is_running, loop.fetched_s, loop.end_s = False, None, self._cut(loop)
         loop.busy_s += loop.end_s - loop.entered_s
 
     def call_began(self, function: Label) -> None:
@@ -143,16 +153,29 @@ class Passes:
             self._end_marked_step()
 
     def _end_marked_step(self) -> None:
-        """Step 0 began with the run. Whether another step follows this one is unknown, so a range opens for it."""
-        loop, had_first_range = self.marked, self.followed is not None and self.followed.passes == 1
+        """Step 0 began with the run. Whether another follows is unknown, so at a loop's end its next pass decides."""
+        loop = self.marked
         if not loop.passes:
             loop.starts.append(0.0)
             loop.passes = 1
-            if not had_first_range:
-                self._begin_range(0)
+            if self.followed is None or self.followed.passes != 1:
+                self.has_switched |= self.followed is not None
+                self.ranges.begin_step(self, 0)
             self.followed = loop
+        elif self._awaited:
+            self.ranges.begin_step(self, loop.passes - 1)
+        self._awaited = self._loop_at_its_end()
         self.fetch(loop)
         self.confirm(loop)
+
+    def _loop_at_its_end(self) -> Loop | None:
+        """The innermost loop on whose last line `step()` was called."""
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            frame = frame.f_back
+        loops = self.loops.get(frame.f_code.co_filename, ())
+        ending = [loop for loop in loops if loop.is_running and loop.last_line == frame.f_lineno]
+        return max(ending, key=lambda loop: loop.entered_s, default=None)
 
     def recent(self) -> tuple[int, list[float]]:
         starts = list(self.followed.starts[-41:]) if self.followed else []
@@ -160,7 +183,7 @@ class Passes:
         return self.followed.passes if self.followed else 0, durations
 
     def close(self) -> None:
-        self._end_range()
+        self.ranges.close()
 
 
 class FramePasses:
@@ -187,5 +210,5 @@ class FramePasses:
         for loop in passes.loops_in(file) if file else ():
             if loop.header and loop.header.first_line <= line <= loop.header.last_line:
                 inside.append((loop, loop.header))
-                loop.entered_s = passes.now_s()
+                loop.is_running, loop.entered_s = True, passes.now_s()
                 passes.fetch(loop)
