@@ -20,7 +20,7 @@ static PyObject *export_probes(const Code *code)
     PyObject *probes = PyList_New(0);
     for (const Probe *probe = code->plan.probes; probes && probe < code->plan.probes + code->plan.probe_count; probe++) {
         bool is_traced = probe->is_live && (probe->loop ? probe->loop->unit.detail : code->unit.detail) == TRACED;
-        append(&probes, Py_BuildValue("iiiN", probe->offset, probe->line, id_of(probe->loop), PyBool_FromLong(is_traced)));
+        append(&probes, Py_BuildValue("iiiiN", probe->offset, probe->line, id_of(probe->loop), id_of(probe->pass_of), PyBool_FromLong(is_traced)));
     }
     return probes;
 }

@@ -132,6 +132,10 @@ static void link_successors(Flow *flow, PyCodeObject *code, int units, const int
         int start = read_handler_field(&reader), size = read_handler_field(&reader);
         int target = read_handler_field(&reader), depth_and_lasti = read_handler_field(&reader);
         for (int unit = start; unit - start < size && unit < units && target < units; unit++) {
+#ifdef NOT_TAKEN
+            /* It cannot raise, and the compiler may list it under a handler that has nothing to do with it. */
+            if (flow->instructions[owners[unit]].opcode == NOT_TAKEN) continue;
+#endif
             flow->instructions[owners[unit]].successors[EDGE_HANDLER] = owners[target];
             flow->instructions[owners[unit]].handler_depth = (depth_and_lasti >> 1) + (depth_and_lasti & 1) + 1;
         }

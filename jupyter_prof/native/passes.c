@@ -124,9 +124,11 @@ static void pass(Thread *thread, Entry *entry, Loop *loop, Ticks now)
 void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now)
 {
     if (entry->loop != probe->loop && entry->loop) passes_exit(thread, entry->loop, probe->loop, now);
-    /* A body that opens with a `while` confirms its own pass and starts that loop's test at one instruction. */
+    /* A body that opens with a `while` confirms its own pass and starts that loop's test at one instruction. The inner
+     * loop comes back here too, which is no pass of the outer. */
     bool passes_first = probe->pass_of && probe->pass_of != probe->fetch_for;
-    if (passes_first) pass(thread, entry, probe->pass_of, now);
+    bool is_inner_pass = probe->fetch_for && probe->fetch_for->parent == probe->pass_of && loop_holds(probe->fetch_for, entry->loop);
+    if (passes_first && !is_inner_pass) pass(thread, entry, probe->pass_of, now);
     if (probe->fetch_for) fetch(thread, entry, probe->fetch_for, now);
     if (probe->pass_of && !passes_first) pass(thread, entry, probe->pass_of, now);
     entry->loop = probe->loop;

@@ -72,21 +72,33 @@ static void lay_out_for(Draft *draft, Loop *loop, int head)
     if (body < draft->flow.length) draft->places[next_line_or_same(&draft->flow, body)].pass_of = loop;
 }
 
+static int past_branch_marker(const Flow *flow, int index)
+{
+#ifdef NOT_TAKEN
+    return index + (index + 1 < flow->length && flow->instructions[index].opcode == NOT_TAKEN);
+#else
+    (void)flow;
+    return index;
+#endif
+}
+
 /* A `while` whose backward jumps lead to its test. The test ends with its last jump out of the loop. */
 static void lay_out_tested_while(Draft *draft, Loop *loop, int head)
 {
-    const Instruction *instructions = draft->flow.instructions;
+    const Flow *flow = &draft->flow;
     int body = head;
-    for (int at = head; at + 1 < draft->flow.length && instructions[at].successors[EDGE_NEXT] != NONE; at++) {
-        int target = instructions[at].successors[EDGE_JUMP];
-        if (target != NONE && draft->places[target].stamp != head + 1) body = at + 1;
-#ifdef NOT_TAKEN
-        if (instructions[at].opcode == NOT_TAKEN) continue;
-#endif
-        if (target == NONE && instructions[at + 1].depth <= instructions[head].depth) break;
+    for (int at = head; at + 1 < flow->length && (at == head || !is_loop_head(flow, at));) {
+        const Instruction *instruction = &flow->instructions[at];
+        int target = instruction->successors[EDGE_JUMP], next = past_branch_marker(flow, at + 1);
+        if (instruction->successors[EDGE_NEXT] == NONE) break;
+        if (target == NONE && instruction[1].depth <= flow->instructions[head].depth) break;
+        if (target != NONE && draft->places[target].stamp != head + 1) body = next;
+        /* An exit to the head of an outer loop is a backward jump that the opposite test skips. */
+        else if (target == next + 1 && draft->places[next].stamp != head + 1) body = next = target;
+        at = next;
     }
     draft->places[head].fetch_for = loop;
-    draft->places[body == head ? head : next_line_or_same(&draft->flow, body)].pass_of = loop;
+    draft->places[body == head ? head : next_line_or_same(flow, body)].pass_of = loop;
 }
 
 static bool is_in_header(const Draft *draft, const Loop *loop, int body, int index)

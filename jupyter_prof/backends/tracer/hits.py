@@ -6,7 +6,9 @@ item of a comprehension, at the end of a `with` block. Only the first arrival is
 
 import ast
 import inspect
-from itertools import islice
+import sys
+from itertools import islice, pairwise
+from opcode import opname
 
 import jupyter_prof._native as _native
 from jupyter_prof.backends.assembly import is_top_level
@@ -21,34 +23,50 @@ def has_statements(name: str) -> bool:
     return is_top_level(name) or not (name.startswith("<") or name == "__annotate__")
 
 
-def hit_counters(code: Code, loops: list[Loop], statements: Statements) -> list[tuple[int, int]]:
-    """Pairs of a node's place in its context and a compiled line."""
+def hit_counters(code: Code, loops: list[Loop], statements: Statements) -> dict[int, list[int] | None]:
+    """For each statement's compiled line, the places of its counters in a context. `None` where none counts it."""
     if not has_statements(code.object.co_name):
-        return []
-    slots = {probe.offset: slot for slot, probe in enumerate(code.probes)}
+        return {}
+    flow, slots = _native.flow(code.object), {probe.offset: slot for slot, probe in enumerate(code.probes)}
     entries: dict[int, list[int]] = {}
-    for offset, statement in _first_arrivals(_native.flow(code.object), statements.of_line):
+    for offset, statement in _first_arrivals(flow, statements.of_line, _bookkeeping(code, flow)):
         if offset in slots and _is_own_statement(code, offset, statement, statements):
             entries.setdefault(statement, []).append(slots[offset])
 
-    passes: dict[int, list[int]] = {}
-    for index, loop in enumerate(loops[code.first_loop : code.first_loop + code.loop_count]):
-        statement = statements.of_line.get(loop.line, loop.line)
-        # A loop in a `finally` block is compiled more than once.
-        if not loop.is_comprehension:
-            passes.setdefault(statement, []).append(len(code.probes) + index)
+    # A loop in a `finally` block is compiled more than once.
+    copies: dict[int, list[int]] = {}
+    for loop in loops[code.first_loop : code.first_loop + code.loop_count]:
+        if not loop.is_comprehension and any(probe.pass_of == loop.id for probe in code.probes):
+            copies.setdefault(statements.of_line.get(loop.line, loop.line), []).append(loop.id)
 
-    counters = dict(entries)
-    for statement in sorted(entries.keys() & statements.loops.keys(), reverse=True):
-        header = statements.loops[statement]
+    counters: dict[int, list[int] | None] = dict(entries)
+    for statement in entries.keys() & statements.loops.keys():
+        header, own = statements.loops[statement], copies.get(statement, [])
+        passes = [len(code.probes) + loop - code.first_loop for loop in own]
         body = statements.first_in_body(header)
-        body_entries = entries.get(statements.of_line[body.lineno])
-        is_body_counted = body_entries and statement not in statements.one_liners and not isinstance(body, ast.While)
-        if statement in passes and not (isinstance(header, ast.While) and is_body_counted):
-            counters[statement] = passes[statement]
-        elif body_entries:
+        body_entries = entries.get(statements.of_line[body.lineno], [])
+        # Passes are still counted once lines are left to the sampler, but only a `for` shows them surely.
+        if statement in statements.one_liners or (
+            len(own) == len(entries[statement]) and not isinstance(header, ast.While)
+        ):
+            counters[statement] = passes or None
+        elif not any(_is_repeated_by(body, code.probes[slot].offset, flow) for slot in body_entries):
             counters[statement] = body_entries
-    return [(slot, statement) for statement, own in counters.items() for slot in own]
+        else:
+            # Up to 3.13 the two loops come back to one instruction, and cannot be told apart.
+            are_apart = sys.version_info >= (3, 14) and body.lineno in copies
+            is_confirmed = are_apart and sorted(code.probes[slot].pass_of for slot in body_entries) == own
+            counters[statement] = passes if is_confirmed else None
+    return counters
+
+
+def _is_repeated_by(statement: ast.stmt, offset: int, flow: Flow) -> bool:
+    """Whether a `while` jumps back to its own first instruction, whose count is then more than its entries."""
+    lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+    return isinstance(statement, ast.While) and any(
+        jump != NONE and flow[jump][0] == offset <= at and (line in lines or line == NONE)
+        for at, line, (_, jump, _) in flow
+    )
 
 
 def _is_own_statement(code: Code, offset: int, statement: int, statements: Statements) -> bool:
@@ -65,7 +83,16 @@ def _is_own_statement(code: Code, offset: int, statement: int, statements: State
     return line not in statements.second_columns or column is None or column < statements.second_columns[line]
 
 
-def _first_arrivals(flow: Flow, statement_of_line: dict[int, int]) -> list[tuple[int, int]]:
+def _bookkeeping(code: Code, flow: Flow) -> set[int]:
+    """Instructions that begin no statement. Python 3.11 gives them the line of whatever was compiled before them."""
+    found = {handler for _, _, (_, _, handler) in flow}
+    for index, ((_, line_before, (falls_to, _, _)), (offset, line, _)) in enumerate(pairwise(flow), 1):
+        if falls_to == NONE and line == line_before and opname[code.object.co_code[2 * offset]] in ("NOP", "RERAISE"):
+            found.add(index)
+    return found
+
+
+def _first_arrivals(flow: Flow, statement_of_line: dict[int, int], bookkeeping: set[int]) -> list[tuple[int, int]]:
     """The instructions that no other of the same statement can precede, short of going round a loop."""
     order = _forward_order(flow)
     position = {index: rank for rank, index in enumerate(order)}
@@ -75,7 +102,7 @@ def _first_arrivals(flow: Flow, statement_of_line: dict[int, int]) -> list[tuple
     for index in order:
         offset, line, successors = flow[index]
         seen = visited[index]
-        if index and line > 0:
+        if index and line > 0 and index not in bookkeeping:
             statement = statement_of_line.get(line, line)
             bit = bits.setdefault(statement, 1 << len(bits))
             if not seen & bit:

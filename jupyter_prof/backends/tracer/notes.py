@@ -22,11 +22,11 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _sampled_functions(assembly: Assembly, costs: Costs) -> list[str]:
+def _sampled_functions(assembly: Assembly, tree: Tree, costs: Costs) -> list[str]:
     """The costliest first."""
     sites = assembly.sites()
     site = assembly.nodes().site[costs.node]
-    is_sampled = ~sites.exact[site]
+    is_sampled = ~sites.exact[site] & ~np.isin(site, list(tree.uncounted_sites))
     functions = sites.function[site[is_sampled]]
     time_s = sum_by(functions, costs.time_s[is_sampled], len(assembly.functions))
     ranked = sorted(np.unique(functions).tolist(), key=lambda function: -time_s[function])
@@ -36,7 +36,7 @@ def _sampled_functions(assembly: Assembly, costs: Costs) -> list[str]:
 def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, step_loop: int) -> Iterator[str]:
     if raw.failure:
         yield f"Recording stopped early, because {raw.failure}. What ran after that is missing."
-    elif sampled := _sampled_functions(assembly, costs):
+    elif sampled := _sampled_functions(assembly, tree, costs):
         why = "Another tool took the hooks, so lines" if context.options.exact else "Hot lines"
         advice = "" if context.options.exact else " Use --exact to count them all."
         yield f"{why} in {_listed(sampled)} were sampled: times are estimates, and counts are lower bounds.{advice}"
@@ -56,6 +56,8 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
         yield f"The timeline is full, and leaves out the last {format_count(raw.dropped_spans, 'call')}."
     if raw.is_tree_full:
         yield "The call tree is full, so later call paths start at their function, and callers' totals are too low."
+    if np.isin(assembly.nodes().site[costs.node], list(tree.uncounted_sites)).any():
+        yield "A loop whose body opens with a `while` can share that loop's instructions. Its header then has no hits."
     for file in sorted(tree.stale_files):
         yield f"`{file}` has changed since it was imported, so its text may not match its costs, and hits may be off."
 

@@ -20,6 +20,8 @@ class Probe(NamedTuple):
     offset: int
     line: int
     loop: int
+    pass_of: int
+    """The loop that has decided on another pass here."""
     is_traced: bool
 
 

@@ -37,6 +37,8 @@ class Tree:
         self._hit_lines: dict[int, dict[int, list[int]]] = {}
         self._landings: dict[tuple[int, int], Landing] = {}
         self.stale_files: set[str] = set()
+        self.uncounted_sites: set[int] = set()
+        """Loop headers whose passes no instruction counts."""
 
         self._callers: list[int] = []
         """For each context. A caller is always in an earlier one."""
@@ -107,10 +109,15 @@ class Tree:
     def _lines_hit_by(self, code: Code) -> dict[int, list[int]]:
         if code.id not in self._hit_lines:
             lines = self._hit_lines[code.id] = {}
-            for slot, line in hit_counters(code, self._raw.loops, self.statements(code)) if code.has_lines else ():
-                lines.setdefault(slot, []).append(line)
-                if slot < len(code.probes) and not code.probes[slot].is_traced:
-                    self._assembly.mark_site_inexact(self._assembly.site(self.place(code), line))
+            counters = hit_counters(code, self._raw.loops, self.statements(code)) if code.has_lines else {}
+            for line, slots in counters.items():
+                for slot in slots or ():
+                    lines.setdefault(slot, []).append(line)
+                site = self._assembly.site(self.place(code), line)
+                if slots is None and self._assembly.is_exact(site):
+                    self.uncounted_sites.add(site)
+                if slots is None or any(slot < len(code.probes) and not code.probes[slot].is_traced for slot in slots):
+                    self._assembly.mark_site_inexact(site)
         return self._hit_lines[code.id]
 
     def land(self, context: int, stack: int) -> Landing:

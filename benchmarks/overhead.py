@@ -1,0 +1,223 @@
+"""What profiling costs, beside the peers: `python benchmarks/overhead.py [--rounds N] [--tools ...] [workload ...]`.
+
+The same work differs by up to 40% between two processes on a shared machine. So each workload gets one process, in
+which plain and profiled runs alternate, and a figure is the median of the paired ratios. A run is timed from inside:
+from before the cell's first statement to after its last. What a tool does before and after is the second table.
+"""
+
+import argparse
+import ast
+import contextlib
+import cProfile
+import gc
+import importlib.util
+import io
+import json
+import platform
+import statistics
+import subprocess
+import sys
+import time
+import types
+from pathlib import Path
+
+WORKLOADS = Path(__file__).with_name("workloads")
+OURS = {"default": "", "--nvtx": "--nvtx", "--exact": "--exact"}
+PEERS = ("line_profiler", "cProfile", "pyinstrument", "viztracer")
+TOOLS = ("plain", *OURS, *PEERS)
+PEER_ROUNDS = 3
+"""The peers' ratios are far from the noise, and take long."""
+NEEDS = {"hf_trainer": "transformers", "train_loop": "torch", "epochs_tqdm": "torch"}
+MIXED_PARTS = ("many_calls", "inline_arithmetic", "native_sort", "wait")
+
+
+class Bench:
+    def __init__(self, workload):
+        from IPython.core.interactiveshell import InteractiveShell
+        from traitlets.config import Config
+
+        self.setup, self.cell = (
+            (WORKLOADS / f"{workload}.py").read_text().split("# %% setup\n")[1].split("# %% profile\n")
+        )
+        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+        self.stamps = []
+        self.shell.user_ns["stamp"] = lambda: self.stamps.append(time.perf_counter())
+        self.execute("%load_ext jupyter_prof")
+        self.execute(self.setup)
+        self.timed_cell = f"stamp()\n{self.cell}\nstamp();"
+
+    def execute(self, code):
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            self.shell.run_cell(code, store_history=True).raise_error()
+
+    def run(self, tool):
+        """Returns the cell's time, the time around it, and what the tool recorded."""
+        gc.collect()
+        self.stamps.clear()
+        began, result = time.perf_counter(), None
+        if tool in OURS:
+            self.execute(f"%%profile {OURS[tool]}\n{self.timed_cell}")
+            result = sys.modules["jupyter_prof"].last()
+        else:
+            with getattr(self, f"under_{tool}")() as result:
+                self.execute(self.timed_cell)
+        inside_s = self.stamps[1] - self.stamps[0]
+        return inside_s, time.perf_counter() - began - inside_s, result
+
+    def under_plain(self):
+        return contextlib.nullcontext()
+
+    def under_cProfile(self):
+        return cProfile.Profile()
+
+    def under_pyinstrument(self):
+        import pyinstrument
+
+        return pyinstrument.Profiler()
+
+    @contextlib.contextmanager
+    def under_viztracer(self):
+        import viztracer
+
+        tracer = viztracer.VizTracer(verbose=0, register_global=False)
+        tracer.start()
+        yield tracer
+        tracer.stop()
+
+    @contextlib.contextmanager
+    def under_line_profiler(self):
+        """On the functions that the workload defines, as `%lprun -f` would be."""
+        import line_profiler
+
+        values = list(self.shell.user_ns.values())
+        values += [each for value in values if isinstance(value, type) for each in vars(value).values()]
+        functions = {
+            each for each in values if isinstance(each, types.FunctionType) and each.__code__.co_name != "<lambda>"
+        }
+        codes = {each: each.__code__ for each in functions if each.__globals__ is self.shell.user_ns}
+        profiler = line_profiler.LineProfiler(*codes)
+        with profiler:
+            yield profiler
+        for function, code in codes.items():
+            function.__code__ = code
+
+
+def paired(bench, tool, rounds):
+    ratios, around_s, steps = [], [], []
+    for number in range(rounds):
+        # Whichever runs second may find the machine warmer.
+        runs = [bench.run(each) for each in (["plain", tool], [tool, "plain"])[number % 2]]
+        (plain_s, _, _), (tool_s, outside_s, result) = runs if number % 2 == 0 else runs[::-1]
+        ratios.append(tool_s / plain_s)
+        around_s.append(outside_s)
+        steps.append(len(result.steps) if tool in OURS else 0)
+    return {"ratio": statistics.median(ratios), "around_s": statistics.median(around_s), "steps": min(steps)}
+
+
+def part_times(tool, result):
+    """The time that a tool gives each call of `mixed_costs`. `None` for a tool whose buffer cannot hold them."""
+    if tool in OURS:
+        return [result.lines.total_s[result.lines.source == f"{part}()"].sum() for part in MIXED_PARTS]
+    times = dict.fromkeys(MIXED_PARTS, 0.0)
+    if tool == "cProfile":
+        rows = [(each.code.co_name, each.totaltime) for each in result.getstats() if not isinstance(each.code, str)]
+    elif tool == "line_profiler":
+        rows = [(label[2], row[2]) for label, lines in result.get_stats().timings.items() for row in lines]
+    elif tool == "pyinstrument":
+        frames, rows = [result.last_session.root_frame()], []
+        while frames:
+            rows.append((frames[-1].function, frames[-1].time))
+            frames += frames.pop().children
+    else:
+        result.parse()
+        rows = [(each["name"].split()[0], each["dur"]) for each in result.data["traceEvents"] if "dur" in each]
+    for name, time_s in rows:
+        if name in times:
+            times[name] += time_s
+    return list(times.values()) if all(times.values()) else None
+
+
+def share_error(bench, tool, rounds):
+    """The worst difference, in points, from the shares that the four calls have with no profiler."""
+    errors = []
+    for _ in range(rounds):
+        bench.stamps.clear()
+        bench.execute("stamp()\n" + "".join(f"{ast.unparse(each)}\nstamp()\n" for each in ast.parse(bench.cell).body))
+        truth = [after - before for before, after in zip(bench.stamps, bench.stamps[1:], strict=False)]
+        if (seen := part_times(tool, bench.run(tool)[2])) is None:
+            return None
+        errors.append(
+            100 * max(abs(one / sum(truth) - other / sum(seen)) for one, other in zip(truth, seen, strict=True))
+        )
+    return statistics.median(errors)
+
+
+def measure(workload, tools, rounds):
+    bench, results = Bench(workload), {}
+    bench.run("plain")
+    bench.run("default")
+    for tool in tools:
+        own_rounds = min(rounds, PEER_ROUNDS) if tool in PEERS else rounds
+        results[tool] = paired(bench, tool, own_rounds)
+        if workload == "mixed_costs" and tool != "plain":
+            results[tool]["error"] = share_error(bench, tool, own_rounds)
+    return results
+
+
+def table(header, rows):
+    print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]) + "\n")
+
+
+def report(results, tools):
+    print(f"Slowdown on Python {platform.python_version()}, {platform.machine()}. Plain against plain is the noise.\n")
+    steps = "default" in tools
+    table(
+        ["workload", *tools, *["steps"] * steps],
+        [
+            [
+                name,
+                *(f"{row[tool]['ratio']:.2f}×" for tool in tools),
+                *([str(row["default"]["steps"])] if steps else []),
+            ]
+            for name, row in results.items()
+        ],
+    )
+    if steps:
+        worst = max(results, key=lambda name: results[name]["default"]["ratio"])
+        around_ms = [1000 * row["default"]["around_s"] for row in results.values()]
+        print(f"Worst by default: {results[worst]['default']['ratio']:.2f}× on {worst}.")
+        print(f"Setting up, analysing and the text report took {min(around_ms):.0f}–{max(around_ms):.0f} ms more.")
+    for name in ("tight_loop", "tiny_calls"):
+        if name in results and {"--exact", "line_profiler"} <= set(tools):
+            share = (results[name]["--exact"]["ratio"] - 1) / (results[name]["line_profiler"]["ratio"] - 1)
+            print(f"--exact adds {share:.0%} of what line_profiler adds on {name}.")
+    if errors := {tool: row["error"] for tool, row in results.get("mixed_costs", {}).items() if "error" in row}:
+        print("\nWorst error in a line's share of mixed_costs, in points:\n")
+        table(list(errors), [["overflows" if each is None else f"{each:.1f}" for each in errors.values()]])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=sorted(path.stem for path in WORKLOADS.glob("*.py")))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--tools", type=lambda text: text.split(","), default=TOOLS, help=f"of {','.join(TOOLS)}")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        print(json.dumps(measure(arguments.workloads[0], arguments.tools, arguments.rounds)))
+        return
+    results = {}
+    for workload in arguments.workloads:
+        if workload in NEEDS and not importlib.util.find_spec(NEEDS[workload]):
+            print(f"Leaving out {workload}, which needs {NEEDS[workload]}.")
+            continue
+        options = [f"--rounds={arguments.rounds}", f"--tools={','.join(arguments.tools)}"]
+        child = subprocess.run(
+            [sys.executable, __file__, "--child", workload, *options], stdout=subprocess.PIPE, check=True
+        )
+        results[workload] = json.loads(child.stdout.splitlines()[-1])
+    report(results, list(arguments.tools))
+
+
+if __name__ == "__main__":
+    main()
