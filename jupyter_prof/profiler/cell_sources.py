@@ -21,8 +21,10 @@ def cell_label(number: int | None) -> str:
 
 def cached_cell(file: str) -> str | None:
     """The text that IPython compiled under this name. Its entries in the line cache have no modification time."""
-    entry: Any = linecache.cache.get(file)
-    if not entry or len(entry) != 4 or entry[1] is not None:
+    # Those of IPython 7 do have one, but it keeps a list of its own.
+    own_entry = getattr(linecache, "_ipython_cache", {}).get(file)
+    entry: Any = own_entry or linecache.cache.get(file)
+    if not own_entry and (not entry or len(entry) != 4 or entry[1] is not None):
         return None
     return "".join(entry[2])
 
