@@ -141,6 +141,18 @@ def training_run(steps=30, backward_s=0.02):
     return run
 
 
+def blocked_loop_run():
+    """In step 11 one task blocks the event loop, and so makes the others' awaits longer."""
+    run = Run()
+    for step in range(30):
+        blocked_s = 0.06 * (step == 11)
+        with run.step():
+            run.spend(5 * (0.01 + blocked_s), ("handle", "await asyncio.sleep(0.01)"), waiting=True, meanwhile=True)
+            run.spend(blocked_s, ("handle", "digest(data)"), meanwhile=True)
+            run.spend(0.01 + blocked_s, "await asyncio.gather(*tasks)", waiting=True)
+    return run
+
+
 MARKUP = "</script><img src=x onerror=alert(1)> $x$ %{y} `z`"
 
 

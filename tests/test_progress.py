@@ -3,6 +3,7 @@
 Cells wait for the test to have seen what it wants, so that nothing here depends on the machine's speed.
 """
 
+import re
 import time
 
 import pytest
@@ -37,7 +38,7 @@ class Screen:
     @property
     def texts(self):
         texts = [text for _, text in self.outputs if text]
-        return ["report" if "Estimated overhead" in text or "no estimate" in text else text for text in texts]
+        return ["report" if re.search(r" · (no|\d+) steps?", text) else text for text in texts]
 
     def _apply(self, message):
         kind, content = message["msg_type"], message["content"]

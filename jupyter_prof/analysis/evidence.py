@@ -39,11 +39,11 @@ def coloured_rows(summary: Summary) -> list[int]:
     totals, costs = summary.totals, summary.recording.costs
     rows = totals.line_paths.nearest[costs.node]
     counts = (rows >= 0) & ((costs.step != OUTSIDE) | (len(summary.recording.steps) == 0))
-    self_s = sum_by(rows[counts], costs.time_s[counts], len(totals.lines))
+    self_s = sum_by(rows[counts], summary.elapsed_s[counts], len(totals.lines))
     costliest = np.argsort(-self_s, kind="stable")[:MOST_COLOURS]
     costliest = costliest[self_s[costliest] > SMALLEST_COLOURED_SHARE * self_s.sum()]
     wanted = dict.fromkeys([*(row_of(totals, finding) for finding in summary.verdict), *costliest.tolist()])
     steps = summary.recording.steps
     usual = (rows >= 0) & np.isin(costs.step, steps.number[middle_steps(steps.duration_s)])
-    usual_s = sum_by(rows[usual], costs.time_s[usual], len(totals.lines))
+    usual_s = sum_by(rows[usual], summary.elapsed_s[usual], len(totals.lines))
     return sorted([row for row in wanted if row >= 0][:MOST_COLOURS], key=lambda row: (-usual_s[row], -self_s[row]))

@@ -3,8 +3,11 @@
 from functools import cached_property
 
 from jupyter_prof.analysis.findings import find, find_in_part
+from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
+from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.verdict import against_typical_step, headline, verdict
+from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.finding import Finding
 
 
@@ -24,6 +27,11 @@ class Summary:
     @cached_property
     def findings(self) -> list[Finding]:
         return find_in_part(self.totals, self._whole.findings) if self._whole else find(self.totals)
+
+    @cached_property
+    def elapsed_s(self) -> Floats:
+        """For each row of the costs, its part of the wall time. Step bars are stacked from these."""
+        return elapsed_by_cost(Places(self.totals))
 
     @cached_property
     def headline(self) -> str:

@@ -3,11 +3,13 @@
 import numpy as np
 
 from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.analysis.units import format_change, format_count, format_seconds
+from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.recording import Recording
 
 MOST_FINDINGS = 4
 
@@ -30,6 +32,15 @@ def headline(totals: Totals, is_part: bool = False) -> str:
     return " · ".join(parts)
 
 
+def overhead(recording: Recording) -> str:
+    """An engine that cannot estimate its cost leaves it at zero, which is not to be taken for none."""
+    if not recording.overhead_s:
+        is_costly = recording.engine == "line_profiler"
+        return "Times include line_profiler’s own cost, of which there is no estimate." if is_costly else ""
+    share = f" ({format_share(recording.overhead_s / recording.wall_s)})" if recording.wall_s else ""
+    return f"Estimated overhead: {format_seconds(recording.overhead_s)}{share}."
+
+
 def verdict(findings: list[Finding]) -> list[Finding]:
     """The greatest of each kind has a place before a second of any. Steady costs go last, as tables show them too."""
     ranked = sorted(findings, key=lambda finding: finding.kind == "hotspot")
@@ -49,7 +60,7 @@ def against_typical_step(part: Totals, whole: Totals) -> str:
     opening = f"Against the typical step of {format_seconds(typical_s)}: {format_change(change_s)}"
     opening += " a step" if len(selected) > 1 else ""
     weights = np.isin(costs.step, selected.number) / len(selected) - np.isin(costs.step, middle.number) / len(middle)
-    towards_s = places.own(costs.time_s * weights) * np.sign(change_s)
+    towards_s = places.own(elapsed_by_cost(places) * weights) * np.sign(change_s)
     working_s = np.where(places.is_relay, 0, towards_s)
     for parts_s in (working_s, towards_s):
         if abs(change_s) > 0.1 * typical_s and parts_s.max(initial=0) >= abs(change_s) / 4:

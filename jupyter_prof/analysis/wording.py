@@ -6,7 +6,8 @@ from collections.abc import Sequence
 LONGEST_CODE = 60
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')*(?=#)""")
-_RESULT = re.compile(r"return\s+|(?!(?:if|elif|while|for|with|assert)\b)[\w.,\s]+(?:\[[^=]*?\])?\s=\s+")
+_RESULT = re.compile(r"return\s+|(?!(?:if|elif|while|for|with|assert)\b)[\w.,\s]+(?:\[[^=]*?\])?\s*=(?!=)\s*")
+_ONE_LINE_DEF = re.compile(r"(?:async\s+)?def\s+\w+\([^()]*\)(?:\s*->[^:]+)?:\s*(?=\S)")
 
 
 def shorten(text: str, width: int) -> str:
@@ -38,6 +39,8 @@ def without_comment(line: str) -> str:
 def gist(line: str) -> str:
     """A line without its comment, and without `return` or `x =` where a call follows: the call is what costs."""
     line = without_comment(line.strip()[: 8 * LONGEST_CODE])
+    if header := _ONE_LINE_DEF.match(line):
+        line = line[header.end() :]
     result = _RESULT.match(line)
     if result and re.search(r"\w\(", line[result.end() :]):
         return line[result.end() :]

@@ -77,13 +77,14 @@ def _steps(summary: Summary) -> "Figure":
     steps_a_bar = -(-len(steps) // MOST_BARS)
     slowest = slowest_of_each(steps.duration_s, steps_a_bar)
     shown = steps.take(slowest)
-    costs = costs.take(np.isin(costs.step, shown.number))
+    is_shown = np.isin(costs.step, shown.number)
+    costs, elapsed_s = costs.take(is_shown), summary.elapsed_s[is_shown]
     bar_of_cost, row_of_cost = np.searchsorted(shown.number, costs.step), totals.line_paths.nearest[costs.node]
-    # Threads and tasks can add up to more than the step, whose height has to stay its duration.
-    measured_s = sum_by(bar_of_cost, costs.time_s, len(shown))
+    # Samples can add up to more than a short step, whose height has to stay its duration.
+    measured_s = sum_by(bar_of_cost, elapsed_s, len(shown))
     fit = np.divide(shown.duration_s, measured_s, out=np.ones(len(shown)), where=measured_s > shown.duration_s)
     parts = [
-        (_line_label(totals, row), sum_by(bar_of_cost, costs.time_s * (row_of_cost == row), len(shown)), colour)
+        (_line_label(totals, row), sum_by(bar_of_cost, elapsed_s * (row_of_cost == row), len(shown)), colour)
         for row, colour in zip(coloured_rows(summary), PALETTE, strict=False)
     ]
     rest_s = np.maximum(shown.duration_s - sum((seconds for _, seconds, _ in parts), np.zeros(len(shown))) * fit, 0)

@@ -112,9 +112,9 @@ def _costs(summary: Summary, tree: CallTree, most_groups: int) -> Fields:
         "node_function": deltas(np.searchsorted(functions, tree.function)),
         "node_line": deltas(np.where(tree.row >= 0, np.searchsorted(rows, tree.row), -1)),
         "node_sampled": integers(tree.is_sampled),
-        **_typical_step(recording, tree),
+        **_typical_step(summary, tree),
         **_groups(recording, starts),
-        **_by_group(recording, tree, steps.number[starts], np.array(functions, np.int64)),
+        **_by_group(summary, tree, steps.number[starts], np.array(functions, np.int64)),
         "reductions": reductions,
     }
 
@@ -148,14 +148,17 @@ def _function(recording: Recording, index: int) -> Fields:
     }
 
 
-def _typical_step(recording: Recording, tree: CallTree) -> Fields:
-    steps = recording.steps
+def _typical_step(summary: Summary, tree: CallTree) -> Fields:
+    steps, costs = summary.recording.steps, summary.recording.costs
     middle = steps.take(middle_steps(steps.duration_s))
     typical_s = float(np.median(steps.duration_s)) if len(steps) else 0.0
-    costs = recording.costs.take(np.isin(recording.costs.step, middle.number) & (tree.place[recording.costs.node] >= 0))
+    counts = np.isin(costs.step, middle.number) & (tree.place[costs.node] >= 0)
     scale = typical_s / middle.duration_s.sum() if typical_s else 0.0
-    by_node = sum_by(tree.place[costs.node], costs.time_s * scale, len(tree))
-    return {"typical_s": typical_s, "node_typical_s": floats(by_node)}
+    by_node, overlap = (
+        floats(sum_by(tree.place[costs.node[counts]], each[counts] * scale, len(tree)))
+        for each in (costs.time_s, costs.time_s - summary.elapsed_s)
+    )
+    return {"typical_s": typical_s, "node_typical_s": by_node, "node_typical_overlap_s": overlap}
 
 
 def _groups(recording: Recording, starts: Ints) -> Fields:
@@ -178,18 +181,22 @@ def _tick(usual_s: float) -> float:
     return float(10.0 ** min(max(math.floor(math.log10(usual_s or 1e-9)) - 2, -9), -5))
 
 
-def _by_group(recording: Recording, tree: CallTree, firsts: Ints, functions: Ints) -> Fields:
+def _by_group(summary: Summary, tree: CallTree, firsts: Ints, functions: Ints) -> Fields:
     """Sparse tables by group of steps. The group after the last is the time outside the steps."""
-    width = len(firsts) + 1
+    recording, width = summary.recording, len(firsts) + 1
 
     def cells(owners: Ints, steps: Ints) -> tuple[Ints, Ints]:
         groups = np.where(steps == OUTSIDE, len(firsts), np.searchsorted(firsts, steps, "right") - 1)
         return np.unique(owners * width + groups, return_inverse=True)
 
-    costs = recording.costs.take(tree.place[recording.costs.node] >= 0)
+    is_placed = tree.place[recording.costs.node] >= 0
+    costs = recording.costs.take(is_placed)
     cost_keys, cost_of = cells(tree.place[costs.node], costs.step)
-    time_s, wait_s = (sum_by(cost_of, values, len(cost_keys)) for values in (costs.time_s, costs.wait_s))
-    waiting = np.divide(100 * wait_s, time_s, out=np.zeros(len(time_s)), where=time_s > 0)
+    time_s = sum_by(cost_of, costs.time_s, len(cost_keys))
+    waiting, overlap = (
+        np.divide(sum_by(cost_of, part_s, len(time_s)), time_s, out=np.zeros(len(time_s)), where=time_s > 0)
+        for part_s in (costs.wait_s, costs.time_s - summary.elapsed_s[is_placed])
+    )
     own_hits = costs.hits * tree.is_kept[costs.node]
 
     calls = recording.calls.take(np.isin(recording.calls.function, functions))
@@ -204,7 +211,8 @@ def _by_group(recording: Recording, tree: CallTree, firsts: Ints, functions: Int
         "cost_node": deltas(cost_keys // width),
         "cost_group": deltas(cost_keys % width),
         "cost_s": floats(time_s, 3 if len(time_s) <= MOST_PRECISE_COSTS else 2),
-        "cost_wait_percent": integers(np.rint(waiting).astype(np.int64)),
+        "cost_wait_percent": integers(np.rint(100 * waiting).astype(np.int64)),
+        "cost_elapsed": floats(1 - overlap),
         "cost_hits": integers(sum_by(cost_of, own_hits, len(cost_keys)).astype(np.int64)),
         "call_function": deltas(call_keys // width),
         "call_group": deltas(call_keys % width),

@@ -10,6 +10,7 @@ from jupyter_prof.analysis.evidence import coloured_rows
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
+from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.figures import GREY, PALETTE
@@ -75,12 +76,13 @@ def _steps(summary: Summary, colours: dict[int, str]) -> str:
 def _bars(summary: Summary, colours: dict[int, str], steps_a_bar: int) -> str:
     recording = summary.recording
     shown = recording.steps.take(slowest_of_each(recording.steps.duration_s, steps_a_bar))
-    costs = recording.costs.take(np.isin(recording.costs.step, shown.number))
+    is_shown = np.isin(recording.costs.step, shown.number)
+    costs, elapsed_s = recording.costs.take(is_shown), summary.elapsed_s[is_shown]
     bars, rows = np.searchsorted(shown.number, costs.step), summary.totals.line_paths.nearest[costs.node]
     heights = shown.duration_s / (shown.duration_s.max() or 1) * CHART_HEIGHT
-    # Threads and tasks can add up to more than the step, whose height has to stay its duration.
-    scale = heights / np.maximum(sum_by(bars, costs.time_s, len(shown)), shown.duration_s).clip(1e-12)
-    parts = [sum_by(bars, costs.time_s * (rows == row), len(shown)) * scale for row in colours]
+    # Samples can add up to more than a short step, whose height has to stay its duration.
+    scale = heights / np.maximum(sum_by(bars, elapsed_s, len(shown)), shown.duration_s).clip(1e-12)
+    parts = [sum_by(bars, elapsed_s * (rows == row), len(shown)) * scale for row in colours]
     pitch = min(CHART_WIDTH / len(shown), 40)
     layers = []
     # Each layer is drawn from the baseline, over the taller one before it.
@@ -104,7 +106,7 @@ def _lines(summary: Summary, colours: dict[int, str]) -> str:
             about + format_seconds(lines.self_s[row]),
             format_share(lines.self_s[row] / recording.wall_s) if recording.wall_s else "",
             about + format_seconds(lines.total_s[row]),
-            f"{'' if exact else '≥'}{lines.hits[row]:,}",
+            f"{'' if exact else '≥'}{lines.hits[row]:,}" if lines.hits[row] else "",
         ]
         rows.append(_row("td", cells))
     header = _row("th", ["Line", "Where", "Self", "Share", "Total", "Hits"])
@@ -119,7 +121,6 @@ def _row(tag: str, cells: list[str]) -> str:
 
 
 def _footer(recording: Recording) -> str:
-    share = f" ({format_share(recording.overhead_s / recording.wall_s)})" if recording.wall_s else ""
-    legend = "" if recording.sites.exact.all() else " ~ is a sampled time, and ≥ a count that is a lower bound."
-    overhead = f"Estimated overhead: {format_seconds(recording.overhead_s)}{share}.{legend}"
-    return _paragraph("<br>".join([overhead, *map(_sentence, shown_notes(recording))]), FAINT)
+    legend = "" if recording.sites.exact.all() else "~ is a sampled time, and ≥ a count that is a lower bound."
+    facts = f"{overhead(recording)} {legend}".strip()
+    return _paragraph("<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))])), FAINT)

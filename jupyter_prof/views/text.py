@@ -9,6 +9,7 @@ import numpy as np
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
+from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
@@ -95,7 +96,8 @@ def _steps(recording: Recording) -> list[str]:
 
 
 def _count(count: int, exact: bool) -> str:
-    return f"{count:,}" if exact else f"≥{count:,}"
+    """None for a line that only continues a statement, or that only samples saw."""
+    return f"{'' if exact else '≥'}{count:,}" if count else ""
 
 
 def _time(seconds: float, exact: bool) -> str:
@@ -149,5 +151,4 @@ def _footer(totals: Totals) -> list[str]:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
     for note in recording.notes:
         lines += wrap(note, "Note: ")
-    share = f" ({format_share(recording.overhead_s / recording.wall_s)})" if recording.wall_s else ""
-    return [*lines, f"Estimated overhead: {format_seconds(recording.overhead_s)}{share}."]
+    return lines + wrap(overhead(recording))

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from made_up import Library, Run, training_run
+from made_up import Library, Run, blocked_loop_run, training_run
 
 from jupyter_prof.analysis.findings import find
 from jupyter_prof.model.recording import Costs
+from jupyter_prof.profile import Profile
 
 WAIT = Library("threading.py", "Condition.wait")
 
@@ -185,3 +186,23 @@ def test_functions_stand_in_where_lines_were_not_measured():
     messages = [finding.message for finding in find(run.totals(functions=functions))]
     assert messages[0] == "Steady cost: `train_step`, 55%."
     assert messages[2] == "Step 0 is warm-up: +220 ms at `load_batch`."
+
+
+def test_a_straggler_s_thread_is_named():
+    def body(run, step):
+        for thread in "abcd":
+            run.spend(0.2 if (step, thread) == (13, "c") else 0.01, ("get", "sleep(t)"), thread=thread, waiting=True)
+        run.spend(0.2 if step == 13 else 0.01, "list(pool.map(get, urls))", waiting=True)
+
+    (found,) = anomalies(body)
+    assert found.message.endswith("at `sleep(t)` in `get`, in thread `c`.")
+
+
+def test_a_step_is_shared_out_among_the_lines_that_made_it_longer():
+    run = blocked_loop_run()
+    profile = Profile(run.recording())
+    assert "mostly at `digest(data)` in `handle`" in profile.step(11)._summary.change
+    heights = {bar.name.partition(" ")[2]: bar.y[11] for bar in profile.plot("steps").data}
+    assert heights["digest(data)"] == pytest.approx(60)
+    assert heights["await asyncio.sleep(0.01)"] == pytest.approx(10)
+    assert sum(heights.values()) == pytest.approx(70)

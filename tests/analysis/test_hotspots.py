@@ -91,3 +91,47 @@ def test_a_library_call_that_the_line_does_not_show():
     private = Library("torch/utils/data/dataloader.py", "_BaseIter._next_data")
     run.spend(1.0, "for batch in loader:", private, Library("PIL/Image.py", "Image.resize"))
     assert messages(run) == ["Hotspot: `for batch in loader`, 100%, mostly inside `Image.resize`."]
+
+
+def test_a_wait_for_the_gil_is_no_hotspot():
+    run = Run()
+    for thread in "ab":
+        run.spend(0.5, ("job", "if key not in seen:"), thread=thread)
+        for hit in range(5000):
+            run.spend(0.5 if hit == 7 else 1e-7, ("job", "seen.append(key)"), thread=thread, waiting=hit == 7)
+    run.spend(1.0, "list(pool.map(job, items))", waiting=True)
+    assert messages(run) == ["Hotspot: `if key not in seen` in `job`, 100%, in 2 threads."]
+
+
+def test_a_line_with_a_pattern_says_what_it_costs_besides():
+    run = Run()
+    for step in range(30):
+        with run.step():
+            run.spend(0.02, "train()")
+            if step % 10 == 9 and step < 29:
+                run.spend(0.2, "validate()")
+    run.spend(0.3, "validate()")
+    assert messages(run)[-1] == "Hotspot: `validate()`, another 23%, outside the steps."
+
+
+def test_a_cost_that_is_mostly_in_one_step_is_not_steady():
+    run = Run()
+    for step in range(10):
+        with run.step():
+            run.spend(0.001, "work()")
+            run.spend(0.008 if step == 3 else 1e-6, "log()")
+    assert "Hotspot: `log()`, 44%, most of it in step 3." in messages(run)
+
+
+def test_a_cell_that_does_next_to_nothing_has_none():
+    run = Run()
+    run.spend(1e-5, "pass")
+    assert find(run.totals(wall_s=2e-4)) == []
+
+
+def test_a_lazy_import_is_called_one():
+    run = Run()
+    frames = Library("<frozen importlib._bootstrap>", "_find_and_load"), Library("plot/core.py", "register")
+    run.spend(0.5, "df.plot()", *frames)
+    run.spend(0.5, "import plot", *frames)
+    assert messages(run) == ["Hotspot: `df.plot()`, 50%, mostly importing modules.", "Hotspot: `import plot`, 50%."]

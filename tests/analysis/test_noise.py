@@ -88,3 +88,12 @@ def test_samples_that_land_on_every_tenth_short_step():
             run.spend(0.001 * (step % 10 == 0), "total += i", meanwhile=True)
             run.now += 0.0001
     assert anomalies(run) == []
+
+
+def test_a_shift_shows_through_waits_for_the_cpu():
+    run, rng = Run(), np.random.default_rng(1)
+    for step in range(60):
+        with run.step():
+            run.spend(0.004 if step < 35 else 0.016, "sort()")
+            run.spend(rng.uniform(0, 0.04), "sort()", waiting=True)
+    assert [(each.kind, each.steps[0]) for each in anomalies(run)] == [("growth", 35)]

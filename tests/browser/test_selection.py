@@ -2,7 +2,7 @@
 
 import pytest
 from large_runs import SPIKE_LINE, large_run, spike_step
-from made_up import Run, training_run
+from made_up import Run, blocked_loop_run, training_run
 
 from browser.reports import expect
 from jupyter_prof.analysis.units import format_seconds
@@ -93,3 +93,10 @@ def test_one_slow_step_in_100_000_can_be_clicked_in_a_saved_report(report_of):
     expect(report.ranked.first).to_contain_text(SPIKE_LINE)
     report.root.get_by_role("button", name="Zoom in").first.click()
     expect(report.root.get_by_role("button", name="All steps")).to_be_visible()
+
+
+def test_the_line_that_blocked_the_event_loop_comes_before_those_that_it_held_up(report_of):
+    report = report_of(blocked_loop_run().recording())
+    report.click_step(11)
+    expect(report.ranked.first).to_contain_text("digest(data)")
+    expect(report.ranked.nth(1).locator(".versus")).to_have_text("+300 ms")

@@ -59,7 +59,9 @@ def test_figures(comparison):
 def test_notes_say_what_else_differed():
     before, after = training_run().recording(), training_run(3).recording(engine="line_profiler", overhead_s=0.4)
     text = str(compare(Profile(before), Profile(after)))
-    assert all(part in text for part in ("different engines", "overhead changed too", "the same number of steps"))
+    assert all(part in text for part in ("different engines", "the same number of steps"))
+    assert "overhead changed too" not in text
+    assert "overhead changed too" in str(compare(Profile(before), Profile(training_run().recording(overhead_s=0.4))))
 
 
 @pytest.mark.parametrize("name", AWKWARD)

@@ -94,7 +94,7 @@ def test_a_function_is_shown_to_its_end_and_its_neighbours_are_not():
 def test_awkward_runs_give_small_reports(case):
     recording = EDGE_CASES[case]()
     assert saved_size(recording) < 100_000
-    assert "Estimated overhead" in still(Summary(Totals(recording)))
+    assert " step" in still(Summary(Totals(recording)))
 
 
 def test_names_are_never_markup():

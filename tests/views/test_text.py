@@ -17,12 +17,17 @@ def test_awkward_runs_fit_a_terminal(name):
     lines = str(Profile(AWKWARD[name])).split("\n")
     assert len(lines) < 40
     assert all(line.isprintable() and len(line) <= WIDTH for line in lines)
-    assert lines[-1].startswith("Estimated overhead")
 
 
 def test_text_is_shown_as_written_and_escapes_are_spelled_out():
     assert MARKUP in str(Profile(AWKWARD["markup"]))
     assert r"'\x1b[31m\ud800 数据' * n" in str(Profile(AWKWARD["long line"]))
+
+
+def test_the_overhead_is_given_only_where_it_was_estimated():
+    assert str(Profile(training_run().recording(overhead_s=0.02))).endswith("Estimated overhead: 20 ms (1%).")
+    unknown = Profile(training_run().recording(engine="line_profiler"))._repr_mimebundle_()
+    assert all("no estimate" in form and "Estimated overhead" not in form for form in unknown.values())
 
 
 def test_a_spike_shows_among_many_steps():
@@ -73,5 +78,4 @@ and 1 cheaper line
 280 ms  280 ms     31  In[1]:1  load_batch
 
 Note: Something was lost.
-Estimated overhead: 0 s (0%).
 """

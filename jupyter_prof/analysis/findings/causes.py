@@ -19,6 +19,7 @@ from jupyter_prof.model.columns import Floats
 
 MINOR = 1 / 3
 EXPLAINS = 0.6
+BUSY = 0.1
 
 
 class Rank(IntEnum):
@@ -81,6 +82,14 @@ def find_causes(series: Series) -> list[Cause]:
             suspects += [(_rank(each, track, series), each, track) for each in detect(track.time_s, series.typical_s)]
     for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].excess_s.sum())):
         consider(*suspect)
+    # On a busy machine, a line's waits for a CPU can hide growth that is plain in its time on one.
+    for track in series.tracks:
+        has_grown = any(cause.place == track.place and cause.pattern.is_growth for cause in causes)
+        if not (has_grown or places.is_relay[track.place]) and track.wait_s.sum() > BUSY * track.time_s.sum():
+            on_cpu = replace(track, time_s=track.time_s - track.wait_s, wait_s=nothing)
+            for pattern in detect(on_cpu.time_s, series.typical_s):
+                if pattern.is_growth:
+                    consider(_rank(pattern, on_cpu, series), pattern, on_cpu)
     whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing)
     for pattern in detect(whole_step.time_s, series.typical_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)

@@ -12,7 +12,7 @@ from jupyter_prof.model.columns import Bools, Floats
 
 MOST_HOTSPOTS = 5
 LEAST_SHARE, LEAST_SHARE_OF_FIRST = 0.1, 0.02
-CHEAP_CALL_S = 1e-3
+CHEAP_CALL_S = LEAST_COST_OF_FIRST_S = 1e-3
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Hotspot:
     callback: int = NOWHERE
     """A line of a cheap function that the place has a library call many times. Its time is included."""
     with_callees: bool = False
+    anomalous_s: float = 0.0
+    """What other findings have blamed on the place, beside this."""
 
 
 def find_hotspots(places: Places, anomalous_s: Floats) -> list[Hotspot]:
@@ -33,10 +35,15 @@ def find_hotspots(places: Places, anomalous_s: Floats) -> list[Hotspot]:
     steady_s = np.where(anomalous_s > 0.6 * elapsed_s, 0, elapsed_s - anomalous_s)
     callbacks = _fold_callbacks(places, steady_s, wall_s)
     ranked = np.argsort(-steady_s, kind="stable")[:MOST_HOTSPOTS].tolist()
-    found = [Hotspot(place, float(steady_s[place]), callbacks.get(place, NOWHERE)) for place in ranked]
+    found = [
+        Hotspot(place, float(steady_s[place]), callbacks.get(place, NOWHERE), anomalous_s=float(anomalous_s[place]))
+        for place in ranked
+    ]
     costly = [hotspot for hotspot in found if hotspot.cost_s >= LEAST_SHARE * wall_s]
     costly += _spread_out(places, steady_s, (steady_s >= LEAST_SHARE * wall_s) | (anomalous_s > 0), wall_s)
-    costly = costly or [hotspot for hotspot in found[:1] if hotspot.cost_s >= LEAST_SHARE_OF_FIRST * wall_s]
+    if not costly and not anomalous_s.any():
+        least_s = max(LEAST_SHARE_OF_FIRST * wall_s, LEAST_COST_OF_FIRST_S)
+        costly = [hotspot for hotspot in found[:1] if hotspot.cost_s >= least_s]
     return sorted(costly, key=lambda hotspot: -hotspot.cost_s)[:MOST_HOTSPOTS]
 
 

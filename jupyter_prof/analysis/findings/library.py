@@ -12,6 +12,8 @@ from jupyter_prof.model.recording import NO_PARENT, Function, Recording
 
 LEAST_EVIDENCE_S = 0.005
 HOLDS_MOST, HOLDS_MUCH, HOLDS_ALL = 0.6, 0.35, 0.9
+IMPORTING = "<importing>"
+"""Stands for a call where the time went into a lazy import."""
 _PLUMBING = frozenset({"__call__", "__enter__", "__exit__", "__new__", "__getattr__", "__getattribute__", "__get__"})
 
 
@@ -66,6 +68,8 @@ def _first_unsaid(places: Places, place: int, path: list[int]) -> str:
     recording, words = places.recording, set(re.findall(r"\w+", places.text(place)))
     for function in (recording.functions[index] for index in path):
         *owners, name = function.name.split(".")
+        if "importlib._bootstrap" in recording.sources[function.source].file:
+            return "" if "import" in words else IMPORTING
         if name in words or (name == "__init__" and words.intersection(owners)):
             return ""
         is_private = name.startswith("_") and not name.endswith("__")

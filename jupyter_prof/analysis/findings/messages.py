@@ -4,18 +4,21 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.hotspots import Hotspot
-from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
+from jupyter_prof.analysis.findings.library import IMPORTING, call_that_costs, call_that_differs
 from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series, positions
+from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_ratio, format_seconds, format_share
 from jupyter_prof.analysis.wording import code, list_steps, ordinal
+from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.finding import Finding, FindingKind
 from jupyter_prof.model.recording import OUTSIDE
 
 MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
 """Threads wait for the GIL while they work, so more waiting is needed before it is called the cause."""
+STRAGGLER = 0.75
 
 
 def describe_cause(cause: Cause, series: Series) -> Finding:
@@ -36,11 +39,12 @@ def describe_cause(cause: Cause, series: Series) -> Finding:
         where = " outside the measured lines" if len(series.tracks) and not collecting else ""
         return Finding(kind, numbers, "", "", 0, cause.cost_s, f"{opening}: {amount}{where}.")
     sample_steps = positions(places.recording.steps, places.recording.samples.step)
-    slow, usual = (weights[sample_steps] for weights in pattern.weights(series.size + 1))
+    slow_steps, usual_steps = pattern.weights(series.size + 1)
+    slow, usual = slow_steps[sample_steps], usual_steps[sample_steps]
     call = "" if collecting or cause.with_callees else call_that_differs(places, cause.place, slow, usual)
     details = [
         *_beneath(places, cause.place, call, cause.with_callees),
-        *_lanes(places, cause.place),
+        *_lanes(places, cause.place, slow_steps[series.of_cost]),
         *([f"and {format_change(others_s)} on other lines"] if others_s >= 0.25 * extra_s else []),
     ]
     message = ", ".join([f"{opening}: {amount} at {places.name(cause.place)}", *details]) + "."
@@ -51,13 +55,19 @@ def describe_hotspot(hotspot: Hotspot, places: Places) -> Finding:
     recording, costs, place = places.recording, places.recording.costs, hotspot.place
     below = np.flatnonzero(places.of_cost == place) if not hotspot.with_callees else slice(None)
     in_steps = costs.step[below] != OUTSIDE
-    in_loop = bool(costs.time_s[below][in_steps].sum() > costs.time_s[below].sum() / 2)
+    in_loop = bool(costs.time_s[below][in_steps].sum() - hotspot.anomalous_s > costs.time_s[below][~in_steps].sum())
     steps = np.flatnonzero(np.bincount(costs.step[below][in_steps])).tolist() if in_loop else []
-    is_steady = len(steps) > 1 and (len(steps) > len(recording.steps) / 2 or not places.exact[place])
+    by_step_s = np.bincount(costs.step[below][in_steps], costs.time_s[below][in_steps], 1)
+    in_one_step = len(steps) > 2 and not hotspot.anomalous_s and by_step_s.max() > MOSTLY * by_step_s.sum()
+    is_steady = (
+        len(steps) > 1 and not in_one_step and (len(steps) > len(recording.steps) / 2 or not places.exact[place])
+    )
     share = hotspot.cost_s / recording.wall_s
-    details = [format_share(share)]
+    details = [("another " if hotspot.anomalous_s else "") + format_share(share)]
     if not in_loop and len(recording.steps):
         details.append("outside the steps")
+    elif in_one_step:
+        details.append(f"most of it in step {by_step_s.argmax()}")
     if (collecting := _collecting_share(places, place)) >= 0.25:
         details.append(f"{format_share(collecting)} of it garbage collection")
     elif not hotspot.with_callees and _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1)):
@@ -111,24 +121,27 @@ def _rough_period(numbers: list[int], size: int) -> int:
 
 def _mostly_waits(places: Places, place: int, share: float) -> bool:
     among_threads = places.is_concurrent[place] and not places.sleeps(place)
-    return share >= (MOSTLY_AMONG_THREADS if among_threads else MOSTLY)
+    return share >= (MOSTLY_AMONG_THREADS if among_threads else MOSTLY) and not places.waits_for_turn[place]
 
 
 def _beneath(places: Places, place: int, call: str, with_callees: bool, extent: str = "mostly") -> list[str]:
     if with_callees:
         return ["spread over the lines that it calls"]
+    if call == IMPORTING:
+        return [f"{extent} importing modules"]
     return [f"{extent} inside {code(call)}"] if call and not places.is_relay[place] else []
 
 
-def _lanes(places: Places, place: int) -> list[str]:
+def _lanes(places: Places, place: int, weights: Floats | float = 1.0) -> list[str]:
+    """The weights are for each row of the costs. A straggler is named alone."""
     if not places.is_elsewhere[place]:
         return []
-    recording = places.recording
-    lanes = [
-        recording.lanes[lane]
-        for lane in np.flatnonzero(np.bincount(recording.costs.lane[places.of_cost == place]))
-        if lane
-    ]
+    recording, costs = places.recording, places.recording.costs
+    time_s = sum_by(costs.lane, costs.time_s * weights * (places.of_cost == place), len(recording.lanes))[1:]
+    is_named = time_s > (STRAGGLER * time_s.sum() if time_s.max() > STRAGGLER * time_s.sum() else 0)
+    lanes = [recording.lanes[lane + 1] for lane in np.flatnonzero(is_named)]
+    if not lanes:
+        return []
     return [f"in {lanes[0].kind} {code(lanes[0].name)}" if len(lanes) == 1 else f"in {len(lanes):,} {lanes[0].kind}s"]
 
 

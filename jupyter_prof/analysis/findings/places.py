@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
-from jupyter_prof.analysis.wording import code, name_line
+from jupyter_prof.analysis.wording import code, name_line, without_comment
 from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function
 
@@ -18,6 +18,10 @@ _WAIT_FOR_OTHERS = re.compile(
     r"|\.get\s*\(\s*(\)|timeout|block)|\b(gather|wait|wait_for|as_completed|to_thread|asyncio\.run|TaskGroup)\s*\("
     r"|\bawait\s+[\w.\[\]]+\s*($|[#,)\]]|for\b)|\bwith\s.*(?i:lock|sem|cond|pool|executor)"
 )
+_CALL = re.compile(r"(\w*)\s*(?<=[\w\])])\(")
+_MAY_BLOCK = re.compile(r"\b(await|async|with|yield|import)\b|\bfor\b(?!.*\bin range\()")
+_INSTANT_CALLS = {"append", "add", "len", "range", "abs", "min", "max", "int", "float", "isinstance"}
+QUICK_HIT_S = 2e-4
 _COORDINATING_FILE = re.compile(r"(^|[/\\])(threading\.py|queue\.py|concurrent[/\\]futures|asyncio[/\\]base_events)")
 
 
@@ -70,6 +74,15 @@ class Places:
 
     def sleeps(self, place: int) -> bool:
         return bool(_SLEEP.search(self.text(place)))
+
+    @cached_property
+    def waits_for_turn(self) -> Bools:
+        """Whether it is quick and has nothing to block on, so that it can only have waited for the GIL or a CPU."""
+        found = (self.wait_s > 0) & (~self.exact | (self.time_s < QUICK_HIT_S * self.hits)) & self.are_lines
+        for place in np.flatnonzero(found).tolist():
+            text = without_comment(self.text(place)[:500])
+            found[place] = bool(text) and not _MAY_BLOCK.search(text) and set(_CALL.findall(text)) <= _INSTANT_CALLS
+        return found
 
     def callers(self, place: int) -> Floats:
         """For each place, how much of this one's own time was spent directly beneath it."""

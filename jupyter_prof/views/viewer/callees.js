@@ -3,6 +3,7 @@
 /** @import { Report } from "./report.js" */
 
 const SMALLEST_SHARE = 0.02;
+const PLUMBING = /<|(^|\.)(_[^_.][^.]*|__call__)$/;
 
 /** @typedef {{function: number, time_s: number, nodes: number[]}} Callee */
 
@@ -46,6 +47,17 @@ export function calledFunctions(report, times, nodes) {
 export function libraryFrames(report, times, nodes, whole_s) {
   const beneath = nodes.flatMap((node) => report.children[node]).filter((node) => report.node_line[node] < 0);
   return byFunction(report, times, beneath).filter(({ time_s }) => time_s > SMALLEST_SHARE * whole_s);
+}
+
+/** The frame's name or, where it is only a wrapper, that of the first public function beneath it.
+ * @param {Report} report @param {Float64Array} times @param {Callee} frame
+ */
+export function tellingName(report, times, frame) {
+  for (let each = frame; each && each.time_s > frame.time_s / 2; [each] = libraryFrames(report, times, each.nodes, 0)) {
+    const { name } = report.functions[each.function];
+    if (!PLUMBING.test(name)) return name;
+  }
+  return report.functions[frame.function].name;
 }
 
 /** @param {Report} report @param {Float64Array} times @param {number[]} nodes */

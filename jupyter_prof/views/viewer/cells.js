@@ -83,7 +83,7 @@ export function costCells(view, measure, index) {
     versus(view, excess(view, measure, index)),
     el("span", "number time", ran && cost(time_s, isExact)),
     meter(view, time_s, sums.time[isLine ? "lineSelf" : "functionSelf"][index]),
-    el("span", "number hits faint", ran && (times || !isExact) ? hits(times, isExact) : ""),
+    el("span", "number hits faint", times ? hits(times, isExact) : ""),
     sparkline(view, measure, index),
   ];
 }
@@ -91,7 +91,7 @@ export function costCells(view, measure, index) {
 /** @param {View} view @param {number} line */
 export function lineTip({ report, sums }, line) {
   const { text, place } = report.lines[line];
-  const [total_s, times] = [sums.time.lineTotal[line], sums.lineHits[line]];
+  const [total_s, elapsed_s, times] = [sums.time.lineTotal[line], sums.lineElapsed[line], sums.lineHits[line]];
   const isExact = report.line_exact[line];
   return [
     el("code", "", text),
@@ -99,6 +99,7 @@ export function lineTip({ report, sums }, line) {
     part(cost(total_s, isExact), "Total"),
     part(cost(sums.time.lineSelf[line], isExact), "Self"),
     sums.lineWait[line] > 0 && part(seconds(sums.lineWait[line]), "Waiting"),
+    elapsed_s < 0.9 * sums.time.lineSelf[line] && part(seconds(elapsed_s), "Of the wall time"),
     sums.usual && part(seconds(sums.usual.lineTotal[line]), sums.steps > 1 ? "In as many typical steps" : "Typical"),
     isExact && times ? part(`${count(times)} × ${seconds(total_s / times)}`, "Hits") : null,
     !isExact && el("div", "faint", `Sampled: the time is an estimate, and ${count(times)} hits a lower bound.`),

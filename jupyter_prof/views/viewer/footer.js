@@ -10,7 +10,9 @@ export function footer(report) {
   const portion = report.wall_s ? ` (${share(report.overhead_s, report.wall_s)})` : "";
   const isSampled = report.line_exact.includes(0) || report.functions.some((each) => each.has_row && !each.exact);
   const facts = [
-    `Estimated overhead: ${seconds(report.overhead_s)}${portion}.`,
+    report.overhead_s > 0
+      ? `Estimated overhead: ${seconds(report.overhead_s)}${portion}.`
+      : report.engine === "line_profiler" && "Times include line_profiler’s own cost, of which there is no estimate.",
     isSampled && "~ is a sampled time, and ≥ a count that is a lower bound.",
     report.concurrent && "Times add up over threads and tasks, so shares can exceed 100%.",
     report.spans_left_out > 0 &&

@@ -16,8 +16,10 @@ export function ranking(view) {
   const rows = Math.max(report.coloured.length, FEWEST_ROWS);
 
   function draw() {
-    const { lineSelf: own, lineTotal: total } = view.sums.time;
-    const extra = own.map((_, line) => excess(view, "lineSelf", line));
+    // By wall time, so that a line which only waited for another, or was held up by it, comes after it.
+    const { lineElapsed: own, usualElapsed, usual, time } = view.sums;
+    const total = time.lineTotal;
+    const extra = own.map((own_s, line) => (usual ? own_s - usualElapsed[line] : 0));
     const apart = extra.map((extra_s) => (standsOut(view, extra_s) ? Math.abs(extra_s) : 0));
     const isLegend = (/** @type {number} */ line) => Number(!view.selection && report.coloured.includes(line));
     const order = [...own.keys()].sort(
@@ -46,7 +48,7 @@ function rankedLine(view, line) {
     set(button("open", () => view.point(source), highlighted(source.tokens, Infinity)), { "data-key": line }),
     el("span", "faint cut", name === "<module>" ? source.place : `${name} · ${source.place}`),
     !report.line_exact[line] && el("span", "tag", "sampled"),
-    sums.lineWait[line] > 0.5 * total_s && el("span", "tag", "waiting"),
+    sums.lineWait[line] > Math.max(0.5 * total_s, 0.01 * sums.wall_s) && el("span", "tag", "waiting"),
   );
   const cells = costCells(view, "lineSelf", line);
   for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));

@@ -31,6 +31,8 @@ const VERSION = 1;
  *   group after the last is the time outside the steps.
  * - Nodes are the call tree, parents first. A cost is a node's own. A sampled node has none: samples divide its
  *   nearest measured ancestor's time.
+ * - Threads and tasks overlap. `cost_elapsed` is the fraction of a cost that made its step longer, and the overlap is
+ *   the rest. Payloads that lack these columns have no overlap.
  * - A track is one depth of one lane, and takes the next `track_spans` spans. Each begins `span_gap` ticks after the
  *   one before it ends, and also stands for `span_merged` others.
  *
@@ -51,7 +53,7 @@ const VERSION = 1;
  *   | "span_label" | "span_gap" | "span_length" | "span_merged"
  *   | "collection_start_s" | "collection_s",
  *   Float64Array
- * >} Payload
+ * > & Partial<Record<"cost_elapsed" | "node_typical_overlap_s", Float64Array>>} Payload
  *
  * @typedef {{block: number, number: number, tokens: string[], place: string, text: string}} Line
  * @typedef {Omit<Payload, "span_gap" | "span_length"> & ReturnType<typeof indexTree> & ReturnType<typeof placeSpans>

@@ -1,6 +1,6 @@
 /** The cell and its functions, with the cost of each line. A selection changes the numbers and moves nothing. */
 
-import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction } from "./callees.js";
+import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction, tellingName } from "./callees.js";
 import { costCells, headings, lineTip, meter } from "./cells.js";
 import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
@@ -24,6 +24,7 @@ export function sourceView(view) {
       index,
       own_s: lines.reduce((sum, line) => sum + whole.time.lineSelf[line], 0),
       isColoured: lines.some((line) => report.coloured.includes(line)),
+      isNamed: report.findings.some(({ line }) => lines.includes(line)),
       unfolded: worthShowing(view, block.lines),
       isOpen: false,
     };
@@ -31,7 +32,7 @@ export function sourceView(view) {
   blocks.sort((a, b) => Number(b.function < 0) - Number(a.function < 0) || b.own_s - a.own_s);
   let [room, listed] = [ROWS_AT_FIRST, BLOCKS_AT_FIRST];
   for (const block of blocks.slice(0, listed)) {
-    block.isOpen = block.function < 0 || (block.isColoured && room > 2);
+    block.isOpen = block.function < 0 || block.isNamed || (block.isColoured && room > 2);
     if (block.isOpen) room -= block.unfolded.size + 1;
   }
   /** @type {Set<number>} The lines whose library frames are shown. */
@@ -112,7 +113,7 @@ export function sourceView(view) {
       });
     const [frame] = libraryFrames(report, whole.time.node, nodesOf[line], 10 * whole.time.lineTotal[line]);
     if (!frame || whole.time.lineTotal[line] < 0.005 * whole.wall_s) return links;
-    const label = `${opened.has(line) ? "▾" : "▸"} ${report.functions[frame.function].name}`;
+    const label = `${opened.has(line) ? "▾" : "▸"} ${tellingName(report, whole.time.node, frame)}`;
     const flip = () => opened.delete(line) || opened.add(line);
     const toggle = control(`library ${line}`, "callee library cut", flip, label);
     return [...links, set(toggle, { "aria-expanded": opened.has(line), title: "Library frames beneath this line" })];

@@ -77,7 +77,7 @@ export function paintBars(canvas, view, layout, layers, hovered) {
     const x = Math.round(LEFT + bar * pitch + gap / 2);
     const width = Math.round(LEFT + (bar + 1) * pitch + gap / 2) - gap - x;
     const height = Math.max(Math.min(height_s / top_s, 1) * (BASE - TOP), 1);
-    // Threads and tasks can add up to more than the step, whose height has to stay its duration.
+    // Samples can add up to more than a short step, whose height has to stay its duration.
     const whole_s = Math.max(report.group_s[slowest], layers.reduce((all, layer) => all + layer[slowest], 0)) || 1;
     pen.globalAlpha = selection && (last < selection[0] || first > selection[1]) ? 0.4 : 1;
     let [stacked_s, y] = [0, BASE];

@@ -128,9 +128,10 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .gutter { flex: none; min-width: 26px; color: var(--faint); font: 11px var(--mono); text-align: right; }
 .source .swatch { width: 3px; height: 16px; border-radius: 1px; }
 .source .swatch.series-rest { visibility: hidden; }
-.callee { flex: none; max-width: 150px; color: var(--accent); font-size: 11px; }
+/* It gives way before the code does. */
+.callee.cut { flex: 1 1 0; min-width: 22px; max-width: max-content; color: var(--accent); font-size: 11px; }
 .callee:hover { text-decoration: underline; }
-.callee.library { color: var(--faint); }
+.callee.cut.library { color: var(--faint); }
 .more { display: block; padding: 1px 4px 1px 47px; color: var(--accent); font-size: 12px; }
 .more:hover, .sort:hover { text-decoration: underline; }
 
@@ -160,8 +161,8 @@ footer code { font-size: 11px; }
   .hits { width: 58px; }
   .versus { width: 68px; }
   .trend { width: 48px; }
+  .comparing .trend { display: none; }
   .row { column-gap: 5px; }
-  .callee { max-width: 80px; }
   input[type="search"] { width: 110px; }
 }
 `;

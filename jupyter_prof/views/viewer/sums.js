@@ -11,12 +11,13 @@ const SPARK_BINS = 40;
 export function sum(report, groups) {
   const [first, last] = groups ?? [0, report.groups];
   const nodes = report.node_parent.length;
-  const [own, waiting, hits, weights] = Array.from({ length: 4 }, () => new Float64Array(nodes));
+  const [own, elapsed, waiting, hits, weights] = Array.from({ length: 5 }, () => new Float64Array(nodes));
   const calls = new Float64Array(report.functions.length);
-  const { cost_node, cost_group, cost_s, cost_wait_percent, cost_hits } = report;
+  const { cost_node, cost_group, cost_s, cost_elapsed, cost_wait_percent, cost_hits } = report;
   for (let i = 0; i < cost_s.length; i++) {
     if (cost_group[i] < first || cost_group[i] > last) continue;
     own[cost_node[i]] += cost_s[i];
+    elapsed[cost_node[i]] += cost_s[i] * (cost_elapsed?.[i] ?? 1);
     waiting[cost_node[i]] += (cost_s[i] * cost_wait_percent[i]) / 100;
     hits[cost_node[i]] += cost_hits[i];
   }
@@ -30,12 +31,17 @@ export function sum(report, groups) {
   const steps = add(report.group_count);
   const time = spread(report, own);
   divideBySamples(report, own, weights, time.node);
+  const overlap = report.node_typical_overlap_s;
+  const usualElapsed = report.node_typical_s.map((each, i) => (each - (overlap?.[i] ?? 0)) * steps);
   return {
     steps,
     wall_s: groups ? add(report.group_s) : report.wall_s,
     time,
     /** What as many typical steps would take. */
     usual: groups && report.steps > 1 ? spread(report, report.node_typical_s.map((each) => each * steps)) : null,
+    /** Each line's own part of the wall time, here and in as many typical steps. */
+    lineElapsed: addUp(report.byLine.nearest, elapsed, report.lines.length),
+    usualElapsed: addUp(report.byLine.nearest, usualElapsed, report.lines.length),
     lineWait: spread(report, waiting).lineTotal,
     lineHits: addUp(report.byLine.nearest, hits, report.lines.length),
     calls,
@@ -90,14 +96,14 @@ export function overSteps(report) {
 }
 
 /**
- * For each coloured line and then for all other time, its seconds in each group.
+ * For each coloured line and then for all other time, its part of each group's wall time.
  *
  * @param {Report} report
  */
 export function stacks(report) {
-  const { coloured, cost_node, cost_group, cost_s } = report;
+  const { coloured, cost_node, cost_group, cost_s, cost_elapsed } = report;
   const layers = Array.from({ length: coloured.length + 1 }, () => new Float32Array(report.groups + 1));
   const layerOf = Array.from(report.byLine.nearest, (line) => layers.at(coloured.indexOf(line)) ?? layers[0]);
-  for (let i = 0; i < cost_s.length; i++) layerOf[cost_node[i]][cost_group[i]] += cost_s[i];
+  for (let i = 0; i < cost_s.length; i++) layerOf[cost_node[i]][cost_group[i]] += cost_s[i] * (cost_elapsed?.[i] ?? 1);
   return layers;
 }
