@@ -106,7 +106,7 @@ def _highlight(lines: list[str]) -> Iterator[list[str]]:
     """For each line, style and text in turn: `["keyword", "for", "", " step "]`."""
     tokens: list[str] = []
     for _, kind, text in _LEXER.get_tokens_unprocessed("\n".join(lines) + "\n"):
-        style = next((name for parent, name in _STYLES if kind in parent), "")
+        style = next((name for parent, name in _STYLES if token.is_token_subtype(kind, parent)), "")
         for index, part in enumerate(text.split("\n")):
             if index:
                 yield tokens

@@ -106,6 +106,12 @@ class Lab:
             self.command("notebook:run-cell")
         return self.cell(indexes[-1]).locator(".jp-OutputArea")
 
+    def start(self, index):
+        """Run a cell without waiting for it."""
+        self._call(f"panel.content.activeCellIndex = {index}")
+        self.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+        return self.cell(index).locator(".jp-OutputArea")
+
     def expect_output(self, index, text):
         """Widgets' messages can reach the kernel on a thread of their own, so the cell may need a second run."""
         for _ in range(20):

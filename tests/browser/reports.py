@@ -5,9 +5,19 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.views.report import mimebundle
 
 PATIENCE_MS = 20_000
-SHOW_TRAINING = [
-    "import made_up\nfrom jupyter_prof.profile import Profile",
-    "profile = Profile(made_up.training_run().recording())\nprofile.show()",
+# Sleeps, so that a busy machine cannot hide the checkpoints.
+TRAINING = [
+    """%load_ext jupyter_prof
+import time
+def train_step():
+    time.sleep(0.005)
+def save_checkpoint():
+    time.sleep(0.25)  # compress""",
+    """%%profile --nvtx -v profile
+for step in range(30):
+    train_step()
+    if step and step % 7 == 0:
+        save_checkpoint()""",
 ]
 CHART_LEFT, CHART_RIGHT, WIDEST_BAR, TIMELINE_LEFT = 54, 6, 56, 92
 

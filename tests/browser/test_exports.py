@@ -8,18 +8,18 @@ import outside
 from made_up import training_run
 
 from browser.jupyter_lab import jupyter_environment, write_notebook
-from browser.reports import SHOW_TRAINING, Report, expect, html_of
+from browser.reports import TRAINING, Report, expect, html_of
 
 
 def test_nbconvert_executes_and_exports_a_whole_report(page, tmp_path):
     outside.require_module("nbconvert")
-    write_notebook(tmp_path / "run.ipynb", SHOW_TRAINING)
+    write_notebook(tmp_path / "run.ipynb", TRAINING)
     command = [sys.executable, "-m", "nbconvert", "--execute", "--to", "html", "run.ipynb"]
     subprocess.run(command, cwd=tmp_path, env=jupyter_environment(tmp_path), check=True)
     page.goto((tmp_path / "run.html").as_uri())
     report = Report(page)
     report.click_step(14)
-    expect(report.ranked.first).to_contain_text("gzip.compress")
+    expect(report.ranked.first).to_contain_text("# compress")
 
 
 def test_the_html_is_interactive_alone_in_a_sandboxed_frame(open_html):

@@ -21,7 +21,7 @@ def elapsed(places: Places) -> Floats:
     handed_s = min(waited_s, float(helps_s.sum()))
     helper_s = np.maximum(helps_s * (handed_s / (float(helps_s.sum()) or 1)), cpu_s / lanes)
     kept_s = (waited_s - handed_s) * relay_s * waits_for_others / (float(relay_s[waits_for_others].sum()) or 1)
-    elapsed_s = np.select([places.is_relay, places.is_concurrent], [cpu_s + kept_s, helper_s], time_s)
+    elapsed_s: Floats = np.select([places.is_relay, places.is_concurrent], [cpu_s + kept_s, helper_s], time_s)
     return elapsed_s.clip(max=wall_s)
 
 
