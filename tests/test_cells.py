@@ -7,12 +7,12 @@ from pathlib import Path
 
 import IPython
 import pytest
-from outside import require_module
+from outside import require_module, require_native
 
 CASES = {
     path.stem: tomllib.loads(path.read_text()) for path in sorted(Path(__file__).with_name("cells").glob("*.toml"))
 }
-MODES = ["--nvtx", "--exact", "--line-profiler"]
+MODES = ["--line-profiler", "--nvtx", "--exact"]
 
 # docs/engines.md lists these differences.
 LINE_PROFILER_CHANGES = {"existing_settrace", "monitoring_slot_taken", "nested_cprofile"}
@@ -62,6 +62,8 @@ def test_the_cell_is_unchanged_and_counted(name, start_kernel):
     plain, _ = run_case(start_kernel(), case, "")
 
     for mode in MODES:
+        if mode != "--line-profiler":
+            require_native()
         if mode == "--line-profiler" and name in LINE_PROFILER_CHANGES:
             continue
         kernel = start_kernel()

@@ -7,6 +7,7 @@ import re
 import time
 
 import pytest
+from outside import require_native
 
 from jupyter_prof.views.progress import progress_bundle
 
@@ -81,6 +82,7 @@ def screen(kernel):
 
 
 def test_it_appears_after_two_seconds_above_the_output_and_vanishes(kernel):
+    require_native()
     kernel.check(SETUP)
     screen = Screen(kernel)
     cell = """%%profile
