@@ -70,7 +70,9 @@ class Kernel:
             _add(reply, message["msg_type"], message["content"])
             if on_message:
                 on_message(message)
-        content = self.client.get_shell_msg(timeout=TIMEOUT_S)["content"]
+        # A kernel that was slow to start has been asked more than once whether it is ready, and answers each time.
+        answers = iter(lambda: self.client.get_shell_msg(timeout=TIMEOUT_S), None)
+        content = next(each["content"] for each in answers if each["msg_type"] == "execute_reply")
         reply.status, reply.payload = content["status"], content.get("payload", [])
         if reply.status == "error" and not reply.error:
             reply.error = content["ename"], content["evalue"]
