@@ -3,7 +3,7 @@
 PYTHON = python3
 VENV = .venv
 PIP_OPTIONS =
-PYTEST_OPTIONS = -n 2
+PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
 
 # An environment cannot change its interpreter, so one that is asked for by name gets its own.
