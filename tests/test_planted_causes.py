@@ -74,9 +74,10 @@ def test_sim_threads(expect):
         assert found.steps == 60
         assert "in `record_visits`, in 2 threads" in found.one("growth", "CAUSE-GROWTH")["message"]
         found.blames_only("CAUSE-GROWTH")
-        # `append` is where the threads wait for the GIL.
         hotspots = [each["source"] for each in found.all if each["kind"] == "hotspot"]
-        assert not any("SYMPTOM-WAIT" in each or ".append(" in each for each in hotspots)
+        assert not any("SYMPTOM-WAIT" in each for each in hotspots)
+        # `append` is where the threads wait for the GIL.
+        assert not any(".append(" in each for each in hotspots)
 
     expect(*workloads.cells("sim_threads"), check)
 

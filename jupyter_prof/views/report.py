@@ -72,10 +72,10 @@ def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | No
         _publish(mimebundle(summary))
         return
 
-    from jupyter_prof.views.widget import Link, Viewer, keep_until_rerun
+    from jupyter_prof.views.widget import LAB_HAS_CONTROLS, Link, Viewer, keep_until_rerun
 
     sender, still_html, token = request.get("metadata") or {}, still(summary), uuid.uuid4().hex
-    if view is None and "deletedCells" in sender:
+    if "deletedCells" in sender and (view is None or not LAB_HAS_CONTROLS):
         # JupyterLab and Notebook 7 prefer a widget to HTML even once its kernel is gone, and then show only "model not
         # found". Their outputs share one page, so the HTML is the view and a widget without one is its link.
         widget = Link(summary, on_select, token=token)

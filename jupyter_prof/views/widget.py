@@ -14,6 +14,8 @@ from jupyter_prof.views.bundle import bundle
 from jupyter_prof.views.payload import payload
 
 MOST_LIVE_BYTES = 8_000_000
+LAB_HAS_CONTROLS = not ipywidgets.__version__.startswith("7.")
+"""JupyterLab 4 cannot load the built-in widgets of ipywidgets 7, such as the box that holds a `Viewer`."""
 
 OnSelect = Callable[[int | None, int | None], None]
 

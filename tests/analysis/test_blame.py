@@ -206,3 +206,14 @@ def test_a_step_is_shared_out_among_the_lines_that_made_it_longer():
     assert heights["digest(data)"] == pytest.approx(60)
     assert heights["await asyncio.sleep(0.01)"] == pytest.approx(10)
     assert sum(heights.values()) == pytest.approx(70)
+
+
+def test_with_no_measure_of_waiting_the_worker_is_still_blamed():
+    def body(run, step):
+        run.spend(0.001 * step, ("scan", "if key in seen:"), thread="worker")
+        run.spend(0.001 * step + 0.001, "list(pool.map(scan, shards))")
+        run.spend(0.002 + 0.1 * (step == 9), "text = ', '.join(parts)")
+
+    growth, spike = anomalies(body, engine="line_profiler")
+    assert (growth.kind, growth.source) == ("growth", "if key in seen:")
+    assert spike.message.endswith("+100 ms at `', '.join(parts)`.")

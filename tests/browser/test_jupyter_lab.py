@@ -8,6 +8,7 @@ import workloads
 
 from browser.jupyter_lab import jupyter_environment
 from browser.reports import TRAINING, Report, expect
+from jupyter_prof.views.widget import LAB_HAS_CONTROLS
 
 ENGINE = "import jupyter_prof as jp; print(jp.last().engine)"
 SELECTION = "print(profile.selection.steps.step.tolist())"
@@ -106,7 +107,10 @@ def test_a_widget_that_cannot_load_leaves_a_report(lab):
     report = Report(lab.run(0, 1))
     report.click_step(14)
     expect(report.ranked.first).to_contain_text("# compress")
-    expect_still(lab.run(2))
+    if LAB_HAS_CONTROLS:
+        expect_still(lab.run(2))
+    else:
+        expect(Report(lab.run(2)).ranked.first).to_contain_text("# compress")
 
 
 def test_a_reduced_report_loads_more_detail_from_the_kernel(lab):

@@ -13,6 +13,7 @@ from made_up import training_run
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.views.report import show
 from jupyter_prof.views.text import text_report
+from jupyter_prof.views.widget import LAB_HAS_CONTROLS
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 LASTING = {"text/html", "text/plain"}
@@ -76,7 +77,7 @@ def front_end(tmp_path_factory):
         (None, {}, {WIDGET, *LASTING}, True),
         (None, {"allow_stdin": False}, LASTING, False),
         (None, {"metadata": FROM_LAB}, LASTING, True),
-        ("widget", {"metadata": FROM_LAB}, {WIDGET, *LASTING}, True),
+        ("widget", {"metadata": FROM_LAB}, {WIDGET, *LASTING} if LAB_HAS_CONTROLS else LASTING, True),
         ("widget", {"allow_stdin": False}, LASTING, False),
         ("html", {}, LASTING, False),
         ("text", {}, {"text/plain"}, False),

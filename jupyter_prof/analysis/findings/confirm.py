@@ -59,7 +59,7 @@ def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     of_step = np.where(base + own >= STARK * base, floor.of_step_if_stark, floor.of_step)
     least = of_step * pattern.pool(pattern.baseline(series.step_s))
     if not (is_new or pattern.beyond_chance or pattern.is_growth):
-        on_cpu = series.knows_waiting & (pattern.pool(pattern.rise(track.wait_s)) < rise / 4)
+        on_cpu = series.places.knows_waiting & (pattern.pool(pattern.rise(track.wait_s)) < rise / 4)
         least = np.maximum(least, np.where(on_cpu, HICCUP_ON_CPU_S, HICCUP_S))
     holds = (base + own >= ratio * slowdown * base) & (np.minimum(own, effect) >= least) & (effect > 0)
     if not holds.any():
@@ -101,6 +101,9 @@ def _is_traded(pattern: Pattern, series: Series) -> bool:
 def _runs_only_here(pattern: Pattern, track: Track, series: Series) -> bool:
     """Noise slows the code that runs. It does not make other code run."""
     if track.place != NOWHERE and not series.places.exact[track.place]:
+        return False
+    # Time in steps where a statement has no hit was shared out from a run of steps, or began before them.
+    if track.hits.any() and median(track.hits[pattern.slow]) == 0:
         return False
     return median(pattern.baseline(track.time_s)) == 0 and median(pattern.baseline(track.hits)) == 0
 

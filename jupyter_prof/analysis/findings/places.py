@@ -1,6 +1,7 @@
 """What a finding can point at: the measured lines, or the functions where no line was measured."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ _WAIT_FOR_OTHERS = re.compile(
     r"|\.get\s*\(\s*(\)|timeout|block)|\b(gather|wait|wait_for|as_completed|to_thread|asyncio\.run|TaskGroup)\s*\("
     r"|\bawait\s+[\w.\[\]]+\s*($|[#,)\]]|for\b)|\bwith\s.*(?i:lock|sem|cond|pool|executor)"
 )
+_JOINS_TEXT = re.compile(r"""(['"]|\bpath)\.join""")
 _CALL = re.compile(r"(\w*)\s*(?<=[\w\])])\(")
 _MAY_BLOCK = re.compile(r"\b(await|async|with|yield|import)\b|\bfor\b(?!.*\bin range\()")
 _INSTANT_CALLS = {"append", "add", "len", "range", "abs", "min", "max", "int", "float", "isinstance"}
@@ -43,7 +45,23 @@ class Places:
             self.paths = Paths(recording.nodes.parent, np.where(has_row[of_node], of_node, NOWHERE))
         costs = recording.costs
         self.of_cost = self.paths.nearest[costs.node]
+        self.knows_waiting = bool(costs.wait_s.any())
+        if self.are_lines and recording.engine == "line_profiler":
+            costs = replace(costs, wait_s=costs.time_s * np.append(self._reads_as_waiting(), False)[self.of_cost])
+            self.recording = replace(recording, costs=costs)
         self.time_s, self.wait_s = self.own(costs.time_s), self.own(costs.wait_s)
+
+    def _reads_as_waiting(self) -> Bools:
+        """For an engine that measures no waiting. In one thread alone, `map` and `join` are something else."""
+        has_threads = bool(self.recording.costs.lane.any())
+        texts = [without_comment(self.text(place)[:500]) for place in range(len(self))]
+        return np.array(
+            [
+                bool(_SLEEP.search(text) or ((has_threads or "await" in text) and _WAIT_FOR_OTHERS.search(text)))
+                for text in (_JOINS_TEXT.sub("", text) for text in texts)
+            ],
+            bool,
+        )
 
     def __len__(self) -> int:
         return len(self.line)

@@ -52,7 +52,6 @@ class Series:
             np.zeros(self.size),
         )
         """All of those together. They show how fast the machine was in each step."""
-        self.knows_waiting = bool(costs.wait_s.any())
 
     def _by_step(self, where: Ints, values: Floats | Ints) -> Floats:
         return sum_by(where, values, self.size + 1)[:-1]
