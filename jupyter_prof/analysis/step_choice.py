@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 SHORTEST_INNER_STEP_S = 1e-3
+NOISE_S = 0.01
+"""Showing a cell's result, or losing the processor once, can take this long. It must not decide a short run's steps."""
 
 BATCH_WORDS = {"batch", "batches", "minibatch", "minibatches", "loader", "dataloader", "trainloader", "dl"}
 STEP_WORDS = {"step", "steps", "it", "iter", "iters", "iteration", "iterations", "tick", "ticks", "timestep", "update"}
@@ -54,9 +56,15 @@ def _words(text: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)}
 
 
+def least_busy_s(longest_s: float, run_s: float) -> float:
+    """How long a loop has to run in order to be considered, given the longest."""
+    return min(run_s / 2, 0.9 * longest_s) if run_s - longest_s < NOISE_S else run_s / 2
+
+
 def choose_loop(candidates: list[Candidate], run_s: float) -> tuple[Candidate | None, list[Candidate]]:
     """The loop to take, and the others that could have been."""
-    covering = [each for each in candidates if each.passes and each.busy_s >= run_s / 2]
+    least_s = least_busy_s(max((each.busy_s for each in candidates), default=0), run_s)
+    covering = [each for each in candidates if each.passes and each.busy_s >= least_s]
     # Loops of one thread that each cover half the run lie inside each other, and the outer began first.
     nest = sorted([each for each in covering if each.in_cell_thread] or covering, key=lambda each: each.first_s)
     if not nest:

@@ -41,7 +41,7 @@ def split(line: str) -> tuple[list[tuple[str, str | bool]], str]:
         if word == "--":
             break
         if flag not in NAMES and flag not in NEGATIONS:
-            hint = suggestion(flag, NAMES) or _long_form_hint(flag) or " `%%profile?` lists them."
+            hint = _long_form_hint(flag) or suggestion(flag, NAMES) or " `%%profile?` lists them."
             raise OptionError(f"There is no option {flag}.{hint}")
         name = NAMES.get(flag) or NEGATIONS[flag]
         if ALL[name].kind == "switch":

@@ -362,19 +362,27 @@ static void look_at_call(Frame *frame, Code *code, Probe *probe)
         Py_AddPendingCall(take_hook_back, NULL);
 }
 
+static inline bool looks_at_calls(const Code *code, const Probe *probe)
+{
+    return probe->precedes_call && (probe->patience > 0 || code->sets_trace);
+}
+
+/* Asks for an event at each instruction while something lies ahead that has no line event. */
+static inline void set_stepping(PyFrameObject *object, const Code *code, const Probe *probe)
+{
+    bool steps = probe->precedes_silent_probe || looks_at_calls(code, probe);
+    object->f_trace_opcodes = (char)((object->f_trace_opcodes & ~OUR_STEPPING) | steps * OUR_STEPPING);
+}
+
 static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_line_event)
 {
     Frame *frame = object->f_frame;
     Py_ssize_t offset = frame_offset(frame);
     Probe *probe = probe_covering(&code->plan, offset);
-    bool looks_at_calls = probe->precedes_call && (probe->patience > 0 || code->sets_trace);
-    if (probe->offset == offset) {
-        bool steps = probe->precedes_silent_probe || looks_at_calls;
-        object->f_trace_opcodes = (char)((object->f_trace_opcodes & ~OUR_STEPPING) | steps * OUR_STEPPING);
-    }
+    if (probe->offset == offset) set_stepping(object, code, probe);
     /* An opcode event for the same instruction follows. */
     if (is_line_event && object->f_trace_opcodes) return;
-    if (unlikely(looks_at_calls)) look_at_call(frame, code, probe);
+    if (unlikely(looks_at_calls(code, probe))) look_at_call(frame, code, probe);
     if (probe->offset != offset) return;
     check_tripwire(code);
     Ticks now = clock_now();
@@ -440,6 +448,8 @@ static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObje
     else if (frame != thread->scope.frame) on_stray_frame(object, thread, event, value);
     else if (is_line && !code_is_live(code_find(frame->f_code))) stop_tracing(object, thread, &code_find(frame->f_code)->shade);
     else if (is_line) on_stray_frame(object, thread, event, value);
+    else if (event == PyTrace_CALL && frame->f_code->co_flags & SUSPENDING_FLAGS && is_on_top(thread, frame))
+        set_stepping(object, thread->top->code, probe_covering(&thread->top->code->plan, frame_offset(frame)));
     return 0;
 }
 
@@ -447,7 +457,6 @@ int hooks_initialize(void) { return PyType_Ready(&alarm_type); }
 
 int hooks_install(void)
 {
-    dark_spells = 0;
     unwatched_call_cost = from_ns(UNWATCHED_CALL_NS);
     set_evaluator(PyThreadState_Get(), true);
     return 0;
@@ -476,6 +485,7 @@ void hooks_remove(void)
         bool runs_once = code->is_cell && code_is_module(code);
         code->was_missed |= code->has_slept && !runs_once && dark_spells > code->own_dark_spells;
     }
+    dark_spells = 0;
 }
 
 #endif

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from jupyter_prof.contract.context import PACKAGE_FOLDER
+
 MISSING = object()
 MOST_WRAPPERS = 12
 
@@ -81,3 +83,20 @@ def codes_in(value: Any, depth: int = 0) -> list[CodeType]:
     if is_a(value, ModuleType):
         codes = [code for code in codes if code.co_filename == vars(value).get("__file__")]
     return codes + [code for each in classes for code in codes_in(each, depth + 1)]
+
+
+def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...]) -> Iterator[CodeType]:
+    """Of the notebook's functions and classes and of the user's modules, with the code nested in them."""
+    owners = [
+        each
+        for each in list(namespace.values())
+        if type(each) is FunctionType or (is_a(each, type) and vars(each).get("__module__") == "__main__")
+    ]
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if type(file) is str and not file.startswith((*library_prefixes, PACKAGE_FOLDER)):
+            owners.append(module)
+    waiting = [code for owner in owners for code in codes_in(owner)]
+    while waiting:
+        yield (code := waiting.pop())
+        waiting += [each for each in code.co_consts if type(each) is CodeType]

@@ -1,9 +1,10 @@
 """Turns `-f`, `-m`, `--skip` and `--step` into paths and code objects."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from jupyter_prof.backends.statements import Statements
@@ -11,7 +12,7 @@ from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.contract.options import OptionError, suggestion
 from jupyter_prof.profiler import paths
 from jupyter_prof.profiler.bindings import Bindings
-from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up
+from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, user_codes
 
 
 @dataclass
@@ -128,14 +129,15 @@ class Requests:
     def watch_all(self, watch: Callable[[CodeType, str], None]) -> None:
         for code, how in self._codes:
             watch(code, how)
-        # Python 3.11 can vouch for a count only if it knew the function before anything was left unwatched.
-        for name, value in list(self._target.namespace.items()):
-            if name in self._context.scope.mentions and not is_a(value, type, ModuleType):
-                for code in innermost_codes(value):
-                    watch(code, "mention")
-            elif type(value) is FunctionType or (is_a(value, type) and vars(value).get("__module__") == "__main__"):
-                for code in codes_in(value):
-                    watch(code, "known")
+        for name in self._context.scope.mentions:
+            value = self._target.namespace.get(name)
+            for code in () if is_a(value, type, ModuleType) else innermost_codes(value):
+                watch(code, "mention")
+        # Python 3.11 can vouch for a count only if it knew the function before anything was left unwatched, and
+        # line_profiler has to know equal functions before they run.
+        if sys.version_info < (3, 12) or self._context.options.line_profiler:
+            for code in user_codes(self._target.namespace, self._context.scope.library_prefixes):
+                watch(code, "known")
         self.watch_new(watch)
 
     def watch_new(self, watch: Callable[[CodeType, str], None]) -> None:

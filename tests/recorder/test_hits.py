@@ -8,7 +8,7 @@ from profiling import profile_main
 from recorder.programs import program, true_hits
 
 PROGRAMS = int(os.environ.get("JUPYTER_PROF_PROGRAMS", "60"))
-SEEDS_THAT_FOUND_FAULTS = [90, 105, 176, 271, 400, 450, 482, 514, 521]
+SEEDS_THAT_FOUND_FAULTS = [90, 105, 176, 271, 400, 450, 482, 514, 521, 1515]
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 

@@ -120,10 +120,6 @@ class Calls:
             is_step="steps" in wishes,
         )
 
-    @property
-    def is_inside_cell(self) -> bool:
-        return self._caller_of(sys._getframe())[0] is not None
-
     def _caller_of(self, frame: FrameType) -> tuple[Activation | None, int]:
         above = frame.f_back
         while above and not (id(above) in self.running and self.running[id(above)].path.watched.code is above.f_code):
@@ -138,9 +134,13 @@ class Calls:
         block.f_trace = self._enter(block, watched, is_call=False, follows_loops=True)
 
     def on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
+        if self.is_over:
+            # Only a thread itself can remove its trace function.
+            sys.settrace(None)
+            return None
         code = frame.f_code
         watched = self.watched.get(id(code)) or self.watched.setdefault(id(code), self._decide(code))
-        if watched.is_hidden or self.is_over:
+        if watched.is_hidden:
             return None
         if self.passes.is_snapshot_due:
             self.passes.take_due_snapshot()
@@ -165,8 +165,7 @@ class Calls:
         activation = earlier or Activation(self, FramePasses(self.passes) if follows_loops else None)
         activation.begin(self._path(caller, line, watched), caller, line, is_call)
         self.running[id(frame)] = activation
-        # On 3.11 line_profiler needs these events too.
-        if sys.version_info >= (3, 12) and not follows_loops:
+        if not follows_loops and not (self.lines.forward and watched.has_lines):
             frame.f_trace_lines = False
         return activation
 
@@ -193,6 +192,8 @@ class Calls:
 
     def close(self) -> None:
         now, self.is_over = time.monotonic(), True
+        if self.passes.is_snapshot_due:
+            self.passes.take_due_snapshot()
         for activation in reversed(list(self.running.values())):
             activation.leave(now)
         for activation in [*self.running.values(), *self.suspended.values()]:
@@ -243,6 +244,8 @@ class Activation:
         elif event == "return" and calls.running.get(id(frame)) is self:
             del calls.running[id(frame)]
             self._return(frame)
+        if calls.lines.forward:
+            calls.lines.forward(frame, event, None)
         return self
 
     def _return(self, frame: FrameType) -> None:

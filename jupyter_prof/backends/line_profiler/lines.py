@@ -1,6 +1,7 @@
 """Drives line_profiler, which knows a line by its code's bytes and its number."""
 
 import gc
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from types import CodeType, FunctionType, SimpleNamespace
@@ -26,13 +27,18 @@ class Lines:
         self._profiler = profiler
         self._owners: dict[tuple[bytes, int], Label] = {}
         self._padded: list[tuple[FunctionType, CodeType, CodeType]] = []
-        self._outer_settings = profiler.wrap_trace, profiler.set_frame_local_trace
+        self.forward: Any = None
+        """On 3.11, takes the events of a trace function. There `enable` would hook one thread, and only for good."""
+        if sys.version_info < (3, 12):
+            self.forward = type(profiler._manager)(profiler.tool_id, wrap_trace=False, set_frame_local_trace=False)
         self.confused: set[Label] = set()
         """Functions whose lines it cannot tell from each other's."""
 
     def enable(self) -> None:
-        self._profiler.wrap_trace, self._profiler.set_frame_local_trace = True, False
-        self._profiler.enable_by_count()
+        if self.forward:
+            self.forward.active_instances.add(self._profiler)
+        else:
+            self._profiler.enable_by_count()
 
     def disable(self) -> None:
         self._profiler.disable_by_count()
@@ -62,7 +68,6 @@ class Lines:
                 function.__code__ = holder.__code__
 
     def restore(self) -> None:
-        self._profiler.wrap_trace, self._profiler.set_frame_local_trace = self._outer_settings
         while self._padded:
             function, original, padded = self._padded.pop()
             if function.__code__ is padded:

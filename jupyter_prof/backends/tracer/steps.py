@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop
+from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.statements import Header
@@ -80,7 +80,9 @@ class StepFinder:
 
     def _from_best_loop(self) -> FoundSteps:
         raw, run_s = self._raw, self._time_in_cell()
-        long_enough = [loop for loop in self._user_loops() if not loop.is_shared and self._busy_s(loop) >= run_s / 2]
+        busy_s = {loop: self._busy_s(loop) for loop in self._user_loops() if not loop.is_shared}
+        least_s = least_busy_s(max(busy_s.values(), default=0), run_s)
+        long_enough = [loop for loop in busy_s if busy_s[loop] >= least_s]
         chosen, others = choose_loop([self._candidate(loop) for loop in long_enough], run_s)
         return (
             self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
