@@ -16,8 +16,7 @@ def elapsed(places: Places) -> Floats:
         return time_s.clip(max=wall_s)
     waits_for_others = places.is_relay & ~places.is_elsewhere
     waited_s, lanes, looks_on = _waited(places), _lanes(places), _looks_on(places)
-    # A wait for the GIL is another thread's work, which is counted there.
-    helps_s = np.where(places.waits_for_turn, cpu_s, time_s) * (places.is_concurrent & ~places.is_relay & ~looks_on)
+    helps_s = np.where(_only_queues(places), cpu_s, time_s) * (places.is_concurrent & ~places.is_relay & ~looks_on)
     handed_s = min(waited_s, float(helps_s.sum()))
     helper_s = np.maximum(helps_s * (handed_s / (float(helps_s.sum()) or 1)), cpu_s / lanes)
     kept_s = (waited_s - handed_s) * relay_s * waits_for_others / (float(relay_s[waits_for_others].sum()) or 1)
@@ -36,7 +35,7 @@ def elapsed_by_cost(places: Places) -> Floats:
             places.is_relay,
             places.is_concurrent,
             places.is_elsewhere,
-            places.waits_for_turn | _looks_on(places),
+            _only_queues(places) | _looks_on(places),
         )
     )
     # Each claim gets what those before it left: the cell's own work, its helpers, its wait for them, and the rest.
@@ -51,6 +50,11 @@ def elapsed_by_cost(places: Places) -> Floats:
         elapsed_s += asked_s * np.divide(given_s, total_s, out=np.zeros(len(left_s)), where=total_s > 0)[step]
         left_s -= given_s
     return elapsed_s
+
+
+def _only_queues(places: Places) -> Bools:
+    """Where threads hand over the GIL, a line that does next to no work holds the time of other threads' lines."""
+    return places.waits_for_turn & (places.wait_s > 0.9 * places.time_s)
 
 
 def _waited(places: Places) -> float:
