@@ -32,13 +32,18 @@ class LineProfilerEngine(Backend):
         self._calls.origin = self._passes.origin = time.monotonic()
         if block := self.context.target.block:
             self._calls.adopt(block)
+        self._hook()
+
+    def _hook(self) -> None:
+        # On 3.11 line_profiler takes the trace slot, and calls whatever it found there.
         sys.settrace(self._calls.on_call)
         self._lines.enable()
 
     def _before_statement(self) -> None:
         """An exception inside a trace function, such as a RecursionError, removes it."""
-        if sys.gettrace() is None:
-            sys.settrace(self._calls.on_call)
+        if not self._calls.is_inside_cell:
+            self._lines.disable()
+            self._hook()
 
     def step(self, event: StepEvent) -> None:
         self._passes.mark(event)

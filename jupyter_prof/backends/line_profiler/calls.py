@@ -120,6 +120,10 @@ class Calls:
             is_step="steps" in wishes,
         )
 
+    @property
+    def is_inside_cell(self) -> bool:
+        return self._caller_of(sys._getframe())[0] is not None
+
     def _caller_of(self, frame: FrameType) -> tuple[Activation | None, int]:
         above = frame.f_back
         while above and not (id(above) in self.running and self.running[id(above)].path.watched.code is above.f_code):
@@ -165,7 +169,8 @@ class Calls:
         activation = earlier or Activation(self, FramePasses(self.passes) if follows_loops else None)
         activation.begin(self._path(caller, line, watched), caller, line, is_call)
         self.running[id(frame)] = activation
-        if not follows_loops and not (self.lines.forward and watched.has_lines):
+        # On 3.11 line_profiler needs these events too.
+        if sys.version_info >= (3, 12) and not follows_loops:
             frame.f_trace_lines = False
         return activation
 
@@ -244,8 +249,8 @@ class Activation:
         elif event == "return" and calls.running.get(id(frame)) is self:
             del calls.running[id(frame)]
             self._return(frame)
-        if calls.lines.forward:
-            calls.lines.forward(frame, event, None)
+        if sys.version_info < (3, 12) and self.path.thread[0] != calls.owner[0]:
+            calls.lines.on_event(frame, event, None)
         return self
 
     def _return(self, frame: FrameType) -> None:

@@ -1,7 +1,6 @@
 """Drives line_profiler, which knows a line by its code's bytes and its number."""
 
 import gc
-import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from types import CodeType, FunctionType, SimpleNamespace
@@ -27,30 +26,34 @@ class Lines:
         self._profiler = profiler
         self._owners: dict[tuple[bytes, int], Label] = {}
         self._padded: list[tuple[FunctionType, CodeType, CodeType]] = []
-        self.forward: Any = None
-        """On 3.11, takes the events of a trace function. There `enable` would hook one thread, and only for good."""
-        if sys.version_info < (3, 12):
-            self.forward = type(profiler._manager)(profiler.tool_id, wrap_trace=False, set_frame_local_trace=False)
+        self._outer_settings = profiler.wrap_trace, profiler.set_frame_local_trace
+        self._own_lines: set[tuple[Label, int]] = set()
+        self.on_event = type(profiler._manager)(profiler.tool_id, wrap_trace=False, set_frame_local_trace=False)
+        """On 3.11 `enable` hooks one thread, and no other could unhook it. So other threads hand over their events."""
+        self.on_event.active_instances.add(profiler)
         self.confused: set[Label] = set()
         """Functions whose lines it cannot tell from each other's."""
 
     def enable(self) -> None:
-        if self.forward:
-            self.forward.active_instances.add(self._profiler)
-        else:
-            self._profiler.enable_by_count()
+        self._profiler.wrap_trace, self._profiler.set_frame_local_trace = True, False
+        self._profiler.enable_by_count()
 
     def disable(self) -> None:
         self._profiler.disable_by_count()
+        self._profiler.wrap_trace, self._profiler.set_frame_local_trace = self._outer_settings
 
     def add(self, code: CodeType) -> None:
         """Takes code that is running already. `add_function` would pad a copy, which only later calls could run."""
         for key in _keys(code):
             if (owner := self._owners.setdefault(key, label_of(code)))[0] != code.co_filename:
                 self.confused |= {owner, label_of(code)}
+        self._own_lines |= {(label_of(code), line) for _, line in _keys(code)}
         paddings = self._profiler._all_paddings
-        before, paddings[code.co_code] = paddings.get(code.co_code, 1), 0
-        self._profiler.add_function(SimpleNamespace(__code__=code))
+        before = paddings.get(code.co_code, 1)
+        # On 3.14 it takes an exception to come from line -1, which only padding or an empty line table registers.
+        for each in (code, code.replace(co_linetable=b"")):
+            paddings[code.co_code] = 0
+            self._profiler.add_function(SimpleNamespace(__code__=each))
         paddings[code.co_code] = before
 
     def separate_twins(self, codes: Iterable[CodeType]) -> None:
@@ -80,4 +83,5 @@ class Lines:
             (label, line): (hits, time * stats.unit)
             for label, rows in stats.timings.items()
             for line, hits, time in rows
+            if (label, line) in self._own_lines
         }

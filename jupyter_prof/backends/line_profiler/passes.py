@@ -83,8 +83,8 @@ class Passes:
             loop.has_skipped_snapshots = True
             return now_s
         self._due_s, self.is_snapshot_due = now_s, True
-        # line_profiler gets an event after we do, and only then counts the line before.
-        if loop in (self.iterated, self.marked):
+        # From 3.12 line_profiler gets an event after we do, and only then counts the line before.
+        if loop in (self.iterated, self.marked) or sys.version_info < (3, 12):
             self.take_due_snapshot()
         return now_s
 
