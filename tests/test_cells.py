@@ -60,6 +60,8 @@ def test_the_cell_is_unchanged_and_counted(name, start_kernel):
     for module in case.get("needs", ()):
         require_module(module)
     plain, _ = run_case(start_kernel(), case, "")
+    if IPython.version_info < (8,) and "= !" in case["cell"] and plain["error"] == ("SyntaxError", "invalid syntax"):
+        pytest.skip("from Python 3.12, IPython 7 itself cannot parse `name = !command`")
 
     for mode in MODES:
         if mode != "--line-profiler":
