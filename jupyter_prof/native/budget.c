@@ -11,6 +11,7 @@
 
 #define SHARE_FOR_LINES 0.01
 #define SHARE_FOR_STEPS 0.03
+#define SHARE_FOR_COLD_LINES 0.05
 
 /* Measured with benchmarks/overhead.py. They include what the interpreter loses by being watched. */
 #if HAS_MONITORING
@@ -52,6 +53,12 @@ bool budget_is_strained_by(Unit *unit, double share, Ticks now)
     unit->since = now;
     if (share < SHARE_FOR_STEPS) share /= 1 + Py_MAX(-bucket.credit, 0) / size;
     return bucket.credit < 0 && own_share > share;
+}
+
+/* For a cost that can only be shed by giving up lines which are not hot themselves. */
+bool budget_is_worth_lines(Ticks cost, Ticks now)
+{
+    return cost > from_ns(BUCKET_NS) && (double)cost > SHARE_FOR_COLD_LINES * (double)(now - run.start);
 }
 
 void budget_note_retirement(Ticks now)

@@ -123,12 +123,26 @@ static void review_shade(Shade *shade)
     budget_note_retirement(now);
 }
 
-static bool needs_tracing(const Code *code)
+static bool has_marked_loop(const Code *code)
 {
-    if (code->has_lines && code->unit.detail == TRACED) return true;
     for (int index = 0; code->reach != UNDER_CELL && index < code->plan.loop_count; index++)
         if (code->plan.loops[index].unit.detail != RETIRED) return true;
     return false;
+}
+
+static inline bool needs_tracing(const Code *code)
+{
+    return (code->has_lines && code->unit.detail == TRACED) || has_marked_loop(code);
+}
+
+static inline bool looks_at_calls(const Code *code, const Probe *probe)
+{
+    return probe->precedes_call && (probe->patience > 0 || code->sets_trace);
+}
+
+static inline bool ends_tracing(const Thread *thread, const Code *code, const Probe *probe)
+{
+    return probe->is_last && !looks_at_calls(code, probe) && thread->scope.depth < DEEPEST_SCOPE;
 }
 
 static bool enter(Thread *thread, Frame *frame, Code *code, bool is_call)
@@ -160,10 +174,15 @@ static inline void notice_lost_hook(PyThreadState *state, Thread *thread)
     if (unlikely(thread->scope.is_hooked && state->c_tracefunc != on_trace) && thread->top) thread->top->code->was_missed = true;
 }
 
-static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_watched)
+static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_watched, bool is_call)
 {
     Scope *scope = &thread->scope;
     bool is_hooked = is_watched && needs_tracing(code);
+    if (is_hooked && is_call && ends_tracing(thread, code, code->plan.probes)) {
+        /* A function of one line needs no trace event, and so no frame object. */
+        if (code->plan.probes->is_live) reach_probe(thread, thread->top, code->plan.probes, thread->since);
+        is_hooked = false;
+    }
     bool is_dark = !is_hooked && ((scope->is_dark && !is_watched) || hides_nothing(&code->shade));
     /* The event loop resumes the cell, however seldom it has done so yet. */
     bool may_darken = !is_hooked && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
@@ -171,13 +190,41 @@ static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_
     if (unlikely(scope->depth > DEEPEST_SCOPE)) scope->is_hooked |= is_watched || run.fuse == INT64_MAX;
 }
 
+/* A traced frame cannot go dark. Where its line drives cheap Python code from C, as sum(generator) does, it gives up
+ * its lines: at the loop's next pass, or at once if no loop needs the hook. */
+static void review_traced_caller(Thread *thread, Shade *shade)
+{
+    Ticks now = clock_now();
+    shade->paid_while_traced += shade->unit.cost;
+    shade->unit.cost = 0;
+    if (!budget_is_worth_lines(shade->paid_while_traced, now)) return;
+    Entry *entry = thread->top;
+    if (entry->loop) {
+        budget_lower_loop(entry->loop, OUTLINED, now);
+    }
+    else if (!has_marked_loop(entry->code) && !entry->code->sets_trace) {
+        entry->code->unit.detail = OUTLINED;
+        code_refresh(entry->code);
+        budget_note_retirement(now);
+        if (entry->frame->frame_obj) entry->frame->frame_obj->f_trace_opcodes &= ~OUR_STEPPING;
+        thread->scope.is_hooked = false;
+        thread->scope.shade = shade;
+    }
+}
+
 static inline void pay_for_unwatched_call(Thread *thread)
 {
     Shade *shade = thread->scope.shade;
-    if (!shade) return;
-    run.overhead += unwatched_call_cost;
-    if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_shade(shade);
-    thread->scope.is_dark |= hides_nothing(shade);
+    if (shade) {
+        run.overhead += unwatched_call_cost;
+        if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_shade(shade);
+        thread->scope.is_dark |= hides_nothing(shade);
+    }
+    else if (thread->scope.is_hooked && thread->top && thread->top->frame == thread->scope.frame) {
+        shade = thread->top->loop ? &thread->top->loop->shade : &thread->top->code->shade;
+        run.overhead += unwatched_call_cost;
+        if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_traced_caller(thread, shade);
+    }
 }
 
 static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
@@ -196,7 +243,7 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
     if (!is_watched) pay_for_unwatched_call(thread);
     Scope outer = thread->scope;
-    open_scope(thread, frame, code, is_watched);
+    open_scope(thread, frame, code, is_watched, is_call);
     apply_scope(state, thread);
 
     PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);
@@ -362,11 +409,6 @@ static void look_at_call(Frame *frame, Code *code, Probe *probe)
         Py_AddPendingCall(take_hook_back, NULL);
 }
 
-static inline bool looks_at_calls(const Code *code, const Probe *probe)
-{
-    return probe->precedes_call && (probe->patience > 0 || code->sets_trace);
-}
-
 /* Asks for an event at each instruction while something lies ahead that has no line event. */
 static inline void set_stepping(PyFrameObject *object, const Code *code, const Probe *probe)
 {
@@ -394,6 +436,8 @@ static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_l
     Loop *loop = probe->pass_of;
     if (unlikely(loop && loop->unit.detail >= (loop->iterator_slot < 0 ? RETIRED : OUTLINED)) && code_is_live(code))
         fall_asleep(object, thread, loop);
+    else if (frame == thread->scope.frame && ends_tracing(thread, code, probe))
+        stop_tracing(object, thread, &code->shade);
 }
 
 /* Hot recursion past the deepest scope. The watched frames down there lose their events with it. */

@@ -8,7 +8,7 @@ typedef struct {
     Loop *cycle; /* The innermost loop in which it can run again. A path that ends in `break` has none. */
     int stamp;
     uint8_t flags;
-    bool precedes_silent_probe, precedes_call;
+    bool precedes_probe, precedes_silent_probe, precedes_call;
 } Place;
 
 typedef struct {
@@ -206,7 +206,43 @@ static void choose_probes(Draft *draft)
     }
 }
 
-#if !HAS_MONITORING
+#if HAS_MONITORING
+static bool only_loads(int opcode)
+{
+#ifdef LOAD_FAST_BORROW
+    if (opcode == LOAD_FAST_BORROW || opcode == LOAD_SMALL_INT) return true;
+#endif
+    return opcode == LOAD_FAST || opcode == LOAD_CONST;
+}
+
+/* Nothing can happen between the two instructions of `return x`, so one probe does for both. */
+static void merge_plain_returns(Draft *draft)
+{
+    for (int index = draft->flow.start + 2; index < draft->flow.length; index++) {
+        const Instruction *instruction = &draft->flow.instructions[index];
+        Place *place = &draft->places[index];
+        if (place->flags != PROBE_RETURNS || place->fetch_for || place->pass_of || !is_probe(place - 1)) continue;
+        if (!only_loads(instruction[-1].opcode)) continue;
+        if (flow_edge(&draft->flow, instruction->first_incoming)->next_incoming != NONE) continue;
+        place[-1].flags |= PROBE_RETURNS;
+        place->flags = 0;
+    }
+}
+#else
+static void mark_all_before_probes(Draft *draft)
+{
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        for (int index = draft->flow.length - 1; index > draft->flow.start; index--) {
+            if (!is_probe(&draft->places[index]) && !draft->places[index].precedes_probe) continue;
+            EACH_INCOMING(edge, &draft->flow, index) {
+                has_changed |= !draft->places[edge->from].precedes_probe;
+                draft->places[edge->from].precedes_probe = true;
+            }
+        }
+    }
+}
+
 static void spread_back_to_probes(Draft *draft)
 {
     const Instruction *instructions = draft->flow.instructions;
@@ -243,7 +279,7 @@ static bool write_probes(const Draft *draft, Plan *plan, int line)
         if (is_probe(place))
             plan->probes[plan->probe_count++] = (Probe){
                 .offset = instruction->offset, .line = line, .flags = place->flags, .loop = place->loop,
-                .fetch_for = place->fetch_for, .pass_of = place->pass_of,
+                .fetch_for = place->fetch_for, .pass_of = place->pass_of, .is_last = !place->precedes_probe,
                 .precedes_silent_probe = place->precedes_silent_probe, .precedes_call = place->precedes_call};
         int end = index + 1 < flow->length ? instruction[1].offset : plan->units;
         for (int unit = instruction->offset; unit < end; unit++) plan->covering[unit] = Py_MAX(plan->probe_count - 1, 0);
@@ -269,7 +305,10 @@ bool plan_make(Plan *plan, PyCodeObject *code)
         for (int index = draft.flow.start + 1; index < draft.flow.length; index++)
             if (is_loop_head(&draft.flow, index)) add_loop(&draft, plan, index);
         choose_probes(&draft);
-#if !HAS_MONITORING
+#if HAS_MONITORING
+        merge_plain_returns(&draft);
+#else
+        mark_all_before_probes(&draft);
         spread_back_to_probes(&draft);
 #endif
         succeeded = write_probes(&draft, plan, code->co_firstlineno);

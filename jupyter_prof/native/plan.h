@@ -20,6 +20,7 @@ typedef struct {
 /* On 3.11, what the frame evaluator costs in unwatched calls from one function or loop. */
 typedef struct {
     Unit unit;
+    Ticks paid_while_traced;
     struct Code *leads_to; /* The watched code that was last reached through it. */
 } Shade;
 
@@ -61,6 +62,7 @@ typedef struct {
     bool is_live;
     /* On 3.11 a line event comes only for a new line or a backward jump. These say what else lies ahead. */
     bool precedes_silent_probe, precedes_call;
+    bool is_last; /* No probe can follow it, so 3.11 need not trace the rest of the call. */
     int patience; /* How many more calls from here are looked at for a function to name. */
     Unit *unit;
     Loop *loop;      /* The innermost that holds it. */

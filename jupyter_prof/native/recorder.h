@@ -262,6 +262,7 @@ void live_steps_mark(Thread *thread, int kind, Ticks now);
 /* budget.c */
 void budget_start(bool may_retire, Ticks now);
 bool budget_is_strained_by(Unit *unit, double share, Ticks now);
+bool budget_is_worth_lines(Ticks cost, Ticks now);
 void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now);
 void budget_lower_loop(Loop *loop, Detail detail, Ticks now);
 void budget_note_retirement(Ticks now);
