@@ -3,6 +3,12 @@ from pathlib import Path
 
 import pytest
 from kernel import Kernel
+from outside import require_native
+
+
+@pytest.fixture
+def native():
+    require_native()
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import textwrap
 
 import pytest
+from outside import require_native
 
 import jupyter_prof as jp
-from outside import require_module
 
 ENGINES = [pytest.param({}, id="native"), pytest.param({"line_profiler": True}, id="line_profiler")]
 
@@ -21,7 +21,7 @@ def load(folder, source, name="work"):
 def profile_main(folder, source, **options):
     """The source defines `main`."""
     if not options.get("line_profiler"):
-        require_module("jupyter_prof._native")
+        require_native()
     main = load(folder, source)["main"]
     with jp.Profiler(quiet=True, **options) as profiler:
         main()

@@ -77,5 +77,6 @@ def test_the_cell_is_unchanged_and_counted(name, start_kernel):
         assert len(reports) == 1, mode
         assert kernel.value("jp.last().engine") == ("line_profiler" if mode == "--line-profiler" else "native")
         if mode != "--line-profiler" or name not in LINE_PROFILER_MISCOUNTS:
+            print("Counting under", mode)
             check_counts(kernel.table("lines"), "source", "hits", case.get("hits", {}), mode != "--nvtx")
             check_counts(kernel.table("functions"), "function", "calls", case.get("calls", {}), mode != "--nvtx")

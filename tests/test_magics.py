@@ -5,9 +5,9 @@ import sys
 import threading
 
 import pytest
-
 from outside import require_module
 
+pytestmark = pytest.mark.usefixtures("native")
 ENGINES = pytest.mark.parametrize("engine", ["", "--line-profiler"])
 HOOKS = """(
     __import__('sys').gettrace(), __import__('sys').getprofile(), len(__import__('gc').callbacks),

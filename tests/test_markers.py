@@ -4,9 +4,9 @@ import threading
 import weakref
 
 import pytest
+from profiling import ENGINES
 
 import jupyter_prof as jp
-from profiling import ENGINES
 
 
 def ranges(profile):

@@ -8,10 +8,11 @@ import textwrap
 import threading
 
 import pytest
-
-import jupyter_prof as jp
 from profiling import ENGINES, calls, load, profile_main, rows
 
+import jupyter_prof as jp
+
+pytestmark = pytest.mark.usefixtures("native")
 both_engines = pytest.mark.parametrize("engine", ENGINES)
 
 NESTED = """

@@ -1,10 +1,11 @@
 """Which loop is taken as the steps, and where they begin and end. Sleeps give the parts their lengths."""
 
 import pytest
-
-import jupyter_prof as jp
 from profiling import ENGINES, load, profile_main, rows
 
+import jupyter_prof as jp
+
+pytestmark = pytest.mark.usefixtures("native")
 both_engines = pytest.mark.parametrize("engine", ENGINES)
 
 

@@ -82,7 +82,8 @@ void budget_lower_loop(Loop *loop, Detail detail, Ticks now)
 static void retire_function(Thread *thread, Code *code, Ticks now)
 {
     code->unit.detail = RETIRED;
-    for (int index = 0; index < code->plan.loop_count; index++) budget_lower_loop(&code->plan.loops[index], RETIRED, now);
+    for (int index = 0; index < code->plan.loop_count; index++)
+        budget_lower_loop(&code->plan.loops[index], RETIRED, now);
     stacks_forget(code, thread, now);
 }
 

@@ -1,7 +1,10 @@
 /* The code table: one decision for each code object. */
 #include "recorder.h"
 
-static bool starts_with(PyObject *text, PyObject *prefix) { return PyUnicode_Tailmatch(text, prefix, 0, PY_SSIZE_T_MAX, -1) > 0; }
+static bool starts_with(PyObject *text, PyObject *prefix)
+{
+    return PyUnicode_Tailmatch(text, prefix, 0, PY_SSIZE_T_MAX, -1) > 0;
+}
 
 static bool starts_with_ascii(PyObject *text, const char *prefix)
 {

@@ -22,7 +22,7 @@ static inline void *vector_push(Vector *vector, size_t item_size)
 
 #define PUSH(vector, Type) ((Type *)vector_push(&(vector), sizeof(Type)))
 #define ITEM(vector, Type, index) (((Type *)(vector).items)[index])
-#define EACH(Type, item, vector) \
+#define EACH(Type, item, vector)                                                                                       \
     for (Type *item = (Type *)(vector).items; item && item < (Type *)(vector).items + (vector).length; item++)
 
 /* Keys and values are never zero. */

@@ -11,6 +11,13 @@ static void append(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
+/* The same for a dictionary. */
+static void put(PyObject **dictionary, const char *key, PyObject *item)
+{
+    if (!item || !*dictionary || PyDict_SetItemString(*dictionary, key, item) < 0) Py_CLEAR(*dictionary);
+    Py_XDECREF(item);
+}
+
 #define ROWS(vector, Type) PyBytes_FromStringAndSize((vector).items, (Py_ssize_t)((vector).length * sizeof(Type)))
 
 static int id_of(const Loop *loop) { return loop ? loop->id : NONE; }
@@ -18,9 +25,11 @@ static int id_of(const Loop *loop) { return loop ? loop->id : NONE; }
 static PyObject *export_probes(const Code *code)
 {
     PyObject *probes = PyList_New(0);
-    for (const Probe *probe = code->plan.probes; probes && probe < code->plan.probes + code->plan.probe_count; probe++) {
+    for (const Probe *probe = code->plan.probes; probes && probe < code->plan.probes + code->plan.probe_count;
+         probe++) {
         bool is_traced = probe->is_live && (probe->loop ? probe->loop->unit.detail : code->unit.detail) == TRACED;
-        append(&probes, Py_BuildValue("iiiiN", probe->offset, probe->line, id_of(probe->loop), id_of(probe->pass_of), PyBool_FromLong(is_traced)));
+        append(&probes, Py_BuildValue("iiiiN", probe->offset, probe->line, id_of(probe->loop), id_of(probe->pass_of),
+                                      PyBool_FromLong(is_traced)));
     }
     return probes;
 }
@@ -33,7 +42,8 @@ static PyObject *export_codes(void)
         if (code->reach == NOWHERE || !codes) continue;
         append(&codes, Py_BuildValue("iOiiiiiiNii", code->id, code->object, code->reach == EVERYWHERE, code->is_cell,
                                      code->is_named, code->has_lines, code->was_missed, code->unit.detail == RETIRED,
-                                     export_probes(code), code->plan.loop_count ? code->plan.loops[0].id : NONE, code->plan.loop_count));
+                                     export_probes(code), code->plan.loop_count ? code->plan.loops[0].id : NONE,
+                                     code->plan.loop_count));
     }
     return codes;
 }
@@ -43,20 +53,24 @@ static PyObject *export_loops(void)
     PyObject *loops = PyList_New(0);
     EACH(Loop *, each, run.loops) {
         const Loop *loop = *each;
-        append(&loops, Py_BuildValue("iiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent), loop->line,
-                                     loop->is_comprehension, loop->is_requested, loop->is_muted, loop->unit.detail == RETIRED, loop->is_shared,
-                                     (long long)loop->passes, (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
+        append(&loops, Py_BuildValue("iiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent),
+                                     loop->line, loop->is_comprehension, loop->is_requested, loop->is_muted,
+                                     loop->unit.detail == RETIRED, loop->is_shared, (long long)loop->passes,
+                                     (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
     }
     return loops;
 }
 
 static PyObject *export_contexts(void)
 {
-    typedef struct { int32_t first_node, caller, code, thread; } ContextRow;
+    typedef struct {
+        int32_t first_node, caller, code, thread;
+    } ContextRow;
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(run.contexts.length * sizeof(ContextRow)));
     for (size_t index = 0; bytes && index < run.contexts.length; index++) {
         const Context *context = ITEM(run.contexts, Context *, index);
-        ContextRow row = {context->nodes[0].id, context->caller ? context->caller->id : NONE, context->code->id, context->thread->index};
+        ContextRow row = {context->nodes[0].id, context->caller ? context->caller->id : NONE, context->code->id,
+                          context->thread->index};
         memcpy(PyBytes_AS_STRING(bytes) + index * sizeof row, &row, sizeof row);
     }
     return bytes;
@@ -81,7 +95,8 @@ static Code *code_described_by(const Description *description)
 {
     Code *code = code_find((PyCodeObject *)description->address);
     bool is_same = code && code->object->co_qualname == description->name_address &&
-                   code->object->co_filename == description->file_address && Py_SIZE(code->object) == description->units;
+                   code->object->co_filename == description->file_address &&
+                   Py_SIZE(code->object) == description->units;
     return is_same ? code : NULL;
 }
 
@@ -92,28 +107,45 @@ static PyObject *export_descriptions(void)
         const Code *code = code_described_by(description);
         PyObject *file = descriptions ? export_text(description->file) : NULL;
         Code judged = code ? *code : file ? code_judged_by(file) : (Code){0};
-        append(&descriptions, file ? Py_BuildValue("NNiiii", export_text(description->name), file, description->first_line,
-                                                   code && code->reach != NOWHERE ? code->id : NONE, judged.has_lines, judged.reach == EVERYWHERE) : NULL);
+        append(&descriptions,
+               file ? Py_BuildValue("NNiiii", export_text(description->name), file, description->first_line,
+                                    code && code->reach != NOWHERE ? code->id : NONE, judged.has_lines,
+                                    judged.reach == EVERYWHERE)
+                    : NULL);
     }
     return descriptions;
 }
 
 PyObject *export_run(void)
 {
-    return Py_BuildValue(
-        "{sN sN sN sN sN sN sN sN sN sN sN sN sN sL sL sL sL sL sL si si si sz}",
-        "codes", export_codes(), "loops", export_loops(), "threads", export_threads(), "descriptions", export_descriptions(),
-        "contexts", export_contexts(), "costs", ROWS(run.costs, CostRow), "intervals", ROWS(run.intervals, IntervalRow),
-        "spans", ROWS(run.spans, SpanRow), "cuts", ROWS(run.cuts, CutRow), "collections", ROWS(run.collections, CollectionRow),
-        "stacks", ROWS(sampled.stacks.rows, StackRow), "samples", ROWS(sampled.samples, SampleRow),
-        "gauges", ROWS(sampled.gauges, GaugeRow), "start", (long long)run.start, "missed_samples", (long long)sampled.missed,
-        "dropped_spans", (long long)run.dropped_spans, "last_cell_exit", (long long)run.last_cell_exit,
-        "first_retirement", (long long)run.first_retirement, "overhead", (long long)run.overhead,
-        "is_tree_full", run.is_tree_full, "followed_loop", id_of(live_steps.followed),
-        "has_switched_loops", live_steps.has_switched, "failure", run.failure);
+    PyObject *result = PyDict_New();
+    put(&result, "codes", export_codes());
+    put(&result, "loops", export_loops());
+    put(&result, "threads", export_threads());
+    put(&result, "descriptions", export_descriptions());
+    put(&result, "contexts", export_contexts());
+    put(&result, "costs", ROWS(run.costs, CostRow));
+    put(&result, "intervals", ROWS(run.intervals, IntervalRow));
+    put(&result, "spans", ROWS(run.spans, SpanRow));
+    put(&result, "cuts", ROWS(run.cuts, CutRow));
+    put(&result, "collections", ROWS(run.collections, CollectionRow));
+    put(&result, "stacks", ROWS(sampled.stacks.rows, StackRow));
+    put(&result, "samples", ROWS(sampled.samples, SampleRow));
+    put(&result, "gauges", ROWS(sampled.gauges, GaugeRow));
+    put(&result, "start", PyLong_FromLongLong(run.start));
+    put(&result, "missed_samples", PyLong_FromLongLong(sampled.missed));
+    put(&result, "dropped_spans", PyLong_FromLongLong(run.dropped_spans));
+    put(&result, "last_cell_exit", PyLong_FromLongLong(run.last_cell_exit));
+    put(&result, "first_retirement", PyLong_FromLongLong(run.first_retirement));
+    put(&result, "overhead", PyLong_FromLongLong(run.overhead));
+    put(&result, "is_tree_full", PyBool_FromLong(run.is_tree_full));
+    put(&result, "followed_loop", PyLong_FromLong(id_of(live_steps.followed)));
+    put(&result, "has_switched_loops", PyBool_FromLong(live_steps.has_switched));
+    put(&result, "failure", Py_BuildValue("z", run.failure));
+    return result;
 }
 
-/* The sampled time at the innermost user line of each stack. Nothing here may run Python: it holds the sampler's lock. */
+/* The sampled time at the innermost user line of each stack. It holds the sampler's lock, so it runs no Python. */
 static Ticks *weigh_lines(size_t *count)
 {
     *count = sampled.stacks.rows.length;
@@ -135,7 +167,8 @@ PyObject *export_progress(void)
     bool collects = PyGC_Disable();
     PyObject *durations = PyList_New(0), *lines = PyList_New(0);
     for (int64_t step = Py_MAX(live_steps.count - RECENT_STEPS - 1, 0); step + 1 < live_steps.count; step++) {
-        Ticks start = live_steps.starts[step % (RECENT_STEPS + 1)], end = live_steps.starts[(step + 1) % (RECENT_STEPS + 1)];
+        Ticks start = live_steps.starts[step % (RECENT_STEPS + 1)],
+              end = live_steps.starts[(step + 1) % (RECENT_STEPS + 1)];
         if (start && end > start) append(&durations, PyFloat_FromDouble((double)(end - start) / ticks_per_ns / 1e9));
     }
     sampler_lock();
@@ -144,7 +177,8 @@ PyObject *export_progress(void)
     for (size_t index = 0; weights && index < count; index++) {
         const StackRow *row = &ITEM(sampled.stacks.rows, StackRow, index);
         PyObject *file = (PyObject *)ITEM(sampled.stacks.descriptions, Description, row->description).file_address;
-        if (weights[index]) append(&lines, Py_BuildValue("Oid", file, row->line, (double)weights[index] / ticks_per_ns / 1e9));
+        if (weights[index])
+            append(&lines, Py_BuildValue("Oid", file, row->line, (double)weights[index] / ticks_per_ns / 1e9));
     }
     sampler_unlock();
     free(weights);
@@ -159,7 +193,8 @@ PyObject *export_flow(PyCodeObject *code)
     if (flow_read(&flow, code)) {
         for (const Instruction *each = flow.instructions + flow.start; each < flow.instructions + flow.length; each++) {
             int next[EDGE_KINDS];
-            for (int kind = 0; kind < EDGE_KINDS; kind++) next[kind] = Py_MAX(each->successors[kind] - flow.start, NONE);
+            for (int kind = 0; kind < EDGE_KINDS; kind++)
+                next[kind] = Py_MAX(each->successors[kind] - flow.start, NONE);
             append(&instructions, Py_BuildValue("ii(iii)", each->offset, each->line, next[0], next[1], next[2]));
         }
     }

@@ -35,8 +35,8 @@ typedef struct {
     Vector edges; /* Between reachable instructions. */
 } Flow;
 
-#define EACH_INCOMING(edge, flow, index)                                       \
-    for (Edge *edge = flow_edge(flow, (flow)->instructions[index].first_incoming); edge; \
+#define EACH_INCOMING(edge, flow, index)                                                                               \
+    for (Edge *edge = flow_edge(flow, (flow)->instructions[index].first_incoming); edge;                               \
          edge = flow_edge(flow, edge->next_incoming))
 
 static inline Edge *flow_edge(const Flow *flow, int index)

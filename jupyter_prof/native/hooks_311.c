@@ -7,7 +7,7 @@
  *   - Watched code that runs in the dark trips a wire, so that its counts are not called exact.
  *
  * The evaluator belongs to the interpreter, not to a thread, so the running thread sets it as it needs it. */
-#include "recorder.h"
+#include "hooks_311.h"
 
 #if !HAS_MONITORING
 
@@ -18,60 +18,12 @@
 #define UNWATCHED_CALL_NS 40
 #define SHARE_FOR_DARKNESS 0.003
 #define OUR_STEPPING 2 /* In f_trace_opcodes, where Python sets 1. */
-#define COLD (-8)      /* A code object's co_warmup before it first runs. */
 
 static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw);
 static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value);
 
 static bool is_evaluating;
-static int64_t dark_spells;
 static Ticks unwatched_call_cost;
-
-/* The wire is the counter by which the interpreter decides to specialise: each call and backward jump raises it. */
-static void set_tripwire(Code *code)
-{
-    if (code->reach != EVERYWHERE || !code_is_live(code) || code->has_slept || code->has_tripwire) return;
-    if (!code->object->co_warmup) {
-        /* Specialised code no longer counts, and must not be specialised twice. It is put back as it was compiled. */
-        PyObject *plain = PyCode_GetCode(code->object);
-        if (!plain) {
-            PyErr_Clear();
-            code->was_missed = true;
-            return;
-        }
-        memcpy(code->object->co_code_adaptive, PyBytes_AS_STRING(plain), (size_t)PyBytes_GET_SIZE(plain));
-        Py_DECREF(plain);
-    }
-    code->object->co_warmup = COLD;
-    code->has_tripwire = true;
-}
-
-/* A frame that is seen raises the counter once between two of its events. */
-static inline void check_tripwire(Code *code)
-{
-    if (!code->has_tripwire) return;
-    if (code->object->co_warmup > COLD + (code->activations > 0)) {
-        code->was_missed = true;
-        code->has_tripwire = false;
-        return;
-    }
-    code->object->co_warmup = COLD;
-}
-
-void hooks_meet(Code *code)
-{
-    if (code->reach != EVERYWHERE) return;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(code->object->co_names); index++)
-        code->sets_trace |= !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(code->object->co_names, index), "settrace");
-    if (!dark_spells) return;
-    code->was_missed = code->object->co_warmup != COLD;
-    set_tripwire(code);
-}
-
-void hooks_watch(Code *code)
-{
-    if (dark_spells) set_tripwire(code);
-}
 
 /* Another tool's evaluator, such as torch.compile's, is left in place. It calls ours if it found ours there. */
 static void set_evaluator(PyThreadState *state, bool is_wanted)
@@ -84,8 +36,7 @@ static void set_evaluator(PyThreadState *state, bool is_wanted)
 
 static void go_dark(PyThreadState *state, Thread *thread)
 {
-    if (!dark_spells++) EACH(Code *, code, run.codes) set_tripwire(*code);
-    if (thread->top && thread->top->frame == thread->scope.frame) thread->top->code->own_dark_spells++;
+    tripwires_note_darkness(thread);
     set_evaluator(state, false);
 }
 
@@ -161,7 +112,8 @@ static void leave(Thread *thread, Frame *frame, Code *code, bool has_value)
     check_tripwire(code);
     code->activations -= code->activations > 0;
     Departure how = RETURNS;
-    if (has_value && _Py_OPCODE(*frame->prev_instr) == YIELD_VALUE) how = _Py_OPARG(frame->prev_instr[1]) == 3 ? AWAITS : YIELDS;
+    if (has_value && _Py_OPCODE(*frame->prev_instr) == YIELD_VALUE)
+        how = _Py_OPARG(frame->prev_instr[1]) == 3 ? AWAITS : YIELDS;
     Ticks now = clock_now();
     thread_charge(thread, now);
     stack_leave(thread, frame, how, now);
@@ -171,7 +123,8 @@ static bool is_unprepared(const Code *code) { return ranges_are_on && code->is_n
 
 static inline void notice_lost_hook(PyThreadState *state, Thread *thread)
 {
-    if (unlikely(thread->scope.is_hooked && state->c_tracefunc != on_trace) && thread->top) thread->top->code->was_missed = true;
+    if (unlikely(thread->scope.is_hooked && state->c_tracefunc != on_trace) && thread->top)
+        thread->top->code->was_missed = true;
 }
 
 static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_watched, bool is_call)
@@ -234,7 +187,8 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     bool is_real = frame->owner == FRAME_OWNED_BY_GENERATOR || !(frame->f_code->co_flags & SUSPENDING_FLAGS);
     Thread *thread = run.is_active && !state->tracing && is_real ? thread_of(state) : NULL;
     Code *code = thread ? code_of(frame) : NULL;
-    if (unlikely(!code || (is_unprepared(code) && !ranges_prepare(code)))) return _PyEval_EvalFrameDefault(state, frame, is_throw);
+    if (unlikely(!code || (is_unprepared(code) && !ranges_prepare(code))))
+        return _PyEval_EvalFrameDefault(state, frame, is_throw);
 
     uint64_t generation = run.generation;
     notice_lost_hook(state, thread);
@@ -263,102 +217,12 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     return result;
 }
 
-typedef struct {
-    PyObject_HEAD
-    PyObject *iterator; /* Owned. The sampler's gauge expects it here. */
-    iternextfunc next;
-    /* These are dead once the generation has passed. */
-    uint64_t generation;
-    Frame *frame;
-    Loop *loop;
-    Probe *pass;
-} Alarm;
-
-static Thread *thread_asleep_at(const Alarm *alarm, PyThreadState *state)
+void hooks_wake(PyThreadState *state, Thread *thread)
 {
-    if (alarm->generation != run.generation || !run.is_active || current_frame(state) != alarm->frame) return NULL;
-    Thread *thread = thread_of(state);
-    return thread && !thread->scope.is_hooked && is_on_top(thread, alarm->frame) ? thread : NULL;
-}
-
-static void tick(Alarm *alarm, bool has_item)
-{
-    Thread *thread = thread_asleep_at(alarm, PyThreadState_Get());
-    if (!thread || alarm->loop->unit.detail == RETIRED) return;
-    Code *code = alarm->loop->code;
-    Ticks now = clock_now();
-    thread_charge(thread, now);
-    reach_probe(thread, thread->top, has_item ? alarm->pass : probe_covering(&code->plan, frame_offset(alarm->frame)), now);
-    pay(thread, code, &alarm->loop->unit, run.probe_cost / 2, now);
-    if (alarm->loop->unit.detail == RETIRED) alarm->pass = NULL;
-}
-
-static __attribute__((noinline)) PyObject *next_with_ticks(Alarm *alarm)
-{
-    tick(alarm, false);
-    PyObject *item = alarm->next(alarm->iterator);
-    if (item && alarm->pass) tick(alarm, true);
-    return item;
-}
-
-static PyObject *alarm_next(PyObject *self)
-{
-    Alarm *alarm = (Alarm *)self;
-    return alarm->pass ? next_with_ticks(alarm) : alarm->next(alarm->iterator);
-}
-
-static int alarm_traverse(PyObject *self, visitproc visit, void *arg)
-{
-    Py_VISIT(((Alarm *)self)->iterator);
-    return 0;
-}
-
-static void alarm_dealloc(PyObject *self)
-{
-    Alarm *alarm = (Alarm *)self;
-    PyObject_GC_UnTrack(self);
-    PyThreadState *state = PyThreadState_Get();
-    Thread *thread = thread_asleep_at(alarm, state);
-    if (thread) {
-        thread->scope.is_hooked = true;
-        thread->scope.is_dark = false;
-        thread->scope.shade = NULL;
-        apply_scope(state, thread);
-    }
-    Py_DECREF(alarm->iterator);
-    PyObject_GC_Del(self);
-}
-
-PyTypeObject alarm_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jupyter_prof._native.Alarm",
-    .tp_basicsize = sizeof(Alarm),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_iter = PyObject_SelfIter,
-    .tp_iternext = alarm_next,
-    .tp_traverse = alarm_traverse,
-    .tp_dealloc = alarm_dealloc,
-};
-
-/* The frame must be at a pass of this loop or of one inside it: only there is the slot sure to hold its iterator. */
-static bool set_alarm(Frame *frame, Loop *loop)
-{
-    PyObject **slot = _PyFrame_Stackbase(frame) + loop->iterator_slot;
-    if (frame->stacktop <= slot - frame->localsplus || !*slot || !PyIter_Check(*slot)) return false;
-    if (Py_IS_TYPE(*slot, &alarm_type) && ((Alarm *)*slot)->generation == run.generation) return true;
-    bool collects = PyGC_Disable();
-    Alarm *alarm = PyObject_GC_New(Alarm, &alarm_type);
-    if (collects) PyGC_Enable();
-    if (!alarm) {
-        PyErr_Clear();
-        return false;
-    }
-    Plan *plan = &loop->code->plan;
-    *alarm = (Alarm){alarm->ob_base, *slot, Py_TYPE(*slot)->tp_iternext, run.generation, frame, loop, NULL};
-    for (int index = 0; loop->unit.detail != RETIRED && index < plan->probe_count; index++)
-        if (plan->probes[index].pass_of == loop) alarm->pass = &plan->probes[index];
-    PyObject_GC_Track(alarm);
-    *slot = (PyObject *)alarm;
-    return true;
+    thread->scope.is_hooked = true;
+    thread->scope.is_dark = false;
+    thread->scope.shade = NULL;
+    apply_scope(state, thread);
 }
 
 static void stop_tracing(PyFrameObject *object, Thread *thread, Shade *shade)
@@ -376,11 +240,12 @@ static void fall_asleep(PyFrameObject *object, Thread *thread, Loop *hot)
     Code *code = hot->code;
     Loop *loop = hot;
     while (loop && loop->iterator_slot < 0) loop = loop->parent;
-    if (loop && !set_alarm(object->f_frame, loop)) return;
+    if (loop && !alarm_set(object->f_frame, loop)) return;
     if (loop && loop != hot) budget_lower_loop(loop, OUTLINED, clock_now());
     if (!loop) {
         code->unit.detail = OUTLINED;
-        for (int index = 0; index < code->plan.loop_count; index++) budget_lower_loop(&code->plan.loops[index], RETIRED, clock_now());
+        for (int index = 0; index < code->plan.loop_count; index++)
+            budget_lower_loop(&code->plan.loops[index], RETIRED, clock_now());
     }
     code->has_slept = true;
     code->has_tripwire = false;
@@ -399,13 +264,15 @@ static void look_at_call(Frame *frame, Code *code, Probe *probe)
 {
     int opcode = _Py_OPCODE(*frame->prev_instr), argument = _Py_OPARG(*frame->prev_instr);
     /* The running code may be specialised. Making the plan left a plain copy. */
-    if (code->object->_co_code) opcode = (uint8_t)PyBytes_AS_STRING(code->object->_co_code)[frame_offset(frame) * CODE_UNIT_SIZE];
+    if (code->object->_co_code)
+        opcode = (uint8_t)PyBytes_AS_STRING(code->object->_co_code)[frame_offset(frame) * CODE_UNIT_SIZE];
     if (opcode != PRECALL && opcode != CALL_FUNCTION_EX) return;
     PyObject **top = frame->localsplus + frame->stacktop;
     PyObject *callable = opcode == PRECALL ? top[-argument - 2] ?: top[-argument - 1] : top[-2 - (argument & 1)];
     name_callee(probe, callable);
     /* sys.settrace() is about to replace the hook. Pending calls run when it returns. */
-    if (code->sets_trace && PyCFunction_Check(callable) && !strcmp(((PyCFunctionObject *)callable)->m_ml->ml_name, "settrace"))
+    if (code->sets_trace && PyCFunction_Check(callable) &&
+        !strcmp(((PyCFunctionObject *)callable)->m_ml->ml_name, "settrace"))
         Py_AddPendingCall(take_hook_back, NULL);
 }
 
@@ -461,7 +328,8 @@ static void on_stray_frame(PyFrameObject *object, Thread *thread, int event, PyO
     if (code->unit.detail == RETIRED && thread->scope.depth > DEEPEST_SCOPE) give_up_deep_frames(object, thread, code);
     if (!code_is_live(code) || (is_unprepared(code) && !ranges_prepare(code))) return;
     if (event == PyTrace_RETURN) leave(thread, frame, code, value != NULL);
-    else if (event == PyTrace_CALL) enter(thread, frame, code, frame_offset(frame) == frame->f_code->_co_firsttraceable);
+    else if (event == PyTrace_CALL)
+        enter(thread, frame, code, frame_offset(frame) == frame->f_code->_co_firsttraceable);
     else if (enter(thread, frame, code, false)) on_line(object, thread, code, event == PyTrace_LINE);
 }
 
@@ -490,7 +358,8 @@ static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObje
     if (is_line && is_on_top(thread, frame)) on_line(object, thread, thread->top->code, event == PyTrace_LINE);
     else if (event == PyTrace_EXCEPTION) return 0;
     else if (frame != thread->scope.frame) on_stray_frame(object, thread, event, value);
-    else if (is_line && !code_is_live(code_find(frame->f_code))) stop_tracing(object, thread, &code_find(frame->f_code)->shade);
+    else if (is_line && !code_is_live(code_find(frame->f_code)))
+        stop_tracing(object, thread, &code_find(frame->f_code)->shade);
     else if (is_line) on_stray_frame(object, thread, event, value);
     else if (event == PyTrace_CALL && frame->f_code->co_flags & SUSPENDING_FLAGS && is_on_top(thread, frame))
         set_stepping(object, thread->top->code, probe_covering(&thread->top->code->plan, frame_offset(frame)));
@@ -523,13 +392,7 @@ void hooks_remove(void)
         for (Frame *frame = current_frame(state); frame; frame = frame->previous)
             if (frame->frame_obj) frame->frame_obj->f_trace_opcodes &= ~OUR_STEPPING;
     }
-    EACH(Code *, each, run.codes) {
-        Code *code = *each;
-        if (code_is_live(code)) check_tripwire(code);
-        bool runs_once = code->is_cell && code_is_module(code);
-        code->was_missed |= code->has_slept && !runs_once && dark_spells > code->own_dark_spells;
-    }
-    dark_spells = 0;
+    tripwires_close();
 }
 
 #endif

@@ -9,31 +9,41 @@
 
 /* Owned for the life of the process. */
 static PyObject *monitoring, *disable;
-static int tool = -1;
+static int tool = -1, stand_in = -1;
 
 /* Their bits differ between versions. */
 static struct {
     long start, resume, throw, unwind, instruction, call;
 } events;
 
+static int succeeded(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
 /* The arguments are numbers and a code object, so the call makes no container and starts no collection. */
-static bool set_local_events(Code *code, long wanted)
+static bool set_local_events(int id, Code *code, long wanted)
 {
     static PyObject *function;
     if (!function) function = PyObject_GetAttrString(monitoring, "set_local_events");
-    PyObject *result = function ? PyObject_CallFunction(function, "iOl", tool, code->object, wanted) : NULL;
-    if (!result) PyErr_Clear();
-    Py_XDECREF(result);
-    return result != NULL;
+    bool is_set = function && succeeded(PyObject_CallFunction(function, "iOl", id, code->object, wanted)) == 0;
+    if (!is_set) PyErr_Clear();
+    return is_set;
 }
 
 void hooks_watch(Code *code)
 {
     if (tool < 0 || !code_make_plan(code)) return;
     /* Going through zero brings back the instructions that were disabled. */
-    if (code->is_armed) set_local_events(code, 0);
+    if (code->is_armed) set_local_events(tool, code, 0);
     code->is_armed = true;
-    if (!set_local_events(code, events.instruction | (code->is_cell && run.has_spans ? events.call : 0))) code->was_missed = true;
+    /* When a second tool first shares an event of some code, CPython makes a table of each instruction's tools, and
+     * leaves it empty: cProfile would end our events. So a stand-in is that second tool while they are being set. */
+    if (stand_in >= 0) set_local_events(stand_in, code, events.start);
+    long wanted = events.instruction | (code->is_cell && run.has_spans ? events.call : 0);
+    if (!set_local_events(tool, code, wanted)) code->was_missed = true;
+    if (stand_in >= 0) set_local_events(stand_in, code, 0);
 }
 
 static void discover(void)
@@ -42,8 +52,9 @@ static void discover(void)
     if (code && code_is_live(code) && !code->is_armed) hooks_watch(code);
 }
 
-#define CALLBACK(name) \
-    static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments, size_t Py_UNUSED(count), PyObject *Py_UNUSED(keywords))
+#define CALLBACK(name)                                                                                                 \
+    static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments, size_t Py_UNUSED(count),              \
+                          PyObject *Py_UNUSED(keywords))
 
 CALLBACK(on_start)
 {
@@ -59,7 +70,10 @@ CALLBACK(on_throw)
     Py_RETURN_NONE;
 }
 
-static Py_ssize_t offset_of(PyObject *bytes) { return PyUnstable_Long_CompactValue((PyLongObject *)bytes) / CODE_UNIT_SIZE; }
+static Py_ssize_t offset_of(PyObject *bytes)
+{
+    return PyUnstable_Long_CompactValue((PyLongObject *)bytes) / CODE_UNIT_SIZE;
+}
 
 CALLBACK(on_instruction)
 {
@@ -74,7 +88,8 @@ CALLBACK(on_instruction)
     Py_ssize_t offset = offset_of(arguments[1]);
     Probe *probe = probe_covering(&code->plan, offset);
     if (unlikely(probe->offset != offset || !probe->is_live)) return Py_NewRef(disable);
-    if (unlikely(ranges_are_on) && !entry && code->is_named && !code->range_attributes && !ranges_prepare(code)) Py_RETURN_NONE;
+    if (unlikely(ranges_are_on) && !entry && code->is_named && !code->range_attributes && !ranges_prepare(code))
+        Py_RETURN_NONE;
 
     Ticks now = clock_now(), cost = run.probe_cost;
     Unit *unit = probe->unit;
@@ -86,8 +101,8 @@ CALLBACK(on_instruction)
     }
     if (entry) {
         reach_probe(thread, entry, probe, now);
-        if (probe->flags & PROBE_LEAVES)
-            stack_leave(thread, frame, probe->flags & PROBE_RETURNS ? RETURNS : probe->flags & PROBE_AWAITS ? AWAITS : YIELDS, now);
+        Departure how = probe->flags & PROBE_RETURNS ? RETURNS : probe->flags & PROBE_AWAITS ? AWAITS : YIELDS;
+        if (probe->flags & PROBE_LEAVES) stack_leave(thread, frame, how, now);
     }
     pay(thread, code, unit, cost, now);
     Py_RETURN_NONE;
@@ -104,7 +119,8 @@ CALLBACK(on_unwind)
     Ticks now = clock_now();
     thread_charge(thread, now);
     /* An exception thrown into a suspended frame can leave it without passing a probe. */
-    if (code->object->co_flags & SUSPENDING_FLAGS && !is_on_top(thread, frame)) stack_enter(thread, frame, code, false, now);
+    if (code->object->co_flags & SUSPENDING_FLAGS && !is_on_top(thread, frame))
+        stack_enter(thread, frame, code, false, now);
     stack_leave(thread, frame, RETURNS, now);
     pay(thread, code, &code->unit, run.probe_cost, now);
     Py_RETURN_NONE;
@@ -113,7 +129,8 @@ CALLBACK(on_unwind)
 CALLBACK(on_call)
 {
     Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
-    if (code && code->is_armed && name_callee(probe_covering(&code->plan, offset_of(arguments[1])), arguments[2])) Py_RETURN_NONE;
+    if (code && code->is_armed && name_callee(probe_covering(&code->plan, offset_of(arguments[1])), arguments[2]))
+        Py_RETURN_NONE;
     return Py_NewRef(disable);
 }
 
@@ -144,12 +161,6 @@ static const struct {
     {"CALL", &events.call, on_call},
 };
 
-static int succeeded(PyObject *result)
-{
-    Py_XDECREF(result);
-    return result ? 0 : -1;
-}
-
 int hooks_initialize(void)
 {
     monitoring = Py_XNewRef(PySys_GetObject("monitoring"));
@@ -166,24 +177,30 @@ int hooks_initialize(void)
 
 static int take_tool_id(void)
 {
-    /* 2 is left to cProfile and the other profilers, and the ids of debuggers and coverage tools are the last resort. */
-    static const int ids[] = {4, 3, 5, 1, 0};
+    /* 2 is left to cProfile and the other profilers. 5 is set aside for optimisers, and so is hardly ever wanted. */
+    static const int ids[] = {5, 4, 3, 1, 0};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(ids); index++) {
-        if (succeeded(PyObject_CallMethod(monitoring, "use_tool_id", "is", ids[index], "jupyter_prof")) == 0) return ids[index];
+        if (succeeded(PyObject_CallMethod(monitoring, "use_tool_id", "is", ids[index], "jupyter_prof")) == 0)
+            return ids[index];
         PyErr_Clear();
     }
-    PyErr_SetString(PyExc_RuntimeError, "other tools hold every sys.monitoring id");
     return -1;
 }
 
 int hooks_install(void)
 {
-    if ((tool = take_tool_id()) < 0) return -1;
+    if ((tool = take_tool_id()) < 0) {
+        PyErr_SetString(PyExc_RuntimeError, "other tools hold every sys.monitoring id");
+        return -1;
+    }
+    stand_in = take_tool_id();
     for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++) {
         Callback *callback = PyObject_New(Callback, &callback_type);
         if (!callback) return -1;
         callback->function = callbacks[index].function;
-        if (succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilN", tool, *callbacks[index].event, callback))) return -1;
+        if (succeeded(
+                PyObject_CallMethod(monitoring, "register_callback", "ilN", tool, *callbacks[index].event, callback)))
+            return -1;
     }
     /* Code that was named beforehand is armed at its first call, like all other. */
     long global = events.start | events.resume | events.throw | events.unwind;
@@ -194,16 +211,18 @@ void hooks_remove(void)
 {
     if (tool < 0) return;
     if (succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", tool, 0))) PyErr_Clear();
-    /* DISABLE outlives the run until a code object is instrumented again. restart_events() would disturb other tools. */
+    /* DISABLE outlives the run until a code object is instrumented again. restart_events() would disturb others. */
     EACH(Code *, code, run.codes) {
-        if (!(*code)->is_armed) set_local_events(*code, events.start);
-        set_local_events(*code, 0);
+        if (!(*code)->is_armed) set_local_events(tool, *code, events.start);
+        set_local_events(tool, *code, 0);
     }
     for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++)
-        if (succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilO", tool, *callbacks[index].event, Py_None)))
+        if (succeeded(
+                PyObject_CallMethod(monitoring, "register_callback", "ilO", tool, *callbacks[index].event, Py_None)))
             PyErr_Clear();
     if (succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", tool))) PyErr_Clear();
-    tool = -1;
+    if (stand_in >= 0 && succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", stand_in))) PyErr_Clear();
+    tool = stand_in = -1;
 }
 
 #endif

@@ -74,7 +74,8 @@ void live_steps_end(void)
 /* Of the body of its innermost running loop, or else of its function. */
 static bool is_at_last_line(const Entry *entry)
 {
-    if (entry->code->reach != EVERYWHERE || (entry->loop ? entry->loop->unit : entry->code->unit).detail != TRACED) return false;
+    if (entry->code->reach != EVERYWHERE || (entry->loop ? entry->loop->unit : entry->code->unit).detail != TRACED)
+        return false;
     const Plan *plan = &entry->code->plan;
     const Probe *current = &plan->probes[entry->node - entry->context->nodes];
     for (const Probe *probe = plan->probes; probe < plan->probes + plan->probe_count; probe++)
@@ -116,7 +117,8 @@ void live_steps_mark(Thread *thread, int kind, Ticks now)
 {
     Loop *markers = &live_steps.markers;
     if (!markers->is_requested) {
-        live_steps.has_switched = (live_steps.has_switched && live_steps.followed) || live_steps.count > (kind == CUT_MARK);
+        live_steps.has_switched =
+            (live_steps.has_switched && live_steps.followed) || live_steps.count > (kind == CUT_MARK);
         live_steps.is_fixed = markers->is_requested = true;
     }
     live_steps.followed = kind == CUT_MARK ? NULL : markers;

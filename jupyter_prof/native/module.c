@@ -57,8 +57,8 @@ static void clear_run(void)
     run = (Run){.generation = old.generation + 1};
     live_steps = (LiveSteps){0};
     phase = IDLE;
-    PyObject *owned[] = {old.library_prefixes, old.hidden_prefixes, old.measured_prefixes, old.cell_files,
-                         old.mentions, old.threads_by_ident, old.step_file};
+    PyObject *owned[] = {old.library_prefixes, old.hidden_prefixes,  old.measured_prefixes, old.cell_files,
+                         old.mentions,         old.threads_by_ident, old.step_file};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(owned); index++) Py_XDECREF(owned[index]);
 }
 
@@ -103,19 +103,30 @@ static void adopt_owner(PyThreadState *state, Frame *block)
 static bool holds_only_text(PyObject *tuple)
 {
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(tuple); index++)
-        if (!PyUnicode_Check(PyTuple_GET_ITEM(tuple, index))) return PyErr_Format(PyExc_TypeError, "a prefix must be a str");
+        if (!PyUnicode_Check(PyTuple_GET_ITEM(tuple, index)))
+            return PyErr_Format(PyExc_TypeError, "a prefix must be a str");
     return true;
 }
 
 static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
 {
-    static char *names[] = {"library_prefixes", "hidden_prefixes", "measured_prefixes", "cell_files", "mentions",
-                            "threads_by_ident", "exact", "lines", "spans", "libraries", NULL};
+    static char *names[] = {"library_prefixes",
+                            "hidden_prefixes",
+                            "measured_prefixes",
+                            "cell_files",
+                            "mentions",
+                            "threads_by_ident",
+                            "exact",
+                            "lines",
+                            "spans",
+                            "libraries",
+                            NULL};
     PyObject *libraries, *hidden, *measured, *cell_files, *mentions, *threads;
     int is_exact, has_lines, has_spans, traces_libraries;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppp", names, &PyTuple_Type, &libraries, &PyTuple_Type,
-                                     &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files, &PySet_Type, &mentions,
-                                     &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans, &traces_libraries))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppp", names, &PyTuple_Type, &libraries,
+                                     &PyTuple_Type, &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files,
+                                     &PySet_Type, &mentions, &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans,
+                                     &traces_libraries))
         return NULL;
     if (!holds_only_text(libraries) || !holds_only_text(hidden) || !holds_only_text(measured)) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
@@ -160,7 +171,9 @@ static PyObject *follow(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *file;
     int is_requested;
-    if (!PyArg_ParseTuple(arguments, "Uiip", &file, &run.step_first_line, &run.step_last_line, &is_requested) || !is_prepared()) return NULL;
+    if (!PyArg_ParseTuple(arguments, "Uiip", &file, &run.step_first_line, &run.step_last_line, &is_requested) ||
+        !is_prepared())
+        return NULL;
     Py_XSETREF(run.step_file, Py_NewRef(file));
     run.step_is_requested = is_requested;
     Py_RETURN_NONE;
@@ -171,7 +184,8 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *block, *emitter;
     if (!PyArg_ParseTuple(arguments, "OO", &block, &emitter) || !is_prepared()) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
-    if ((block != Py_None && !PyFrame_Check(block)) || (emitter != Py_None && !(PyTuple_Check(emitter) && PyTuple_GET_SIZE(emitter) == 6)))
+    if ((block != Py_None && !PyFrame_Check(block)) ||
+        (emitter != Py_None && !(PyTuple_Check(emitter) && PyTuple_GET_SIZE(emitter) == 6)))
         return PyErr_Format(PyExc_TypeError, "start() takes a frame and a tuple of NVTX methods, or None for each");
     phase = RECORDING;
     PyThreadState *state = PyThreadState_Get();
@@ -215,7 +229,8 @@ static PyObject *collect(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     long kind = PyLong_AsLong(argument);
-    if (kind < CUT_FETCH || kind > CUT_MARK) return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "no such mark");
+    if (kind < CUT_FETCH || kind > CUT_MARK)
+        return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "no such mark");
     Thread *thread = run.is_active ? thread_of(PyThreadState_Get()) : NULL;
     if (thread) live_steps_mark(thread, (int)kind, clock_now());
     Py_RETURN_NONE;
@@ -265,7 +280,8 @@ static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argum
 
 static PyObject *flow(PyObject *Py_UNUSED(module), PyObject *code)
 {
-    return PyCode_Check(code) ? export_flow((PyCodeObject *)code) : PyErr_Format(PyExc_TypeError, "flow() takes a code object");
+    return PyCode_Check(code) ? export_flow((PyCodeObject *)code)
+                              : PyErr_Format(PyExc_TypeError, "flow() takes a code object");
 }
 
 static PyMethodDef methods[] = {
@@ -293,7 +309,8 @@ static void at_exit(void)
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jupyter_prof._native", .m_size = -1, .m_methods = methods};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jupyter_prof._native", .m_size = -1,
+                                     .m_methods = methods};
     if (hooks_initialize() < 0) return NULL;
     clock_calibrate();
     pthread_atfork(NULL, NULL, forget_in_child);

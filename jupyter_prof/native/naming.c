@@ -4,11 +4,11 @@
 #define MOST_WRAPPERS 8
 
 /* Borrowed, or NULL. Names are interned once and kept for the life of the process. */
-#define TYPE_ATTRIBUTE(type, name)                                \
-    ({                                                            \
-        static PyObject *key;                                     \
-        if (!key) key = PyUnicode_InternFromString(name);         \
-        key ? _PyType_Lookup(type, key) : (PyErr_Clear(), NULL); \
+#define TYPE_ATTRIBUTE(type, name)                                                                                     \
+    ({                                                                                                                 \
+        static PyObject *key;                                                                                          \
+        if (!key) key = PyUnicode_InternFromString(name);                                                              \
+        key ? _PyType_Lookup(type, key) : (PyErr_Clear(), NULL);                                                       \
     })
 
 static PyObject *wrapped_in(PyObject *dictionary)
@@ -46,7 +46,8 @@ static bool name_function(PyObject *function, bool is_wrapper)
     /* A library's wrapper has one name for all that it wraps, which says nothing. */
     if (is_wrapper && code->reach != EVERYWHERE) return false;
     /* Comprehensions are functions on 3.11, and generator expressions always. */
-    if (object->co_argcount == 1 && !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(object->co_localsplusnames, 0), ".0"))
+    if (object->co_argcount == 1 &&
+        !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(object->co_localsplusnames, 0), ".0"))
         return false;
     code_name(object);
     return true;

@@ -24,7 +24,8 @@ bool loop_register(Loop *loop, Code *code)
     loop->pending_cut = NO_CUT;
     /* A library's loops are not steps. */
     loop->is_muted = code && code->reach != EVERYWHERE;
-    if (code && run.step_file && loop->line >= run.step_first_line && loop->line <= run.step_last_line && !loop->is_comprehension)
+    if (code && run.step_file && loop->line >= run.step_first_line && loop->line <= run.step_last_line &&
+        !loop->is_comprehension)
         loop->is_requested = PyUnicode_Compare(code->object->co_filename, run.step_file) == 0;
     return true;
 }
@@ -33,7 +34,7 @@ bool loop_register(Loop *loop, Code *code)
 static void ration_cuts(Loop *loop, Ticks now)
 {
     Ticks busy = loop->busy + (loop->is_running ? now - loop->entered_at : 0);
-    bool is_short = busy < from_ns(SHORT_PASS_NS) * loop->passes, is_crowded = run.costs.length > MOST_COST_ROWS;
+    bool is_short = busy<from_ns(SHORT_PASS_NS) * loop->passes, is_crowded = run.costs.length> MOST_COST_ROWS;
     if (is_short && loop->entries > 1 && !loop->is_requested) {
         loop->is_muted = true;
     }
@@ -127,7 +128,8 @@ void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now)
     /* A body that opens with a `while` confirms its own pass and starts that loop's test at one instruction. The inner
      * loop comes back here too, which is no pass of the outer. */
     bool passes_first = probe->pass_of && probe->pass_of != probe->fetch_for;
-    bool is_inner_pass = probe->fetch_for && probe->fetch_for->parent == probe->pass_of && loop_holds(probe->fetch_for, entry->loop);
+    bool is_inner_pass =
+        probe->fetch_for && probe->fetch_for->parent == probe->pass_of && loop_holds(probe->fetch_for, entry->loop);
     if (passes_first && !is_inner_pass) pass(thread, entry, probe->pass_of, now);
     if (probe->fetch_for) fetch(thread, entry, probe->fetch_for, now);
     if (probe->pass_of && !passes_first) pass(thread, entry, probe->pass_of, now);

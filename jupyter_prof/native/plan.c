@@ -21,7 +21,8 @@ static bool is_for(int opcode) { return opcode == FOR_ITER || opcode == GET_ANEX
 
 static bool is_loop_head(const Flow *flow, int index)
 {
-    EACH_INCOMING(edge, flow, index) if (edge->closes_loop) return true;
+    EACH_INCOMING(edge, flow, index)
+        if (edge->closes_loop) return true;
     return false;
 }
 
@@ -277,12 +278,18 @@ static bool write_probes(const Draft *draft, Plan *plan, int line)
         const Place *place = &draft->places[index];
         if (instruction->line != NONE) line = instruction->line;
         if (is_probe(place))
-            plan->probes[plan->probe_count++] = (Probe){
-                .offset = instruction->offset, .line = line, .flags = place->flags, .loop = place->loop,
-                .fetch_for = place->fetch_for, .pass_of = place->pass_of, .is_last = !place->precedes_probe,
-                .precedes_silent_probe = place->precedes_silent_probe, .precedes_call = place->precedes_call};
+            plan->probes[plan->probe_count++] = (Probe){.offset = instruction->offset,
+                                                        .line = line,
+                                                        .flags = place->flags,
+                                                        .loop = place->loop,
+                                                        .fetch_for = place->fetch_for,
+                                                        .pass_of = place->pass_of,
+                                                        .is_last = !place->precedes_probe,
+                                                        .precedes_silent_probe = place->precedes_silent_probe,
+                                                        .precedes_call = place->precedes_call};
         int end = index + 1 < flow->length ? instruction[1].offset : plan->units;
-        for (int unit = instruction->offset; unit < end; unit++) plan->covering[unit] = Py_MAX(plan->probe_count - 1, 0);
+        for (int unit = instruction->offset; unit < end; unit++)
+            plan->covering[unit] = Py_MAX(plan->probe_count - 1, 0);
     }
     return true;
 }

@@ -65,9 +65,9 @@ typedef struct {
     bool is_last; /* No probe can follow it, so 3.11 need not trace the rest of the call. */
     int patience; /* How many more calls from here are looked at for a function to name. */
     Unit *unit;
-    Loop *loop;      /* The innermost that holds it. */
+    Loop *loop; /* The innermost that holds it. */
     Loop *fetch_for; /* Here that loop starts to fetch an item or to test its condition. */
-    Loop *pass_of;   /* Here that loop has decided on another pass. */
+    Loop *pass_of; /* Here that loop has decided on another pass. */
 } Probe;
 
 typedef struct {

@@ -63,10 +63,10 @@ typedef struct {
     Node *node;
     Loop *loop;
     uint64_t fetching; /* A bit for each nesting level whose loop has begun to fetch. */
-    int32_t lane;      /* A thread's index, or below zero a task's. */
-    int32_t span;      /* Or -1. */
-    PyObject *range;   /* Owned: the id of its NVTX start/end range. */
-    int32_t pushed;    /* NVTX ranges to pop when it leaves. */
+    int32_t lane; /* A thread's index, or below zero a task's. */
+    int32_t span; /* Or -1. */
+    PyObject *range; /* Owned: the id of its NVTX start/end range. */
+    int32_t pushed; /* NVTX ranges to pop when it leaves. */
 } Entry;
 
 #if !HAS_MONITORING
@@ -104,11 +104,24 @@ typedef struct Thread {
 } Thread;
 
 /* The rows that Python reads. backends/tracer/raw.py repeats their layout. */
-typedef struct { int64_t node, count, time, wait; } CostRow;
-typedef struct { int64_t node, start, end, wait; } IntervalRow;
-typedef struct { int64_t start, end; int32_t code, lane; } SpanRow;
-typedef struct { int64_t time, overhead, costs_before, pass; int32_t loop; int16_t kind, by_owner; } CutRow;
-typedef struct { int64_t start, end; } CollectionRow;
+typedef struct {
+    int64_t node, count, time, wait;
+} CostRow;
+typedef struct {
+    int64_t node, start, end, wait;
+} IntervalRow;
+typedef struct {
+    int64_t start, end;
+    int32_t code, lane;
+} SpanRow;
+typedef struct {
+    int64_t time, overhead, costs_before, pass;
+    int32_t loop;
+    int16_t kind, by_owner;
+} CutRow;
+typedef struct {
+    int64_t start, end;
+} CollectionRow;
 
 enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK };
 

@@ -53,7 +53,8 @@ static void scan_threads(Ticks now)
         Target *target = &sampler.targets[sampler.target_count++];
         *target = (Target){address, copy.id, copy.native_thread_id, -1, NONE, NO_STACK};
         for (int index = 0; index < earlier_count; index++)
-            if (earlier[index].id == copy.id && earlier[index].native_id == copy.native_thread_id) *target = earlier[index];
+            if (earlier[index].id == copy.id && earlier[index].native_id == copy.native_thread_id)
+                *target = earlier[index];
         /* A new thread learns its id only when it runs. */
         if (!copy.native_thread_id) sampler.first_target = NULL;
     }
@@ -81,7 +82,9 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
         target->stack = stacks_read(&sampled.stacks, &copy, anchor, thread && !thread->index ? run.floor : NULL, now);
     }
     SampleRow *row = target->stack == NO_STACK ? NULL : PUSH(sampled.samples, SampleRow);
-    if (row) *row = (SampleRow){now, weight, Py_MAX(weight - used, 0), (int64_t)target->native_id, target->node, target->stack};
+    if (row)
+        *row =
+            (SampleRow){now, weight, Py_MAX(weight - used, 0), (int64_t)target->native_id, target->node, target->stack};
     else sampled.missed += node != NULL;
 }
 
@@ -91,7 +94,8 @@ static void read_gauge(Ticks now)
     if (!sampler.gauge.counter || !read_memory(&position, sampler.gauge.counter, sizeof position)) return;
     GaugeRow *row = PUSH(sampled.gauges, GaugeRow);
     /* Once the loop is over the memory can hold anything, so this must not overflow. */
-    int64_t passes = (int64_t)((uint64_t)position * (uint64_t)sampler.gauge.direction - (uint64_t)sampler.gauge.at_zero);
+    int64_t passes =
+        (int64_t)((uint64_t)position * (uint64_t)sampler.gauge.direction - (uint64_t)sampler.gauge.at_zero);
     if (row) *row = (GaugeRow){now, sampler.gauge.loop, passes};
 }
 
@@ -116,7 +120,8 @@ static void *sample_until_stopped(void *Py_UNUSED(argument))
         read_gauge(now);
         bool has_new_thread = PyInterpreterState_ThreadHead(sampler.interpreter) != sampler.first_target;
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
-        for (int index = 0; index < sampler.target_count; index++) sample_thread(&sampler.targets[index], now - last, now);
+        for (int index = 0; index < sampler.target_count; index++)
+            sample_thread(&sampler.targets[index], now - last, now);
         last = now;
     }
     sampler_unlock();
@@ -190,7 +195,8 @@ static const int64_t *find_counter(const PyObject *iterator, int64_t *direction)
         *direction = is_dict || (is_range && HAS_MONITORING) ? -1 : 1;
         if (is_range) return words + (HAS_MONITORING ? 2 : 0);
         if (is_dict) return words + 4;
-        if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PySeqIter_Type || type == &PyEnum_Type) return words;
+        if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PySeqIter_Type || type == &PyEnum_Type)
+            return words;
 #if !HAS_MONITORING
         if (type == &alarm_type) {
             iterator = copy.words[0];
@@ -198,7 +204,8 @@ static const int64_t *find_counter(const PyObject *iterator, int64_t *direction)
         }
 #endif
         if (type != &PyZip_Type) return NULL;
-        if (!read_memory(&iterator, (const char *)copy.words[1] + offsetof(PyTupleObject, ob_item), sizeof iterator)) return NULL;
+        if (!read_memory(&iterator, (const char *)copy.words[1] + offsetof(PyTupleObject, ob_item), sizeof iterator))
+            return NULL;
     }
     return NULL;
 }

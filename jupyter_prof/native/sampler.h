@@ -5,10 +5,15 @@
 #include "stack_reader.h"
 
 /* `node` is the traced line that the time was charged to, or -1. The stack starts at that line's frame. */
-typedef struct { int64_t time, weight, wait, thread; int32_t node, stack; } SampleRow;
+typedef struct {
+    int64_t time, weight, wait, thread;
+    int32_t node, stack;
+} SampleRow;
 
 /* How far a retired loop had come. */
-typedef struct { int64_t time, loop, passes; } GaugeRow;
+typedef struct {
+    int64_t time, loop, passes;
+} GaugeRow;
 
 typedef struct {
     Stacks stacks;

@@ -43,7 +43,8 @@ static void pop(Thread *thread, Departure how, Ticks now)
         passes_exit(thread, entry->loop, NULL, now);
     }
     if (unlikely(ranges_are_on)) ranges_close(thread, entry);
-    if (unlikely(entry->code->calls_as_steps) && how == RETURNS) passes_exit(thread, entry->code->calls_as_steps, NULL, now);
+    if (unlikely(entry->code->calls_as_steps) && how == RETURNS)
+        passes_exit(thread, entry->code->calls_as_steps, NULL, now);
     thread->callee_awaits = how == AWAITS;
     thread->top = entry == thread->entries ? NULL : entry - 1;
     if (!thread->top && thread == run.owner && entry->code->is_cell) run.last_cell_exit = now;
@@ -107,7 +108,8 @@ static Entry *push(Thread *thread, Frame *frame, Code *code, Node *caller)
     if (!context) return NULL;
     int lane = thread->top ? thread->top->lane : thread->index;
     Entry *entry = thread->top = &thread->entries[index];
-    *entry = (Entry){.frame = frame, .code = code, .context = context, .node = context->nodes, .lane = lane, .span = -1};
+    *entry =
+        (Entry){.frame = frame, .code = code, .context = context, .node = context->nodes, .lane = lane, .span = -1};
     return entry;
 }
 
@@ -132,7 +134,8 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
     }
     else {
         /* The frame itself may be on the stack, beneath frames that left unseen. */
-        for (size_t index = is_call ? 0 : height(thread); index && !(code->object->co_flags & SUSPENDING_FLAGS); index--) {
+        for (size_t index = is_call ? 0 : height(thread); index && !(code->object->co_flags & SUSPENDING_FLAGS);
+             index--) {
             if (!is_entry_of(&thread->entries[index - 1], frame)) continue;
             while (height(thread) > index) pop(thread, RETURNS, now);
             thread_publish(thread);
@@ -140,7 +143,8 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
         }
         caller = find_caller(thread, frame->previous, now);
     }
-    bool is_wanted = code->reach == EVERYWHERE || (thread->top && (code->reach == UNDER_USER_CODE || thread->top->code->is_cell));
+    bool is_wanted =
+        code->reach == EVERYWHERE || (thread->top && (code->reach == UNDER_USER_CODE || thread->top->code->is_cell));
     Entry *entry = is_wanted && !is_floor(frame) ? push(thread, frame, code, caller) : NULL;
     if (entry) {
         if (!is_call) continue_where_it_was(entry);

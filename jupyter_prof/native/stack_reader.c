@@ -35,10 +35,12 @@ static bool read_frame(Frame *copy, const Frame *address)
 static bool read_text(Text *text, const PyObject *address)
 {
     PyASCIIObject head;
-    if (!read_memory(&head, address, sizeof head) || head.ob_base.ob_type != &PyUnicode_Type || !head.state.compact) return false;
+    if (!read_memory(&head, address, sizeof head) || head.ob_base.ob_type != &PyUnicode_Type || !head.state.compact)
+        return false;
     int kind = (int)head.state.kind;
     if (head.length < 0 || head.length > LONGEST_TEXT || (kind != 1 && kind != 2 && kind != 4)) return false;
-    size_t size = (size_t)(head.length * kind), skipped = head.state.ascii ? sizeof head : sizeof(PyCompactUnicodeObject);
+    size_t size = (size_t)(head.length * kind),
+           skipped = head.state.ascii ? sizeof head : sizeof(PyCompactUnicodeObject);
     *text = (Text){malloc(size + 1), head.length, kind};
     return text->data && read_memory(text->data, (const char *)address + skipped, size);
 }
@@ -51,7 +53,8 @@ static bool read_lines(Description *description, const PyObject *address)
     size_t size = (size_t)head.ob_size;
     uint8_t *table = malloc(size + 1);
     description->lines = malloc((size_t)description->units * sizeof(int));
-    bool succeeded = table && description->lines && read_memory(table, (const char *)address + offsetof(PyBytesObject, ob_sval), size);
+    bool succeeded = table && description->lines &&
+                     read_memory(table, (const char *)address + offsetof(PyBytesObject, ob_sval), size);
     if (succeeded) read_line_table(table, size, description->first_line, description->lines, description->units);
     free(table);
     return succeeded;
@@ -71,16 +74,23 @@ static int32_t describe(Stacks *stacks, const PyCodeObject *address, Ticks now)
     /* A module's code is freed when it has run, and its address is soon another's. Functions last. */
     if (known && known->is_function && now - known->checked_at < from_ns(RECHECK_NS)) return index;
     PyCodeObject code;
-    if (!read_memory(&code, address, offsetof(PyCodeObject, co_code_adaptive)) || code.ob_base.ob_base.ob_type != &PyCode_Type) return NONE;
+    if (!read_memory(&code, address, offsetof(PyCodeObject, co_code_adaptive)) ||
+        code.ob_base.ob_base.ob_type != &PyCode_Type)
+        return NONE;
     if (known && known->name_address == code.co_qualname && known->file_address == code.co_filename &&
         known->first_line == code.co_firstlineno && known->units == code.ob_base.ob_size) {
         known->checked_at = now;
         return index;
     }
-    if (code.ob_base.ob_size <= 0 || code.ob_base.ob_size >> FIELD_BITS || stacks->descriptions.length >> FIELD_BITS) return NONE;
-    Description fresh = {.address = address, .name_address = code.co_qualname, .file_address = code.co_filename,
-                         .first_line = code.co_firstlineno, .units = (int)code.ob_base.ob_size,
-                         .is_function = code.co_flags & CO_OPTIMIZED, .checked_at = now};
+    if (code.ob_base.ob_size <= 0 || code.ob_base.ob_size >> FIELD_BITS || stacks->descriptions.length >> FIELD_BITS)
+        return NONE;
+    Description fresh = {.address = address,
+                         .name_address = code.co_qualname,
+                         .file_address = code.co_filename,
+                         .first_line = code.co_firstlineno,
+                         .units = (int)code.ob_base.ob_size,
+                         .is_function = code.co_flags & CO_OPTIMIZED,
+                         .checked_at = now};
     bool is_read = read_text(&fresh.name, code.co_qualname) && read_text(&fresh.file, code.co_filename) &&
                    read_lines(&fresh, code.co_linetable);
     Description *slot = is_read ? PUSH(stacks->descriptions, Description) : NULL;

@@ -37,7 +37,8 @@ void clock_calibrate(void)
     for (int attempt = 0; attempt < 3; attempt++) {
         Ticks first = clock_now();
         int64_t start = monotonic_ns(), end;
-        while ((end = monotonic_ns()) < start + 100000) {}
+        while ((end = monotonic_ns()) < start + 100000) {
+        }
         /* A pause between the two clocks can only raise the ratio. */
         double ratio = (double)(clock_now() - first) / (double)(end - start);
         if (!attempt || ratio < lowest) lowest = ratio;

@@ -34,7 +34,8 @@ static bool repeats_a_caller(const Node *node)
 {
     const Context *context = node->context;
     for (const Node *above = context->caller; above; above = above->context->caller)
-        if (above->context->code == context->code && above - above->context->nodes == node - context->nodes) return true;
+        if (above->context->code == context->code && above - above->context->nodes == node - context->nodes)
+            return true;
     return false;
 }
 

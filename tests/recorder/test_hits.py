@@ -3,8 +3,8 @@
 import os
 
 import pytest
-
 from profiling import profile_main
+
 from recorder.programs import program, true_hits
 
 PROGRAMS = int(os.environ.get("JUPYTER_PROF_PROGRAMS", "60"))

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,14 @@ class StepFinder:
         self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
 
     def find(self) -> FoundSteps:
+        found = self._find()
+        # The user's code can run on after the cell, as in a thread or while a traceback is formatted.
+        starts = found.boundaries[:-1][found.boundaries[:-1] < self._raw.wall_s]
+        if not len(starts):
+            return FoundSteps()
+        return replace(found, boundaries=np.append(starts, min(found.boundaries[len(starts)], self._raw.wall_s)))
+
+    def _find(self) -> FoundSteps:
         if marked := self._from_markers():
             return marked
         if (wanted := self._context.options.step) is None:
