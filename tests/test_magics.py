@@ -111,9 +111,8 @@ def test_bad_input_is_a_usage_error_and_nothing_runs(kernel):
 
 @ENGINES
 def test_the_cell_may_bind_what_is_to_be_measured(kernel, engine):
-    kernel.check(
-        f"%%profile -q {engine} -f hsv -m cal\nfrom colorsys import rgb_to_hsv as hsv\nimport calendar as cal\nhsv(1, 1, 1)\ncal.isleap(4)"
-    )
+    imports = "from colorsys import rgb_to_hsv as hsv\nimport calendar as cal"
+    kernel.check(f"%%profile -q {engine} -f hsv -m cal\n{imports}\nhsv(1, 1, 1)\ncal.isleap(4)")
     assert {os.path.basename(row["file"]) for row in kernel.table("lines")} >= {"colorsys.py", "calendar.py"}
     kernel.check(f"%%profile -q {engine} --step inner\nif True:\n    def inner(): pass\n    inner(); inner()")
     assert len(kernel.table("steps")) == 2

@@ -98,7 +98,7 @@ print("\\r100%", threading.enumerate() == threads)"""
     assert all(part in banner for part in (" · step ", "typical", "costliest so far: time.sleep(0.05) ("))
     assert kernel.value("[*jp.last().notes, 'send' in vars(get_ipython().kernel.session)]") == [False]
     assert screen.run("%%profile\nprint('quick')") == ["quick\n", "report"]
-    assert not screen.seen
+    assert (screen.seen, len(screen.outputs)) == ([], 2)
 
 
 @pytest.mark.parametrize("engine", ["", "--line-profiler"])

@@ -28,21 +28,41 @@ def profile_block(folder, body, **options):
 
 
 NESTS = {
-    "epochs and batches": ("for epoch in range(3):\n  for x in range(4):\n    time.sleep(0.003)", 12, "for x in range(4)"),
-    "quick batches": ("for epoch in range(3):\n  for batch in range(9):\n    time.sleep(2e-4)", 27, "for batch in range(9)"),
+    "epochs and batches": (
+        "for epoch in range(3):\n  for x in range(4):\n    time.sleep(0.003)",
+        12,
+        "for x in range(4)",
+    ),
+    "quick batches": (
+        "for epoch in range(3):\n  for batch in range(9):\n    time.sleep(2e-4)",
+        27,
+        "for batch in range(9)",
+    ),
     "layers": ("for x in range(5):\n  for layer in range(3):\n    time.sleep(0.002)", 5, "for x in range(5)"),
-    "applied items": ("for i in range(4):\n  x = 0.002\n  for f in [lambda x: time.sleep(x) or x] * 3:\n    x = f(x)", 4, "for i in range(4)"),
+    "applied items": (
+        "for i in range(4):\n  x = 0.002\n  for f in [lambda x: time.sleep(x) or x] * 3:\n    x = f(x)",
+        4,
+        "for i in range(4)",
+    ),
     "files and rows": ("for file in range(4):\n  for row in range(3000):\n    str(row)", 4, "for file in range(4)"),
-    "inside a batch": ("for batch in range(4):\n  for k in range(3):\n    time.sleep(0.002)", 4, "for batch in range(4)"),
+    "inside a batch": (
+        "for batch in range(4):\n  for k in range(3):\n    time.sleep(0.002)",
+        4,
+        "for batch in range(4)",
+    ),
     "a single outer pass": ("for once in [1]:\n  for k in range(6):\n    time.sleep(0.002)", 6, "for k in range(6)"),
     "the longer of two": ("for a in range(9):\n  pass\nfor b in range(3):\n  time.sleep(0.03)", 3, "for b in range(3)"),
     "while": ("n = 0\nwhile n < 5:\n  n += 1\n  time.sleep(0.004)", 5, "while n < 5"),
-    "continue": ("n = 0\nwhile n < 6:\n  n += 1\n  time.sleep(0.004)\n  if n % 2:\n    continue\n  n += 0", 6, "while n < 6"),
+    "continue": (
+        "n = 0\nwhile n < 6:\n  n += 1\n  time.sleep(0.004)\n  if n % 2:\n    continue\n  n += 0",
+        6,
+        "while n < 6",
+    ),
     "while True": ("n = 0\nwhile True:\n  n += 1\n  time.sleep(0.004)\n  if n == 4:\n    break", 4, "while True"),
     "one line": ("for a, b in enumerate('xyz'): time.sleep(0.005)", 3, "for a, b in enumerate('xyz')"),
     "break": ("for n in range(9):\n  time.sleep(0.005)\n  if n == 2:\n    break", 3, "for n in range(9)"),
     "a long header": ("for n in (\n  1,\n  2,\n):\n  time.sleep(0.01)", 2, "for n in (1, 2)"),
-}  # fmt: skip
+}
 
 
 @both_engines
@@ -142,6 +162,21 @@ def test_very_short_passes_are_taken_in_runs_with_a_note(tmp_path, header):
     assert any("run of" in note for note in profile.notes)
     assert profile.steps.duration_s.sum() > 0.8 * profile.wall_s
     assert profile.step_lines.step.nunique() == len(profile.steps)
+
+
+def test_a_wait_in_a_sampled_loop_stays_in_its_step_and_on_its_line(tmp_path):
+    source = """
+        import time
+        def main():
+            for n in range(8_000_000):
+                n % 7
+                if n == 5_555_555:
+                    time.sleep(0.3)
+    """
+    profile = profile_main(tmp_path, source)
+    slowest = profile.step(int(profile.steps.duration_s.idxmax()))
+    assert rows(slowest)["time.sleep(0.3)"].wait_s > 0.25
+    assert " passes of `for n in range(8000000)`" in str(profile)
 
 
 def test_exact_marks_runs_of_passes_past_its_limit(tmp_path):

@@ -9,6 +9,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.recording import StepOrigin
 from jupyter_prof.model.recording import Recording
 
 MOST_FINDINGS = 4
@@ -17,7 +18,7 @@ MOST_FINDINGS = 4
 def headline(totals: Totals, is_part: bool = False) -> str:
     recording, steps = totals.recording, totals.recording.steps
     parts = [format_seconds(recording.wall_s)]
-    origin = f" of {code(recording.step_origin.description)}" if recording.step_origin else ""
+    origin = _origin(recording.step_origin) if recording.step_origin else ""
     if len(steps) == 0:
         end_s = recording.start_s + recording.wall_s
         parts.append(f"from {format_seconds(recording.start_s)} to {format_seconds(end_s)}" if is_part else "no steps")
@@ -39,6 +40,11 @@ def overhead(recording: Recording) -> str:
         return "Times include line_profiler’s own cost, of which there is no estimate." if is_costly else ""
     share = f" ({format_share(recording.overhead_s / recording.wall_s)})" if recording.wall_s else ""
     return f"Estimated overhead: {format_seconds(recording.overhead_s)}{share}."
+
+
+def _origin(origin: StepOrigin) -> str:
+    passes = {0: " of many passes", 1: ""}.get(origin.passes, f" of {origin.passes:,} passes")
+    return f"{passes} of {code(origin.description)}"
 
 
 def verdict(findings: list[Finding]) -> list[Finding]:

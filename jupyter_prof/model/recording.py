@@ -69,6 +69,8 @@ class StepOrigin:
     line: int = 0
     others: tuple[str, ...] = ()
     """The descriptions of the other loops that could have been taken."""
+    passes: int = 1
+    """How many passes make a step. 0 where steps are equal slices of time."""
 
 
 @dataclass(frozen=True, eq=False)

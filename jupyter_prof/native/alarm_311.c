@@ -1,5 +1,4 @@
-/* Stands in for the iterator of a loop whose frame is not traced. It marks the passes, and wakes the frame at the end.
- */
+/* Stands in for the iterator of a loop whose frame is not traced. It marks passes, and wakes the frame at the end. */
 #include "hooks_311.h"
 
 #if !HAS_MONITORING

@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #define MOST_THREADS 512
+#define MOST_ATTEMPTS 4
 #define RESCAN_NS 2e7
 
 Sampled sampled;
@@ -73,7 +74,9 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
     Ticks cpu = thread_cpu_time(target->native_id), used = cpu < 0 || target->cpu < 0 ? weight : cpu - target->cpu;
     target->cpu = cpu;
     if (!used && !(thread && thread->has_run_watched_code)) return;
-    if (used || target->stack == NO_STACK) {
+    /* A stack that changed under the read is tried again. To drop it would hide code that makes many calls. */
+    if (used) target->stack = NO_STACK;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && target->stack == NO_STACK; attempt++) {
         PyThreadState copy;
         if (!read_memory(&copy, target->address, sizeof copy) || copy.id != target->id) return;
         node = thread ? thread->node : NULL;

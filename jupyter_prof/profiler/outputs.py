@@ -121,8 +121,10 @@ class OutputArea:
             clear()
         if clear or kind == "clear_output":
             self._banner_id = ""
-        if kind == "stream":
-            # Placed later, the banner would cut the text in two, and strand a bar that redraws itself with `\r`.
+        text = str(content.get("text", "\n"))
+        if kind == "stream" and ("\r" in text or not text.endswith("\n")):
+            # Placed later, the banner would cut this line in two, and strand a bar that redraws itself. Other cells
+            # get no place held, which would stay as an empty output however quick they are.
             self._place_banner(even_empty=True)
         sent = send()
         self._place_banner()

@@ -105,6 +105,8 @@ class Calls:
         scope, file, wishes = self.context.scope, code.co_filename, self._requests.get(label_of(code), set())
         is_cell, is_measured = file in scope.cell_files, "lines" in wishes or _is_under(file, scope.measured_prefixes)
         is_hidden = not is_cell and not is_measured and _is_under(file, scope.hidden_prefixes)
+        # Their time is on their line already, and each item would cost an event here.
+        is_hidden |= code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
         is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
         is_user_code = is_cell or not (is_hidden or is_generated or _is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -135,7 +136,9 @@ def _find_steps(
         context.notes.append("NVTX `step` ranges followed another loop than the report's. Use --step to fix one.")
     starts = np.array(loop.starts)
     end_s = loop.end_s if loop.end_s >= starts[-1] else wall_s
-    return (starts if loop is passes.marked else np.append(starts, end_s)).clip(0, wall_s), origin
+    return (starts if loop is passes.marked else np.append(starts, end_s)).clip(0, wall_s), origin and replace(
+        origin, passes=loop.stride
+    )
 
 
 def _choose(context: Context, passes: Passes, assembly: Assembly) -> tuple[Loop | None, model.StepOrigin | None]:

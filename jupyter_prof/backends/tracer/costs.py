@@ -1,7 +1,7 @@
 """The costs of each step: traced counts and times, with samples dividing the time that the tracer did not look into."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ FEWEST_SAMPLES = 3
 """A node with fewer in one step is divided as it is in all such steps together."""
 LEAST_SAMPLED_WAIT = 0.25
 """Waiting that samples hardly saw is a suspended `await`, and stays at its line."""
+LEAST_SAMPLED_TIME = 0.6
 MOST_POOLED_ROWS = 2_000_000
 
 
@@ -113,6 +114,7 @@ class CostReader:
         )
 
         samples, own = landed.take(np.isin(landed.raw_node, open_nodes)), self._tree.nodes(cells.node)
+        cells = replace(cells, wait_s=_waits_as_sampled(cells, samples))
         running = (cells.time_s - cells.wait_s, samples.weight_s - samples.wait_s, 0.0, 0.0)
         waiting = (cells.wait_s, samples.wait_s, LEAST_SAMPLED_WAIT, 1.0)
         for amount, weight, least_coverage, waited in (running, waiting):
@@ -126,16 +128,39 @@ def as_samples(landed: Landed) -> Samples:
     return Samples(landed.time_s, landed.step, landed.lane, landed.leaf, landed.weight_s)
 
 
+def _cells_of(samples: Landed, cells: Costs) -> Ints:
+    """For each sample, the row of its step and raw node, or -1."""
+    if not len(cells):
+        return np.full(len(samples), NONE)
+    cell_keys, sample_keys = (cells.step + 1) << 32 | cells.node, (samples.step + 1) << 32 | samples.raw_node
+    order = np.argsort(cell_keys)
+    cell = order[np.searchsorted(cell_keys, sample_keys, sorter=order).clip(max=len(cells) - 1)]
+    return np.where(cell_keys[cell] == sample_keys, cell, NONE)
+
+
+def _waits_as_sampled(cells: Costs, samples: Landed) -> Floats:
+    """The tracer has one sum for all the steps of a retired loop. Only samples know in which of them it waited."""
+    cell = _cells_of(samples, cells)
+    found = samples.take(cell != NONE)
+    seen_s, waited_s = (sum_by(cell[cell != NONE], each, len(cells)) for each in (found.weight_s, found.wait_s))
+    is_seen = (seen_s > 0) & (seen_s >= LEAST_SAMPLED_TIME * cells.time_s)
+    sampled_s = np.where(is_seen, cells.time_s * waited_s / np.where(is_seen, seen_s, 1), 0)
+    # The other steps share what is left.
+    nodes, node = np.unique(cells.node, return_inverse=True)
+    left_s = sum_by(node, cells.wait_s - sampled_s, len(nodes)).clip(0)
+    unseen_s = sum_by(node, cells.wait_s * ~is_seen, len(nodes))
+    scale = np.minimum(left_s / np.where(unseen_s > 0, unseen_s, 1), 1)
+    return np.where(is_seen, sampled_s, cells.wait_s * scale[node])
+
+
 def _divide(
     cells: Costs, amount: Floats, samples: Landed, weight: Floats, least_coverage: float
 ) -> tuple[Ints, Ints, Floats]:
     """Divides each cell's amount as its samples are. Returns cells, targets and parts; a target of -1 stays put."""
     if not len(cells):
         return cells.step, cells.step, amount
-    cell_keys, sample_keys = (cells.step + 1) << 32 | cells.node, (samples.step + 1) << 32 | samples.raw_node
-    order = np.argsort(cell_keys)
-    cell = order[np.searchsorted(cell_keys, sample_keys, sorter=order).clip(max=len(cells) - 1)]
-    is_usable = (cell_keys[cell] == sample_keys) & (weight > 0)
+    cell = _cells_of(samples, cells)
+    is_usable = (cell != NONE) & (weight > 0)
     cell, target, weight = cell[is_usable], samples.target[is_usable], weight[is_usable]
 
     # A group is a cell with samples enough, or else all such cells of one node.

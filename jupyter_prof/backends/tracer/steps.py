@@ -20,7 +20,7 @@ from jupyter_prof.model.recording import StepOrigin
 
 SHORTEST_RUN_S = 0.005
 """A run of passes is timed by samples, so it has to span a few."""
-MOST_RUNS = 10_000
+MOST_RUNS = 1000
 MOST_OTHERS = 5
 GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
@@ -35,14 +35,16 @@ class FoundSteps:
 class StepFinder:
     def __init__(self, raw: Raw, context: Context, tree: Tree, assembly: Assembly) -> None:
         self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
+        self._passes_a_step = 1
 
     def find(self) -> FoundSteps:
         found = self._find()
         # The user's code can run on after the cell, as in a thread or while a traceback is formatted.
         starts = found.boundaries[:-1][found.boundaries[:-1] < self._raw.wall_s]
-        if not len(starts):
+        if not len(starts) or not found.origin:
             return FoundSteps()
-        return replace(found, boundaries=np.append(starts, min(found.boundaries[len(starts)], self._raw.wall_s)))
+        end_s = min(found.boundaries[len(starts)], self._raw.wall_s)
+        return FoundSteps(np.append(starts, end_s), replace(found.origin, passes=self._passes_a_step), found.loop)
 
     def _find(self) -> FoundSteps:
         if marked := self._from_markers():
@@ -177,6 +179,7 @@ class StepFinder:
         return np.append(starts[starts <= end_s], end_s)
 
     def _note_runs(self, size: int, remark: str = "") -> None:
+        self._passes_a_step = size
         self._context.notes.append(f"The passes were too short to mark each, so a step is a run of {size:,}{remark}.")
 
     def _sampled_boundaries(self, loop: Loop, passes: Ints, end_s: float) -> Floats:
@@ -196,7 +199,8 @@ class StepFinder:
             self._note_runs(size, ", timed by samples. The last may be shorter")
             return np.append(np.interp(np.arange(0, numbers[-1], size), numbers, times), end_s)
         end_s = min(max(end_s, last_seen_s), raw.wall_s)
-        count = int(np.clip((end_s - start_s) / (2 * SHORTEST_RUN_S), 1, 1000))
+        self._passes_a_step = 0
+        count = int(np.clip((end_s - start_s) / (2 * SHORTEST_RUN_S), 1, MOST_RUNS))
         self._context.notes.append(
             "The passes were too short to mark or count, so a step is the run of passes in "
             f"{format_seconds((end_s - start_s) / count)}. Use --exact to count them."
