@@ -9,8 +9,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.finding import Finding
-from jupyter_prof.model.recording import StepOrigin
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.recording import Recording, StepOrigin
 
 MOST_FINDINGS = 4
 

@@ -5,7 +5,7 @@
 
 #define ALLOWED_SHARE 0.02
 /* The cap keeps credit that was saved in a sleep from slowing the next burst. */
-#define BUCKET_NS 2e6
+#define BUCKET_NS 3e6
 #define DEEPEST_DEBT_NS 2e7
 #define FUSE_NS 12e3
 
@@ -13,15 +13,16 @@
 #define SHARE_FOR_STEPS 0.03
 #define SHARE_FOR_COLD_LINES 0.05
 
-/* Measured with benchmarks/overhead.py. They include what the interpreter loses by being watched. */
+/* Measured on benchmarks/workloads/short_steps.py, with what the interpreter loses by being watched. Between library
+ * calls the hooks run from a cold cache, and cost nearly twice what they do in a tight loop. */
 #if HAS_MONITORING
-#define PROBE_NS 35
-#define CALL_NS 30
+#define PROBE_NS 60
+#define CALL_NS 50
 #else
-#define PROBE_NS 50
-#define CALL_NS 150
+#define PROBE_NS 80
+#define CALL_NS 200
 #endif
-#define CUT_NS 60
+#define CUT_NS 150
 
 static struct {
     double credit;

@@ -127,14 +127,34 @@ static inline void notice_lost_hook(PyThreadState *state, Thread *thread)
         thread->top->code->was_missed = true;
 }
 
-static inline void open_scope(Thread *thread, Frame *frame, Code *code, bool is_watched, bool is_call)
+/* A call starts with two trace events that say nothing new: the call, and its first line. Where the code opens with
+ * RESUME and a load that cannot fail, the load is done here, and the interpreter starts in the middle of the line. */
+static inline bool start_without_events(PyThreadState *state, const Thread *thread, Frame *frame, const Code *code)
+{
+    const Probe *first = code->plan.probes;
+    bool is_observed = state->c_profilefunc || (state->c_tracefunc == on_trace ? thread->chained : state->c_tracefunc);
+    if (is_observed || frame_offset(frame) != -1 || first->offset != 1 || first->loop || !code->object->_co_code)
+        return false;
+    if (first->precedes_silent_probe || looks_at_calls(code, first)) return false;
+    const uint8_t *load = (const uint8_t *)PyBytes_AS_STRING(code->object->_co_code) + CODE_UNIT_SIZE;
+    PyObject *value = load[0] == LOAD_FAST ? frame->localsplus[load[1]] : NULL;
+    if (load[0] == LOAD_CONST) value = PyTuple_GET_ITEM(code->object->co_consts, load[1]);
+    if (!value) return false;
+    _PyFrame_StackPush(frame, Py_NewRef(value));
+    frame->prev_instr += 2;
+    return true;
+}
+
+static inline void open_scope(PyThreadState *state, Thread *thread, Frame *frame, Code *code, bool is_watched,
+                              bool is_call)
 {
     Scope *scope = &thread->scope;
     bool is_hooked = is_watched && needs_tracing(code);
-    if (is_hooked && is_call && ends_tracing(thread, code, code->plan.probes)) {
-        /* A function of one line needs no trace event, and so no frame object. */
-        if (code->plan.probes->is_live) reach_probe(thread, thread->top, code->plan.probes, thread->since);
-        is_hooked = false;
+    if (is_hooked && is_call) {
+        /* A function of one line needs no trace event at all, and so no frame object. */
+        is_hooked = !ends_tracing(thread, code, code->plan.probes);
+        if ((!is_hooked || start_without_events(state, thread, frame, code)) && code->plan.probes->is_live)
+            reach_probe(thread, thread->top, code->plan.probes, thread->since);
     }
     bool is_dark = !is_hooked && ((scope->is_dark && !is_watched) || hides_nothing(&code->shade));
     /* The event loop resumes the cell, however seldom it has done so yet. */
@@ -197,7 +217,7 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
     if (!is_watched) pay_for_unwatched_call(thread);
     Scope outer = thread->scope;
-    open_scope(thread, frame, code, is_watched, is_call);
+    open_scope(state, thread, frame, code, is_watched, is_call && !is_throw);
     apply_scope(state, thread);
 
     PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);
