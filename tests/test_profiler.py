@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -288,6 +289,7 @@ def test_a_script_needs_no_ipython_and_may_end_with_its_profile_running(tmp_path
         "with jp.Profiler():\n    total = sum(range(1000))\nassert 'IPython' not in sys.modules\n"
         "jp.Profiler().__enter__()\nfor n in range(10**6):\n    pass\n"
     )
-    finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True, env=ascii_only)
     assert "total = sum(range(1000))" in finished.stdout
     assert not finished.stderr

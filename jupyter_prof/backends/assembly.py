@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import NO_PARENT, Function, Lane, Nodes, Sites, Source, SpanLabel, Spans
+from jupyter_prof.model.recording import NO_PARENT, Function, Lane, Nodes, Recording, Sites, Source, SpanLabel, Spans
 
 
 def is_top_level(name: str) -> bool:
@@ -109,6 +110,22 @@ class Assembly:
 
     def nodes(self) -> Nodes:
         return Nodes(np.array(self.parents, np.int64), np.array(self.node_sites, np.int64))
+
+    def recording(self, engine: str, wall_s: float, timeline: "Timeline", **tables: Any) -> Recording:
+        spans = timeline.finish(wall_s)
+        return Recording(
+            engine,
+            wall_s,
+            cell=self.cell,
+            sources=tuple(self.sources),
+            functions=tuple(self.functions),
+            lanes=tuple(timeline.lanes),
+            labels=timeline.labels,
+            sites=self.sites(),
+            nodes=self.nodes(),
+            spans=spans,
+            **tables,
+        )
 
 
 class Timeline:

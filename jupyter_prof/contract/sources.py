@@ -3,16 +3,12 @@
 import ast
 import difflib
 import linecache
-import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-
-def physical_lines(text: str) -> list[str]:
-    """`str.splitlines` would also break at U+2028 and form feeds, which Python does not."""
-    return re.split(r"\r\n|\r|\n", text.removesuffix("\n"))
+from jupyter_prof.model.text import split_lines
 
 
 @dataclass(frozen=True)
@@ -37,8 +33,8 @@ class SourceText:
 
     @cached_property
     def _shown_lines(self) -> list[int]:
-        shown = [line.strip() for line in physical_lines(self.shown)][self.first_shown_line - 1 :]
-        compiled = [line.strip() for line in physical_lines(self.compiled)]
+        shown = [line.strip() for line in split_lines(self.shown)][self.first_shown_line - 1 :]
+        compiled = [line.strip() for line in split_lines(self.compiled)]
         skipped = max(_leading_blanks(shown) - _leading_blanks(compiled), 0)
         first, shown = self.first_shown_line + skipped, shown[skipped:] or [""]
         if len(shown) == len(compiled):

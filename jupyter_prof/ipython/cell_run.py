@@ -8,9 +8,10 @@ from IPython.core.error import UsageError
 
 from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.options import OptionError
-from jupyter_prof.contract.sources import SourceText, physical_lines
+from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.arguments import parse, split
 from jupyter_prof.ipython.transformer import Marker
+from jupyter_prof.model.text import split_lines
 from jupyter_prof.profiler.cell_sources import CellSources, within
 from jupyter_prof.profiler.run import AlreadyRunningError, Run
 
@@ -46,7 +47,7 @@ class CellRun:
             return split(marker.line)[1]
         request = getattr(self._shell, "parent_header", None) or {}
         cell_id = (request.get("metadata") or {}).get("cellId")
-        return str(cell_id or "\n".join(physical_lines(self._source.compiled)[1:]))
+        return str(cell_id or "\n".join(split_lines(self._source.compiled)[1:]))
 
     @property
     def is_running(self) -> bool:

@@ -1,21 +1,16 @@
 """The recording of one run. Times are seconds since its start; integer columns index other tables."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.text import split_lines
 
 OUTSIDE = -1
 """The step of whatever ran before the first step or after the last."""
 
 NO_PARENT = -1
-
-
-def split_lines(text: str) -> list[str]:
-    """Split as Python's tokenizer does. `str.splitlines` also breaks at U+2028 and form feeds."""
-    return re.split(r"\r\n|\r|\n", text.removesuffix("\n"))
 
 
 @dataclass(frozen=True)

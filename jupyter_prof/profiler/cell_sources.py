@@ -5,7 +5,8 @@ import re
 import sys
 from typing import Any
 
-from jupyter_prof.contract.sources import SourceText, physical_lines, read_file
+from jupyter_prof.contract.sources import SourceText, read_file
+from jupyter_prof.model.text import split_lines
 
 MAGIC_FILES = {"<timed exec>": "time", "<timed eval>": "time", "<magic-timeit>": "timeit"}
 
@@ -34,7 +35,7 @@ def within(outer: SourceText, raw: str, compiled: str) -> SourceText | None:
     position = outer.shown.rfind(raw.strip()) if raw.strip() else -1
     if position < 0:
         return None
-    first_line = len(physical_lines(outer.shown[:position] + "."))
+    first_line = len(split_lines(outer.shown[:position] + "."))
     return SourceText(outer.label, outer.shown, compiled, first_line)
 
 
@@ -84,7 +85,7 @@ class CellSources:
             body = cell.shown[match.end() :]
             compiled = self._shell.input_transformer_manager.transform_cell(body)
             own_name = name.rpartition(".")[2]
-            definition = "\n".join(physical_lines(compiled)[first_line - 1 :])
+            definition = "\n".join(split_lines(compiled)[first_line - 1 :])
             if own_name.startswith("<") or re.match(
                 rf"(\s*@.*\n)*\s*(async\s+)?(def|class)\s+{own_name}\b", definition
             ):

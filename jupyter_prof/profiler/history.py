@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from jupyter_prof.contract.context import LoopPlace, Target
-from jupyter_prof.contract.sources import physical_lines
+from jupyter_prof.model.text import split_lines
 
 if TYPE_CHECKING:
     from jupyter_prof.profile import Profile
@@ -41,9 +41,7 @@ def history() -> list[Profile]:
 def remember(profile: Profile, target: Target, step_loop: LoopPlace | None) -> None:
     is_own = step_loop is not None and step_loop.file == target.file
     header = (
-        "".join(physical_lines(target.source.compiled)[step_loop.first_line - 1 :][:1])
-        if step_loop and is_own
-        else None
+        "".join(split_lines(target.source.compiled)[step_loop.first_line - 1 :][:1]) if step_loop and is_own else None
     )
     _entries.append(Entry(profile, target.identity, profile._recording.size, step_loop, header))
     while len(_entries) > MOST_PROFILES or (len(_entries) > 1 and sum(each.size for each in _entries) > MOST_BYTES):
@@ -58,7 +56,7 @@ def previous_step_loop(target: Target) -> LoopPlace | None:
     entry = previous_run(target)
     if not entry or not entry.step_loop or entry.own_header is None:
         return entry.step_loop if entry else None
-    lines, (_, first, last) = physical_lines(target.source.compiled), entry.step_loop
+    lines, (_, first, last) = split_lines(target.source.compiled), entry.step_loop
     same = [number for number, line in enumerate(lines, 1) if line == entry.own_header]
     if not same:
         return None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from jupyter_prof.analysis.wording import gist
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context, Progress
-from jupyter_prof.contract.sources import physical_lines
+from jupyter_prof.model.text import split_lines
 from jupyter_prof.profiler.cell_sources import current_shell
 from jupyter_prof.profiler.outputs import OutputArea
 from jupyter_prof.views.progress import progress_bundle
@@ -72,5 +72,5 @@ class ProgressBackend(Backend):
             return None
         (file, line), time_s = max(times.items(), key=lambda item: item[1])
         source = self.context.target.find_source(file, "<module>", 1)
-        text = gist("".join(physical_lines(source.shown)[source.shown_line(line) - 1 :][:1]))
+        text = gist("".join(split_lines(source.shown)[source.shown_line(line) - 1 :][:1]))
         return text or f"{os.path.basename(source.label)}:{line}", time_s / sum(times.values())

@@ -31,7 +31,7 @@ def show(summary: Summary, view: str | None = None, on_select: OnSelect | None =
     if view == "plotly":
         _show_figures(summary, shell)
     elif getattr(shell, "kernel", None) is None:
-        print(text_report(summary))
+        _print(text_report(summary))
     elif view == "text":
         _publish({"text/plain": text_report(summary)})
     else:
@@ -47,6 +47,12 @@ def _lasting(summary: Summary, still_html: str, packed: bytes, token: str) -> di
     return {"text/html": page(still_html, packed, token), "text/plain": text_report(summary)}
 
 
+def _print(text: str) -> None:
+    """A terminal's encoding may lack the report's bars, or a letter of the source."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
 def _publish(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
     from IPython.display import publish_display_data
 
@@ -59,7 +65,7 @@ def _show_figures(summary: Summary, shell: Any) -> None:
     # Outside a kernel the figures open in a browser, so the verdict goes to the terminal.
     sentences = [summary.headline, *(finding.message for finding in summary.verdict), summary.change]
     if getattr(shell, "kernel", None) is None:
-        print(text_report(summary))
+        _print(text_report(summary))
     else:
         _publish({"text/plain": "\n".join(filter(None, sentences)), "text/html": verdict(summary)})
     for figure in figures(summary):

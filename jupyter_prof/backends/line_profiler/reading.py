@@ -39,22 +39,15 @@ def read(context: Context, calls: Calls, passes: Passes, lines: Lines) -> None:
         np.array([end for _, _, end in calls.spans], np.float64) - calls.origin,
     )
     timeline.add_annotations(context, calls.origin)
-    spans, duration_s = timeline.finish(calls.end), np.diff(boundaries)
-    context.recording = model.Recording(
-        engine="line_profiler",
-        wall_s=calls.end,
-        cell=assembly.cell,
-        sources=tuple(assembly.sources),
-        functions=tuple(assembly.functions),
-        lanes=tuple(timeline.lanes),
-        labels=timeline.labels,
-        sites=assembly.sites(),
-        nodes=assembly.nodes(),
+    duration_s = np.diff(boundaries)
+    context.recording = assembly.recording(
+        "line_profiler",
+        calls.end,
+        timeline,
         costs=costs,
         calls=call_counts,
         steps=model.Steps(np.arange(len(duration_s)), boundaries[:-1], duration_s, np.zeros(len(duration_s))),
         step_origin=origin,
-        spans=spans,
     )
 
 

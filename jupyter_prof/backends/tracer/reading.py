@@ -11,7 +11,7 @@ from jupyter_prof.backends.tracer.steps import StepFinder
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
+from jupyter_prof.model.recording import Collections, Costs, Steps
 
 
 def read(raw: Raw, context: Context) -> None:
@@ -31,25 +31,17 @@ def read(raw: Raw, context: Context) -> None:
 
     _add_spans(raw, timeline, thread_lanes)
     timeline.add_annotations(context, raw.monotonic_origin)
-    spans = timeline.finish(raw.wall_s)
     context.notes += notes(raw, context, assembly, tree, costs, found.loop)
-    context.recording = Recording(
-        engine="native",
-        wall_s=raw.wall_s,
+    context.recording = assembly.recording(
+        "native",
+        raw.wall_s,
+        timeline,
         overhead_s=raw.overhead_s,
-        cell=assembly.cell,
-        sources=tuple(assembly.sources),
-        functions=tuple(assembly.functions),
-        lanes=tuple(timeline.lanes),
-        labels=timeline.labels,
-        sites=assembly.sites(),
-        nodes=assembly.nodes(),
         costs=costs,
         calls=calls,
         samples=as_samples(landed),
         steps=_steps(raw, found.boundaries),
         step_origin=found.origin,
-        spans=spans,
         collections=_collections(raw, shares),
     )
 
