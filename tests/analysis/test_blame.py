@@ -217,3 +217,22 @@ def test_with_no_measure_of_waiting_the_worker_is_still_blamed():
     growth, spike = anomalies(body, engine="line_profiler")
     assert (growth.kind, growth.source) == ("growth", "if key in seen:")
     assert spike.message.endswith("+100 ms at `', '.join(parts)`.")
+
+
+def test_the_caller_that_sets_the_slow_steps_apart_is_named():
+    def body(run, step):
+        run.spend(0.02, "train()", ("train", "burn(20)"), ("burn", "spin(ms)"))
+        if step % 10 == 9:
+            run.spend(0.1, "ckpt()", ("ckpt", "burn(100)"), ("burn", "spin(ms)"))
+
+    (found,) = anomalies(body)
+    assert found.message.endswith("+100 ms at `spin(ms)` in `burn`, called from `burn(100)` in `ckpt`.")
+
+
+@pytest.mark.parametrize("is_slow", [lambda step: step % 8 == 0, lambda step: step * step % 101 < 9])
+def test_microseconds_in_a_step_are_no_finding(is_slow):
+    run = Run()
+    for step in range(20_000):
+        with run.step(overhead_s=2e-7):
+            run.spend(5e-6 if is_slow(step) else 2e-7, "pass")
+    assert [each.message for each in find(run.totals()) if each.kind != "hotspot"] == []

@@ -2,6 +2,7 @@ import pytest
 from made_up import Library, Run
 
 from jupyter_prof.analysis.findings import find
+from jupyter_prof.model.recording import StepOrigin
 
 
 def messages(run):
@@ -135,3 +136,45 @@ def test_a_lazy_import_is_called_one():
     run.spend(0.5, "df.plot()", *frames)
     run.spend(0.5, "import plot", *frames)
     assert messages(run) == ["Hotspot: `df.plot()`, 50%, mostly importing modules.", "Hotspot: `import plot`, 50%."]
+
+
+@pytest.mark.parametrize("last", [49, 94])
+def test_in_slices_of_time_a_stall_says_where_it_lies(last):
+    run = Run("while i < n", sampled=["<module>"])
+    for step in range(100):
+        with run.step():
+            stalls = 20 <= step <= last
+            run.spend(0.01, "time.sleep(t)" if stalls else "i += 1", waiting=stalls)
+    found = find(run.totals(step_origin=StepOrigin("while i < n", 0, 2, passes=0)))
+    assert f"Hotspot: `time.sleep(t)`, {last - 19}%, in steps 20–{last}, spent waiting." in [f.message for f in found]
+
+
+def test_a_line_that_always_runs_but_costs_in_few_steps_is_not_steady():
+    run = Run()
+    for step in range(20):
+        with run.step():
+            run.spend(0.001, "work()")
+            run.spend(0.004 if step in (3, 4, 12) else 1e-6, "log()")
+    assert "Hotspot: `log()`, 38%, in steps 3–4, 12." in messages(run)
+
+
+def test_a_sampled_line_is_steady_though_most_steps_have_no_sample():
+    run = Run(sampled=["<module>"])
+    for step in range(1000):
+        with run.step():
+            run.spend(1e-4, "a()" if step * step % 23 < 3 else "b()")
+    assert [message.partition(":")[0] for message in messages(run) if "%" in message] == ["Steady cost"] * 2
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(0.0004, 0), (0.005, 1)])
+def test_a_run_can_be_too_short_for_a_hotspot(seconds, count):
+    run = Run()
+    run.spend(seconds, "print('hi')")
+    assert len(messages(run)) == count
+
+
+def test_lines_that_read_the_same_get_their_numbers():
+    run = Run()
+    run.spend(0.6, "a = load()")
+    run.spend(0.4, "b = load()")
+    assert messages(run) == ["Hotspot: `load()` (line 2), 60%.", "Hotspot: `load()` (line 3), 40%."]

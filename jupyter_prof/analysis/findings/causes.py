@@ -9,6 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.arrivals import beyond_arrivals
 from jupyter_prof.analysis.findings.confirm import confirm
 from jupyter_prof.analysis.findings.detect import detect
 from jupyter_prof.analysis.findings.pattern import Pattern
@@ -51,12 +52,17 @@ class Cause:
         return float(self.pattern.excess_s.sum()) + self.others_s
 
 
-def find_causes(series: Series) -> list[Cause]:
+def find_causes(series: Series, gap_s: float) -> list[Cause]:
+    """`gap_s` is the longest gap between results, in a loop that only collects them."""
     if series.size < 2 or series.total_s <= 0:
         return []
     unexplained_s, causes = series.step_s.copy(), []
 
     def consider(rank: Rank, pattern: Pattern, track: Track) -> None:
+        if gap_s and _follows_arrivals(rank, track, series):
+            if (stalls := beyond_arrivals(pattern, track, series, gap_s)) is None:
+                return
+            pattern = stalls
         if (confirmed := confirm(pattern, track, series, unexplained_s)) is None:
             return
         # What a mirror has left over beside the true cause is the error of measuring both.
@@ -79,7 +85,19 @@ def find_causes(series: Series) -> list[Cause]:
     idles = places.is_relay & places.is_elsewhere & (in_cell_thread_s > series.total_s / 2)
     for track in series.tracks:
         if not idles[track.place]:
-            suspects += [(_rank(each, track, series), each, track) for each in detect(track.time_s, series.typical_s)]
+            patterns = detect(track.time_s, series.typical_s)
+            if gap_s and (places.is_relay[track.place] or places.is_concurrent[track.place]):
+                # The bursts of arrivals would hide a stall from the detectors.
+                stalls = detect(track.time_s * (series.step_s > gap_s), series.typical_s)
+                patterns = [each for each in patterns if each.is_growth] + stalls
+            suspects += [(_rank(each, track, series), each, track) for each in patterns]
+    if gap_s:
+        # While one job stalls, the other workers fill the step with what every job does. Rarer lines come first.
+        of_every_job = np.append(places.is_concurrent & (~places.exact | (places.hits >= series.size / 2)), False)
+        suspects = [
+            (max(rank, Rank.POLLS_ELSEWHERE) if of_every_job[track.place] else rank, pattern, track)
+            for rank, pattern, track in suspects
+        ]
     for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].excess_s.sum())):
         consider(*suspect)
     # On a busy machine, a line's waits for a CPU can hide growth that is plain in its time on one.
@@ -94,6 +112,14 @@ def find_causes(series: Series) -> list[Cause]:
     for pattern in detect(whole_step.time_s, series.typical_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)
     return _fold(causes, series)
+
+
+def _follows_arrivals(rank: Rank, track: Track, series: Series) -> bool:
+    """All but garbage collection and the cell's own work on the results."""
+    if rank != Rank.IN_CELL_THREAD:
+        return rank != Rank.COLLECTOR
+    places, place = series.places, track.place
+    return bool(places.is_relay[place] or (places.waits_for_turn[place] and not series.computes[place]))
 
 
 def _waiting(pattern: Pattern, track: Track) -> float:

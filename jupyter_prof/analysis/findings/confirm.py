@@ -20,14 +20,16 @@ class Floor:
     """What it must add, in usual steps."""
     of_step_if_stark: float
     """The same for a line that takes `STARK` times its usual cost, which noise seldom does."""
+    least_s: float
+    """What it must add to a step however short. Below this lie the clock's ticks and the profiler's own upkeep."""
 
 
 FLOORS = {
-    "warmup": Floor(2.0, 0.5, 0.3),
-    "periodic": Floor(1.25, 0.25, 0.15),
-    "spike": Floor(2.0, 1.0, 0.4),
-    "ramp": Floor(1.4, 0.2, 0.05),
-    "shift": Floor(1.5, 0.3, 0.1),
+    "warmup": Floor(2.0, 0.5, 0.3, 1e-4),
+    "periodic": Floor(1.25, 0.25, 0.15, 2e-5),
+    "spike": Floor(2.0, 1.0, 0.4, 1e-4),
+    "ramp": Floor(1.4, 0.2, 0.05, 1e-6),
+    "shift": Floor(1.5, 0.3, 0.1, 1e-6),
 }
 STARK = 4.0
 FEW_STEPS = 5
@@ -57,7 +59,7 @@ def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     floor = FLOORS["spike" if pattern.shape == "periodic" and not pattern.beyond_chance else pattern.shape]
     ratio = floor.ratio * (2 if series.size < FEW_STEPS else 1)
     of_step = np.where(base + own >= STARK * base, floor.of_step_if_stark, floor.of_step)
-    least = of_step * pattern.pool(pattern.baseline(series.step_s))
+    least = np.maximum(of_step * pattern.pool(pattern.baseline(series.step_s)), floor.least_s)
     if not (is_new or pattern.beyond_chance or pattern.is_growth):
         on_cpu = series.places.knows_waiting & (pattern.pool(pattern.rise(track.wait_s)) < rise / 4)
         least = np.maximum(least, np.where(on_cpu, HICCUP_ON_CPU_S, HICCUP_S))
@@ -101,6 +103,9 @@ def _is_traded(pattern: Pattern, series: Series) -> bool:
 def _runs_only_here(pattern: Pattern, track: Track, series: Series) -> bool:
     """Noise slows the code that runs. It does not make other code run."""
     if track.place != NOWHERE and not series.places.exact[track.place]:
+        return False
+    # A step can be so short that nothing is left of it without the overhead. It ran all the same.
+    if track.place == NOWHERE and median(pattern.baseline(series.step_s)) == 0:
         return False
     # Time in steps where a statement has no hit was shared out from a run of steps, or began before them.
     if track.hits.any() and median(track.hits[pattern.slow]) == 0:

@@ -15,7 +15,7 @@ def elapsed(places: Places) -> Floats:
     if not places.is_concurrent.any():
         return time_s.clip(max=wall_s)
     waits_for_others = places.is_relay & ~places.is_elsewhere
-    waited_s, lanes, looks_on = _waited(places), _lanes(places), _looks_on(places)
+    waited_s, lanes, looks_on = _waited(places), count_lanes(places), _looks_on(places)
     helps_s = np.where(_only_queues(places), cpu_s, time_s) * (places.is_concurrent & ~places.is_relay & ~looks_on)
     handed_s = min(waited_s, float(helps_s.sum()))
     helper_s = np.maximum(helps_s * (handed_s / (float(helps_s.sum()) or 1)), cpu_s / lanes)
@@ -64,7 +64,7 @@ def _waited(places: Places) -> float:
     return min(float(relay_s.sum()), max(places.recording.wall_s - own_work_s, 0))
 
 
-def _lanes(places: Places) -> Ints:
+def count_lanes(places: Places) -> Ints:
     pairs = np.unique(places.recording.costs.lane * (len(places) + 1) + places.of_cost + 1)
     return np.maximum(np.bincount(pairs % (len(places) + 1), minlength=len(places) + 1)[1:], 1)
 
@@ -72,4 +72,4 @@ def _lanes(places: Places) -> Ints:
 def _looks_on(places: Places) -> Bools:
     """A thread that waits through the whole run, also while the cell works, holds nothing up."""
     wall_s = places.recording.wall_s
-    return (places.wait_s > 0.9 * wall_s * _lanes(places)) & (_waited(places) < 0.8 * wall_s) & places.is_elsewhere
+    return (places.wait_s > 0.9 * wall_s * count_lanes(places)) & (_waited(places) < 0.8 * wall_s) & places.is_elsewhere

@@ -12,7 +12,8 @@ from jupyter_prof.model.columns import Bools, Floats
 
 MOST_HOTSPOTS = 5
 LEAST_SHARE, LEAST_SHARE_OF_FIRST = 0.1, 0.02
-CHEAP_CALL_S = LEAST_COST_OF_FIRST_S = 1e-3
+CHEAP_CALL_S = LEAST_COST_S = 1e-3
+SHORTEST_RUN_S = 3e-3
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def find_hotspots(places: Places, anomalous_s: Floats) -> list[Hotspot]:
     costly = [hotspot for hotspot in found if hotspot.cost_s >= LEAST_SHARE * wall_s]
     costly += _spread_out(places, steady_s, (steady_s >= LEAST_SHARE * wall_s) | (anomalous_s > 0), wall_s)
     if not costly and not anomalous_s.any():
-        least_s = max(LEAST_SHARE_OF_FIRST * wall_s, LEAST_COST_OF_FIRST_S)
+        least_s = max(LEAST_SHARE_OF_FIRST * wall_s, LEAST_COST_S)
         costly = [hotspot for hotspot in found[:1] if hotspot.cost_s >= least_s]
     return sorted(costly, key=lambda hotspot: -hotspot.cost_s)[:MOST_HOTSPOTS]
 

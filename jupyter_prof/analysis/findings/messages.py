@@ -1,5 +1,8 @@
 """Puts causes and hotspots into one sentence each."""
 
+from dataclasses import replace
+from pathlib import PurePath
+
 import numpy as np
 
 from jupyter_prof.analysis.findings.causes import Cause
@@ -9,26 +12,30 @@ from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series, positions
+from jupyter_prof.analysis.findings.spread import is_steady, time_by_step
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_ratio, format_seconds, format_share
 from jupyter_prof.analysis.wording import code, list_steps, ordinal
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding, FindingKind
-from jupyter_prof.model.recording import OUTSIDE
 
 MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
 """Threads wait for the GIL while they work, so more waiting is needed before it is called the cause."""
 STRAGGLER = 0.75
 
 
-def describe_cause(cause: Cause, series: Series) -> Finding:
+def describe_cause(cause: Cause, series: Series, collects: bool) -> Finding:
+    """`collects` says that the loop only collects results."""
     pattern, places = cause.pattern, series.places
     numbers = places.recording.steps.number[pattern.steps].tolist()
     extra_s = pattern.typical_s
     others_s = extra_s * cause.others_s / float(pattern.excess_s.sum())
     usual_s = median(pattern.baseline(series.step_s))
     slow_s = usual_s + max(pattern.middle(pattern.rise(series.step_s)), extra_s + others_s)
-    kind, opening = _opening(pattern, numbers, usual_s, slow_s, series.size)
+    # Most results are there already when they are asked for, so a ratio to the usual step would say nothing.
+    kind, opening = _opening(
+        pattern, numbers, 0.0 if collects and not pattern.is_growth else usual_s, slow_s, series.size
+    )
     amount = format_change(extra_s) + (" a step" if pattern.shape == "warmup" and len(numbers) > 1 else "")
     collecting = pattern.middle(pattern.rise(series.collecting_s)) >= extra_s / 2
     if collecting:
@@ -44,6 +51,7 @@ def describe_cause(cause: Cause, series: Series) -> Finding:
     call = "" if collecting or cause.with_callees else call_that_differs(places, cause.place, slow, usual)
     details = [
         *_beneath(places, cause.place, call, cause.with_callees),
+        *_caller(places, cause.place, slow_steps[series.of_cost], usual_steps[series.of_cost]),
         *_lanes(places, cause.place, slow_steps[series.of_cost]),
         *([f"and {format_change(others_s)} on other lines"] if others_s >= 0.25 * extra_s else []),
     ]
@@ -51,23 +59,26 @@ def describe_cause(cause: Cause, series: Series) -> Finding:
     return _finding(kind, numbers, places, cause.place, cause.cost_s, message)
 
 
-def describe_hotspot(hotspot: Hotspot, places: Places) -> Finding:
-    recording, costs, place = places.recording, places.recording.costs, hotspot.place
-    below = np.flatnonzero(places.of_cost == place) if not hotspot.with_callees else slice(None)
-    in_steps = costs.step[below] != OUTSIDE
-    in_loop = bool(costs.time_s[below][in_steps].sum() - hotspot.anomalous_s > costs.time_s[below][~in_steps].sum())
-    steps = np.flatnonzero(np.bincount(costs.step[below][in_steps])).tolist() if in_loop else []
-    by_step_s = np.bincount(costs.step[below][in_steps], costs.time_s[below][in_steps], 1)
-    in_one_step = len(steps) > 2 and not hotspot.anomalous_s and by_step_s.max() > MOSTLY * by_step_s.sum()
-    is_steady = (
-        len(steps) > 1 and not in_one_step and (len(steps) > len(recording.steps) / 2 or not places.exact[place])
-    )
+def describe_hotspot(hotspot: Hotspot, places: Places, collects: bool) -> Finding:
+    recording, place, numbers = places.recording, hotspot.place, places.recording.steps.number
+    time_s = time_by_step(hotspot, places)
+    by_step_s = time_s[:-1]
+    in_loop = bool(by_step_s.sum() - hotspot.anomalous_s > time_s[-1])
+    steps = numbers[by_step_s > 0].tolist() if in_loop else []
+    # What every job does is steady, and so is the wait for it, whichever steps the time falls in.
+    recurs = collects and len(steps) > 1 and (not places.exact[place] or places.hits[place] >= len(numbers) / 2)
+    of_every_job = recurs and (places.is_concurrent[place] or places.is_relay[place])
+    is_lump = len(steps) > 2 and not hotspot.anomalous_s and by_step_s.max() > MOSTLY * by_step_s.sum()
+    in_one_step = is_lump and not (of_every_job and places.is_concurrent[place])
+    steady = in_loop and not in_one_step and (of_every_job or is_steady(hotspot, places, by_step_s))
     share = hotspot.cost_s / recording.wall_s
     details = [("another " if hotspot.anomalous_s else "") + format_share(share)]
     if not in_loop and len(recording.steps):
         details.append("outside the steps")
     elif in_one_step:
-        details.append(f"most of it in step {by_step_s.argmax()}")
+        details.append(f"most of it in step {numbers[by_step_s.argmax()]}")
+    elif in_loop and not (steady or hotspot.anomalous_s):
+        details += _in_steps(numbers, by_step_s, bool(places.is_concurrent[place]))
     if (collecting := _collecting_share(places, place)) >= 0.25:
         details.append(f"{format_share(collecting)} of it garbage collection")
     elif not hotspot.with_callees and _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1)):
@@ -75,12 +86,44 @@ def describe_hotspot(hotspot: Hotspot, places: Places) -> Finding:
     if hotspot.callback != NOWHERE:
         details.append(_callback(places, hotspot.callback))
     else:
-        holds_the_loop = is_steady and places.hits[place] <= 1 and bool(places.exact[place])
+        holds_the_loop = steady and places.hits[place] <= 1 and bool(places.exact[place])
         call = "" if hotspot.with_callees else call_that_costs(places, place, holds_the_loop)
         details += _beneath(places, place, call, hotspot.with_callees, "largely" if holds_the_loop else "mostly")
-    opening = f"{'Steady cost' if is_steady else 'Hotspot'}: {places.name(place)}"
+    opening = f"{'Steady cost' if steady else 'Hotspot'}: {places.name(place)}"
     message = ", ".join([opening, *details, *_lanes(places, place)]) + "."
     return _finding("hotspot", steps, places, place, hotspot.cost_s, message)
+
+
+def tell_apart(findings: list[Finding], at: list[int], places: Places) -> list[Finding]:
+    """Adds line numbers where different lines read the same. `at` is the place of each finding."""
+    names, told = {place: places.name(place) for place in at if place != NOWHERE}, []
+    for finding, place in zip(findings, at, strict=True):
+        alike = [other for other, name in names.items() if name == names.get(place)]
+        message = finding.message
+        if len(alike) > 1:
+            file = f" of {code(PurePath(finding.file).name)}" if len(set(map(places.file, alike))) > 1 else ""
+            message = message.replace(names[place], f"{names[place]} (line {finding.line}{file})", 1)
+        told.append(replace(finding, message=message))
+    return told
+
+
+def _in_steps(numbers: Ints, by_step_s: Floats, is_concurrent: bool) -> list[str]:
+    """Leaves out the steps that have next to none of the time, unless a worker's line just went on through them."""
+    holds = by_step_s > (0 if is_concurrent else 0.05 * (by_step_s**2).sum() / by_step_s.sum())
+    if holds.all():
+        return []
+    extent = "in" if by_step_s[holds].sum() > 0.95 * by_step_s.sum() else "mostly in"
+    return [f"{extent} step{'s' * (int(holds.sum()) > 1)} {list_steps(numbers[holds].tolist())}"]
+
+
+def _caller(places: Places, place: int, slow: Floats, usual: Floats) -> list[str]:
+    """Where the usual steps run the line too: the call that only the slow ones make. Weights are for each cost."""
+    own_s = places.recording.costs.time_s * (places.of_cost == place)
+    usual_s, extra_s = places.total(own_s * usual), places.total(own_s * (slow - usual))
+    if not usual_s[place] > 0 < extra_s[place]:
+        return []
+    caller = places.deepest((extra_s >= MOSTLY * extra_s[place]) & (usual_s <= 0.1 * usual_s[place]))
+    return [] if caller == NOWHERE else [f"called from {places.name(caller)}"]
 
 
 def _finding(kind: FindingKind, steps: list[int], places: Places, place: int, cost_s: float, message: str) -> Finding:
