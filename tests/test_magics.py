@@ -75,6 +75,26 @@ def test_the_magic_inside_other_code(kernel, engine):
     assert kernel.value("(caught.stdout, len(caught.outputs))") == ("8\n", 1)
 
 
+@ENGINES
+def test_timing_magics_keep_their_time_on_their_own_line(kernel, engine):
+    kernel.check(f"%%profile -q {engine}\nimport time\n%time time.sleep(0.02)\n%timeit -n 2 -r 1 time.sleep(0.01)")
+    lines = {row["source"].split()[0]: row for row in kernel.table("lines")}
+    assert list(lines) == ["import", "%time", "%timeit"]
+    assert all(lines[name]["self_s"] >= 0.02 and lines[name]["hits"] == 1 for name in ("%time", "%timeit"))
+
+
+def test_a_cancelled_await_stops_counting(kernel):
+    kernel.check("import asyncio, contextlib, time")
+    cell = """%%profile -q
+with contextlib.suppress(TimeoutError):
+    async with asyncio.timeout(0.02):
+        await asyncio.sleep(100)
+time.sleep(0.2)"""
+    kernel.check(cell)
+    waited_s = {row["source"]: row["wait_s"] for row in kernel.table("lines")}["await asyncio.sleep(100)"]
+    assert 0.015 < waited_s <= kernel.value("jp.last().wall_s") - 0.2
+
+
 def test_bad_input_is_a_usage_error_and_nothing_runs(kernel):
     kernel.check("def train(): pass\nnumber = 3")
     for line, message in {
@@ -163,7 +183,7 @@ def test_loading_twice_reloading_and_unloading_are_clean(start_kernel):
 
 
 @ENGINES
-@pytest.mark.parametrize("wait", ["while True: pass", "time.sleep(100)", "await asyncio.sleep(100)"])
+@pytest.mark.parametrize("wait", ["while True: pass", "time.sleep(100)", "while True: await asyncio.sleep(0.01)"])
 def test_an_interrupt_shows_the_profile_so_far_and_leaves_no_hook(kernel, engine, wait):
     kernel.check("import asyncio, time")
     before = kernel.value(HOOKS)
@@ -179,6 +199,7 @@ def test_an_interrupt_shows_the_profile_so_far_and_leaves_no_hook(kernel, engine
     assert [kind for kind, _ in reply.messages if kind in ("error", "display_data")] == ["error", "display_data"]
     assert wait in kernel.hits()
     assert "later = 1" not in kernel.hits()
+    assert kernel.value("bool(jp.last().lines.self_s.sum() <= jp.last().wall_s + 1e-3)")
     assert kernel.value(HOOKS) == before
 
 

@@ -293,3 +293,19 @@ def test_a_script_needs_no_ipython_and_may_end_with_its_profile_running(tmp_path
     finished = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True, env=ascii_only)
     assert "total = sum(range(1000))" in finished.stdout
     assert not finished.stderr
+
+
+def test_samples_of_a_hot_constructor_land_on_lines_that_run(tmp_path):
+    source = """
+        class Point:
+            def __init__(self, n):
+                self.x = n
+        def main():
+            for step in range(10):
+                points = [Point(n) for n in range(100_000)]
+    """
+    for exact in (False, True):
+        profile = profile_main(tmp_path, source, exact=exact)
+        assert "__init__" not in profile.lines.file.tolist()
+        assert "def __init__(self, n):" not in rows(profile)
+        assert not (exact and profile.notes)

@@ -236,3 +236,20 @@ def test_a_step_function_that_never_runs_is_noted(tmp_path, engine):
     profile = profile_main(tmp_path, "def main():\n    for n in range(3):\n        pass\n", step=unused, **engine)
     assert profile.steps.empty
     assert any("never ran" in note for note in profile.notes)
+
+
+def test_a_cancelled_loop_keeps_its_steps(tmp_path):
+    source = """
+        import asyncio, contextlib
+        async def work(task):
+            for n in range(1000):
+                if n == 5:
+                    task.cancel()
+                await asyncio.sleep(0.03)
+        async def run():
+            with contextlib.suppress(asyncio.CancelledError):
+                await work(asyncio.current_task())
+        def main():
+            asyncio.run(run())
+    """
+    assert len(profile_main(tmp_path, source).steps) == 6

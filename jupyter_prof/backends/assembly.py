@@ -65,6 +65,8 @@ class Assembly:
             if is_library and not has_lines
             else self._context.target.find_source(file, name, line)
         )
+        # The statement of `%time` has no source of its own. Its time belongs to the line that holds the magic.
+        has_lines &= bool(text.shown) or not (file.startswith("<timed ") and name.startswith("<"))
         name, line = ("<module>", 1) if is_top_level(name) else (name, text.shown_line(line))
         key = self.source(text), name, line, has_lines
         number = self._function_numbers.setdefault(key, len(self.functions))

@@ -62,4 +62,4 @@ class NvtxBackend(Backend):
 def _why_no_ranges() -> str:
     if tool_is_attached():
         return "No NVTX ranges were emitted: the nvtx package is missing or disabled, or could not load the tool."
-    return "No NVTX tool is attached, so the ranges are only in this report. Start Jupyter under `nsys` to get them."
+    return "No NVTX tool is attached, so no NVTX ranges were emitted. Start Jupyter under `nsys` to get them."

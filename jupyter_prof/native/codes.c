@@ -35,7 +35,9 @@ static bool contains(PyObject *set, PyObject *text)
 /* Names in angle brackets belong to generated code, but for what a person typed. */
 static bool is_generated(PyObject *file)
 {
-    static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed ", "<magic-timeit>"};
+    static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed "};
+    /* From 3.13 the interpreter puts a frame with this file name under the constructors that it has specialised. */
+    if (!PyUnicode_CompareWithASCIIString(file, "__init__")) return true;
     for (size_t index = 0; index < Py_ARRAY_LENGTH(typed); index++)
         if (starts_with_ascii(file, typed[index])) return false;
     return starts_with_ascii(file, "<");

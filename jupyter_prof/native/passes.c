@@ -102,6 +102,16 @@ void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now)
     }
 }
 
+/* Ends the loops of coroutines that are still suspended. An unfinished generator's loop has not been running. */
+void passes_close(Ticks now)
+{
+    EACH(Loop *, each, run.loops) {
+        Loop *loop = *each;
+        if (loop->is_running && loop->code && loop->code->object->co_flags & CO_COROUTINE)
+            loop->busy += now - loop->entered_at;
+    }
+}
+
 static uint64_t bit_of(const Loop *loop) { return (uint64_t)1 << (loop->nesting & 63); }
 
 static void fetch(Thread *thread, Entry *entry, Loop *loop, Ticks now)

@@ -246,6 +246,7 @@ static inline bool is_on_top(const Thread *thread, const Frame *frame)
 /* suspensions.c */
 void suspension_begin(Thread *thread, Entry *entry, Departure how, Ticks now);
 void suspension_end(Entry *entry, bool is_call, Ticks now);
+void suspension_abandon(Frame *frame, Ticks now);
 void suspensions_close(Ticks now);
 
 /* passes.c */
@@ -253,6 +254,7 @@ bool loop_register(Loop *loop, Code *code);
 void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now);
 void passes_fetch(Thread *thread, Loop *loop, bool is_first, Ticks now);
 void passes_confirm(Thread *thread, Loop *loop, Ticks now);
+void passes_close(Ticks now);
 void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now);
 
 /* live_steps.c */

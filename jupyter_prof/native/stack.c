@@ -163,6 +163,9 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
             if (unlikely(ranges_are_on) && is_call) ranges_open(thread, entry);
         }
     }
+    else if (!is_call && code->object->co_flags & SUSPENDING_FLAGS) {
+        suspension_abandon(frame, now);
+    }
     thread->callee_awaits = false;
     thread_publish(thread);
     return entry;
@@ -229,4 +232,5 @@ void stacks_close(Ticks now)
     }
     ranges_settle(run.owner);
     suspensions_close(now);
+    passes_close(now);
 }

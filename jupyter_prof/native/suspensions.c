@@ -57,7 +57,18 @@ void suspension_end(Entry *entry, bool is_call, Ticks now)
     entry->span = suspension->entry.span;
     entry->range = suspension->entry.range;
     entry->fetching = suspension->entry.fetching;
+    /* An exception that is thrown in resumes it at a handler, which may lie outside the loop that it was in. */
+    entry->loop = suspension->entry.loop;
     suspension->entry.code = NULL;
+}
+
+/* It goes on where it is not watched. So does a library's coroutine that is cancelled: that skips the cell's frame. */
+void suspension_abandon(Frame *frame, Ticks now)
+{
+    Suspension *suspension = (Suspension *)map_get(&suspensions, (uintptr_t)frame);
+    if (!suspension || !suspension->entry.code || suspension->entry.code->object != frame_code(frame)) return;
+    add_wait(suspension, now);
+    release(suspension, now);
 }
 
 void suspensions_close(Ticks now)

@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_prof.contract.sources import SourceText, read_file
 from jupyter_prof.model.text import split_lines
 
-MAGIC_FILES = {"<timed exec>": "time", "<timed eval>": "time", "<magic-timeit>": "timeit"}
+TIMED_FILES = ("<timed exec>", "<timed eval>")
 
 
 def current_shell() -> Any:
@@ -49,8 +49,8 @@ class CellSources:
         self._by_file[file] = source
 
     def find(self, file: str, name: str = "", first_line: int = 1) -> SourceText:
-        if file in MAGIC_FILES:
-            return self._under_magic(MAGIC_FILES[file], name, first_line) or SourceText(file, "", "")
+        if file in TIMED_FILES:
+            return self._under_time_magic(name, first_line) or SourceText(file, "", "")
         if file not in self._by_file:
             self._by_file[file] = self._in_history(file) or read_file(file)
         return self._by_file[file]
@@ -74,13 +74,13 @@ class CellSources:
         under_magics = (within(each, text, text) for each in history if each.shown.lstrip().startswith("%%"))
         return next(filter(None, under_magics), None)
 
-    def _under_magic(self, magic: str, name: str, first_line: int) -> SourceText | None:
+    def _under_time_magic(self, name: str, first_line: int) -> SourceText | None:
         """`%%time` compiles every cell under one name, so the function's own line has to tell."""
         is_top_level = name == "<module>"
         cells = [self.profiled] if self.profiled else []
         for cell in cells if is_top_level else cells + self._history():
-            match = re.search(rf"^[ \t]*%%{magic}\b.*\n", cell.shown, re.MULTILINE)
-            if not match or magic == "timeit":
+            match = re.search(r"^[ \t]*%%time\b.*\n", cell.shown, re.MULTILINE)
+            if not match:
                 continue
             body = cell.shown[match.end() :]
             compiled = self._shell.input_transformer_manager.transform_cell(body)

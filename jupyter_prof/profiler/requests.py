@@ -122,7 +122,7 @@ class Requests:
             if source.shown_line(header.first_line) <= line <= source.shown_line(header.last_line):
                 return LoopPlace(self._target.file, header.first_line, header.last_line)
         lines = ", ".join(map(str, sorted({source.shown_line(header.first_line) for header in headers})))
-        counting = ", counting the magic as line 1" if self._target.is_cell else ""
+        counting = ", as the editor numbers them" if self._target.is_cell else ""
         others = f"Loops begin on line {lines}{counting}." if lines else "There is none on any other line either."
         raise OptionError(f"--step {line}: there is no loop on line {line}. {others}")
 

@@ -17,7 +17,7 @@ from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.contract.context import Context
 
-TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ", "<magic-timeit>")
+TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 MOST_SPANS = 500_000
 

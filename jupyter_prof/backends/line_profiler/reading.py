@@ -95,7 +95,7 @@ def _costs(snapshots: list[Snapshot], tree: _Tree, shares: StepShares) -> tuple[
         step, _, (time_s,) = shares.spread(np.zeros_like(hits), starts, ends, own_s)
         for rank, (lane, node, share) in enumerate(tree.shares(*key)):
             parts.append(_rows(step, lane, node, np.zeros_like(step), time_s * share))
-            if rank == 0:
+            if rank == 0 and tree.places[key[0]].has_lines:
                 parts.append(_rows(steps, lane, node, hits, np.zeros(len(hits))))
 
     counts: dict[tuple[int, int], int] = defaultdict(int)

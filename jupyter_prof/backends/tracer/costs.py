@@ -73,6 +73,11 @@ class CostReader:
         time_s = np.concatenate([rows["time"], intervals["end"] - intervals["start"]]) * raw.tick_s
         wait_s = np.concatenate([rows["wait"], intervals["wait"]]) * raw.tick_s
         nodes = np.concatenate([rows["node"], intervals["node"]])
+        # A task or thread can still be waiting when the cell ends. The recorder stops later, after any traceback.
+        share = ((raw.wall_s - start) / np.maximum(end - start, 1e-12)).clip(0, 1)
+        share[: len(rows)] = 1
+        end = np.where(share < 1, np.maximum(start, raw.wall_s), end)
+        time_s, wait_s = time_s * share, wait_s * share
         step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s)
         return merged(Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s))
 

@@ -109,7 +109,7 @@ class Tree:
     def _lines_hit_by(self, code: Code) -> dict[int, list[int]]:
         if code.id not in self._hit_lines:
             lines = self._hit_lines[code.id] = {}
-            counters = hit_counters(code, self._raw.loops, self.statements(code)) if code.has_lines else {}
+            counters = hit_counters(code, self._raw.loops, self.statements(code)) if self.place(code).has_lines else {}
             for line, slots in counters.items():
                 for slot in slots or ():
                     lines.setdefault(slot, []).append(line)
@@ -134,11 +134,16 @@ class Tree:
 
     def _descend(self, above: Landing, row: int, context: int) -> Landing:
         assembly = self._assembly
-        parent, description, _, line = self._stacks[row]
+        parent, description, offset, line = self._stacks[row]
         code = self._raw.codes.get(self._raw.descriptions[description].code)
         is_anchor = parent == NONE and context != NONE
         if is_anchor:
             code = self._raw.codes[self._contexts[context][2]]
+        if self._is_in_prologue(code, description, offset, line):
+            # Its line is the `def`, which is another statement. What runs there is the call, or a collection.
+            if not (is_anchor and code):
+                return above
+            line = code.probes[0].line
         if code and (is_anchor or code.is_everywhere or code.has_lines or self._was_retired_here(code, parent)):
             site = assembly.site(self.place(code), line)
             if code.was_missed or code.is_retired:
@@ -155,6 +160,12 @@ class Tree:
         node = assembly.node(above.measured, site)
         return Landing(node, node, above.is_untraced or not assembly.is_exact(site))
 
+    def _is_in_prologue(self, code: Code | None, description: int, offset: int, line: int) -> bool:
+        if code and code.probes:
+            return offset < code.probes[0].offset
+        name, _, first_line, *_ = self._raw.descriptions[description]
+        return line <= first_line and not name.endswith(">")
+
     def _was_retired_here(self, code: Code, caller_row: int) -> bool:
         """A named library function is measured only where the cell calls it."""
         if not code.is_retired or caller_row == NONE:
@@ -162,7 +173,9 @@ class Tree:
         return self._raw.descriptions[self._stacks[caller_row][1]].file in self._context.scope.cell_files
 
     def _is_own(self, description: int) -> bool:
-        return self._raw.descriptions[description].file.startswith(PACKAGE_FOLDER)
+        """The profiler's frames, and the one that CPython puts under a constructor."""
+        file = self._raw.descriptions[description].file
+        return file.startswith(PACKAGE_FOLDER) or file == "__init__"
 
     def _describe(self, description: int, is_measured: bool) -> Place:
         if (description, is_measured) not in self._described:
