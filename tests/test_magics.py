@@ -21,7 +21,7 @@ def places(kernel):
 
 @ENGINES
 def test_lines_are_numbered_as_in_the_editor(kernel, engine):
-    kernel.check("\n\nx = !echo \\\n  long\ndef earlier():\n    return 1")
+    kernel.check("\n\n%env B=\\\n2\ndef earlier():\n    return 1")
     kernel.check(f"\n%%profile -q {engine}\n\n\nfirst = earlier()\n%env A=\\\n1\nsecond = 2")
     assert places(kernel) == {
         "return 1": ("Cell In[2]", 6),
