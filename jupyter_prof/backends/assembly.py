@@ -158,7 +158,7 @@ class Timeline:
 
     def add_annotations(self, context: Context, origin: float) -> None:
         """`origin` is the run's start on `time.monotonic`."""
-        ranges = list(context.annotations)
+        ranges, context.origin = list(context.annotations), origin
         self.add(
             np.array([self.label(each.name, "range") for each in ranges], np.int64),
             np.array([-each.task or self.lane(each.thread, each.thread_name) for each in ranges], np.int64),

@@ -21,6 +21,7 @@ class Backend:
     """Backends are prepared and started in order, and stopped and collected in reverse."""
 
     name = "backend"
+    follows_schedule = True
 
     def prepare(self, context: Context) -> None:
         """Do what is slow, and raise `OptionError` for what cannot be done. No hook may be left if no start follows."""

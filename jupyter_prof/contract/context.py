@@ -79,6 +79,15 @@ class Annotation:
     end: float | None = None
 
 
+class Reading(NamedTuple):
+    name: str
+    unit: str
+    device: str
+    is_total: bool
+    time: float
+    value: float
+
+
 class Progress(NamedTuple):
     steps: int
     recent_steps_s: list[float]
@@ -103,5 +112,18 @@ class Context:
     current_task: Callable[[], int] = lambda: 0
     progress: Callable[[], Progress | None] = lambda: None
     recording: Recording | None = None
+    origin: float = 0.0
+    """The recording's start, on `time.monotonic`."""
     step_loop: LoopPlace | None = None
     """The loop whose passes were taken as the steps."""
+    readings: list[Reading] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        """Say in the report what was sampled, lost or unavailable."""
+        self.notes.append(str(text))
+
+    def add_reading(
+        self, name: str, unit: str, time: float, value: float, *, device: str = "", is_total: bool = False
+    ) -> None:
+        """Add to a counter track. `is_total` is for one that only rises, such as energy."""
+        self.readings.append(Reading(str(name), str(unit), str(device), bool(is_total), float(time), float(value)))

@@ -66,6 +66,9 @@ class Options:
         "FUNC|LINE",
     )
     line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
+    memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
+    hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
+    backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")
     name: str = _option("", "--name", "Label the run.", "value", "NAME")
     view: str | None = _option(
         None,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot"]
+FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot", "memory"]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.text import split_lines
@@ -11,6 +11,8 @@ OUTSIDE = -1
 """The step of whatever ran before the first step or after the last."""
 
 NO_PARENT = -1
+
+ENTRY_BYTES = 120
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,52 @@ class Function:
 @dataclass(frozen=True)
 class Lane:
     name: str
-    kind: Literal["thread", "task"] = "thread"
+    kind: Literal["thread", "task", "device"] = "thread"
+    process: str = "main"
 
 
 @dataclass(frozen=True)
 class SpanLabel:
     name: str
     kind: str
-    """`function` or `range`. Steps are not stored as spans."""
+    """`function`, `range`, `op`, `kernel`, `memcpy` or a backend's own; `mark` for an event. Steps are not spans."""
+    color: str = ""
+    """`#rrggbb`, or empty for the viewer's choice."""
+    category: str = ""
+
+
+@dataclass(frozen=True)
+class Counter:
+    name: str
+    unit: str
+    device: str = ""
+    """What it was read from, such as `cpu` or `gpu0`."""
+    is_total: bool = False
+    """Its readings only rise, as energy does, so a step has the difference between its two ends."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A tracked value."""
+
+    category: str
+    name: str
+    value: Any
+    """`None`, a bool, number or string, or a list or dict of those."""
+    time_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where and how a run was made. All values are plain data."""
+
+    started_at: float = 0.0
+    """Unix time, or 0 if it is unknown."""
+    host: str = ""
+    process_id: int = 0
+    rank: int = 0
+    options: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -152,6 +192,55 @@ class Collections(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Pauses(Table):
+    """When no lines, samples or spans were recorded, for a schedule or `jp.pause`. In order, and apart."""
+
+    start_s: Floats
+    duration_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Table):
+    """In order of time."""
+
+    label: Ints
+    time_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Readings(Table):
+    """In order of time within each counter."""
+
+    counter: Ints
+    time_s: Floats
+    value: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LineMemory(Table):
+    """What a user's line allocated in one step, itself or through libraries. The first four columns are the key."""
+
+    step: Ints
+    source: Ints
+    line: Ints
+    on_gpu: Bools
+    growth_bytes: Ints
+    """The part that was still held when the run ended."""
+    peak_bytes: Ints
+    """The most that was held at once, during the step, of all that the line had allocated."""
+
+
+@dataclass(frozen=True, eq=False)
+class StepMemory(Table):
+    step: Ints
+    on_gpu: Bools
+    growth_bytes: Ints
+    """From its start to its end."""
+    peak_bytes: Ints
+    """Above what was held at its start."""
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     engine: str
     wall_s: float
@@ -175,10 +264,21 @@ class Recording:
     step_origin: StepOrigin | None = None
     spans: Spans = field(default_factory=Spans.from_rows)
     collections: Collections = field(default_factory=Collections.from_rows)
+    pauses: Pauses = field(default_factory=Pauses.from_rows)
+    events: Events = field(default_factory=Events.from_rows)
+    reference_s: float = 0.0
+    """The time that events count from, in tables and exports."""
+    entries: tuple[Entry, ...] = ()
+    counters: tuple[Counter, ...] = ()
+    readings: Readings = field(default_factory=Readings.from_rows)
+    line_memory: LineMemory = field(default_factory=LineMemory.from_rows)
+    step_memory: StepMemory = field(default_factory=StepMemory.from_rows)
+    provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
         """The bytes that its tables take."""
         tables = [each for each in vars(self).values() if isinstance(each, Table)]
-        return sum(column.nbytes for table in tables for column in vars(table).values())
+        in_columns: int = sum(column.nbytes for table in tables for column in vars(table).values())
+        return in_columns + ENTRY_BYTES * len(self.entries)

@@ -64,7 +64,13 @@ class Run:
         self._running: list[Backend] = []
         self._started = self._stopped = time.monotonic()
         # The engine starts last and stops first, so that it sees none of the others.
-        for backend in [*[ProgressBackend()] * (not options.quiet), *[NvtxBackend()] * options.nvtx, _engine(context)]:
+        extra = [
+            getattr(__import__(f"jupyter_prof.backends.{name}", fromlist=["_"]), f"{name.title()}Backend")()
+            for name in ("hardware", "memory")
+            if getattr(options, name)
+        ]
+        shown = [*[ProgressBackend()] * (not options.quiet), *[NvtxBackend()] * options.nvtx]
+        for backend in [*shown, *extra, _engine(context)]:
             with self._noting_faults(f"The {backend.name} could not be set up"):
                 backend.prepare(context)
                 self._prepared.append(backend)
