@@ -9,12 +9,13 @@ from jupyter_prof.profiler.markers import annotate, step, steps
 
 if TYPE_CHECKING:
     from jupyter_prof.comparison import compare
+    from jupyter_prof.loading import load
     from jupyter_prof.profile import Profile
 
-__all__ = ["Profile", "Profiler", "annotate", "compare", "history", "last", "step", "steps"]
+__all__ = ["Profile", "Profiler", "annotate", "compare", "history", "last", "load", "step", "steps"]
 
 # These need NumPy, which stays off the path of `%load_ext`.
-_LAZY = {"Profile": "jupyter_prof.profile", "compare": "jupyter_prof.comparison"}
+_LAZY = {"Profile": "jupyter_prof.profile", "compare": "jupyter_prof.comparison", "load": "jupyter_prof.loading"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -125,6 +126,18 @@ class Profile:
         from jupyter_prof.views import report
 
         report.show(self._summary, view, self._select)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.jprof` file, which `jp.load` reads back whole."""
+        from jupyter_prof.exporting import save
+
+        save(self._summary, path)
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write another tool's format. By default it is the one that the file's name suggests."""
+        from jupyter_prof.exporting import export
+
+        export(self._summary, path, format)
 
     def _part(self, recording: Recording) -> Profile:
         if recording is self._recording:

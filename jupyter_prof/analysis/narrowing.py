@@ -1,12 +1,15 @@
 """A part of a recording. Line costs are kept for each step, so a range widens to the steps that it touches."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats
-from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Recording, Steps
+from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Pauses, Readings, Recording, Spans, Steps
+
+Timed = TypeVar("Timed", Spans, Pauses)
 
 TOLERANCE_S = 1e-9
 """Absorbs rounding, so that a step's own bounds do not touch its neighbours."""
@@ -57,15 +60,29 @@ def _overlap(starts: Floats, durations: Floats, start_s: float, end_s: float) ->
     return (starts < end_s - TOLERANCE_S) & (starts + durations > start_s + TOLERANCE_S)
 
 
+def _clipped(table: Timed, start_s: float, end_s: float) -> Timed:
+    table = table.take(_overlap(table.start_s, table.duration_s, start_s, end_s))
+    starts, ends = np.maximum(table.start_s, start_s), np.minimum(table.start_s + table.duration_s, end_s)
+    return replace(table, start_s=starts, duration_s=ends - starts)
+
+
+def _around(readings: Readings, start_s: float, end_s: float) -> Bools:
+    """With each counter's last reading before the range and its first after, which give the values at the ends."""
+    is_kept = (readings.time_s >= start_s) & (readings.time_s <= end_s)
+    for counter in np.unique(readings.counter):
+        rows = np.flatnonzero(readings.counter == counter)
+        is_kept[rows[readings.time_s[rows] < start_s][-1:]] = True
+        is_kept[rows[readings.time_s[rows] > end_s][:1]] = True
+    return is_kept
+
+
 def _with_note(recording: Recording, note: str) -> Recording:
     return recording if note in recording.notes else replace(recording, notes=(*recording.notes, note))
 
 
 def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) -> Recording:
     spans, samples, collections = recording.spans, recording.samples, recording.collections
-    spans = spans.take(_overlap(spans.start_s, spans.duration_s, start_s, end_s))
-    span_starts = np.maximum(spans.start_s, start_s)
-    span_ends = np.minimum(spans.start_s + spans.duration_s, end_s)
+    events, readings, tags = recording.events, recording.readings, recording.step_tags
     if len(steps):
         kept_samples = np.isin(samples.step, steps.number)
     else:
@@ -79,7 +96,15 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         costs=recording.costs.take(np.isin(recording.costs.step, steps.number)),
         calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
         samples=samples.take(kept_samples),
-        spans=replace(spans, start_s=span_starts, duration_s=span_ends - span_starts),
+        spans=_clipped(spans, start_s, end_s),
+        pauses=_clipped(recording.pauses, start_s, end_s),
+        step_tags=tags.take(np.isin(recording.steps.number, steps.number)) if len(tags) else tags,
+        native_work=recording.native_work.take(np.isin(recording.native_work.step, steps.number)),
+        line_memory=recording.line_memory.take(np.isin(recording.line_memory.step, steps.number)),
+        step_memory=recording.step_memory.take(np.isin(recording.step_memory.step, steps.number)),
+        events=events.take((events.time_s >= start_s) & (events.time_s < end_s)),
+        entries=tuple(each for each in recording.entries if start_s <= each.time_s < end_s),
+        readings=readings.take(_around(readings, start_s, end_s)),
         collections=collections.take(_overlap(collections.start_s, collections.duration_s, start_s, end_s)),
     )
 

@@ -41,6 +41,8 @@ class Function:
     has_row: bool = True
     """Whether it is in the function table. Top-level code and frames known only from samples are not."""
     exact: bool = True
+    compiled_by: str = ""
+    """The compiler that runs this function of the user's in place of Python, so that its lines are not measured."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,10 @@ class StepOrigin:
     """The descriptions of the other loops that could have been taken."""
     passes: int = 1
     """How many passes make a step. 0 where steps are equal slices of time."""
+    outer: str = ""
+    """The description of the loop whose passes are the epochs."""
+    fetches: tuple[tuple[int, int], ...] = ()
+    """The source and line of each line that fetches the steps' items."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +175,27 @@ class Steps(Table):
     duration_s: Floats
     overhead_s: Floats
     """The part of the duration that is estimated to be the profiler's own."""
+
+
+@dataclass(frozen=True, eq=False)
+class StepTags(Table):
+    """What else is known of steps. It has a row for each row of `Steps`, or none."""
+
+    epoch: Ints
+    """The pass of the loop around the steps, or -1."""
+    label: Ints
+    """In `Recording.step_labels`, or -1."""
+    items: Floats
+    """How many items the step handled, or NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class NativeWork(Table):
+    """Processor time that threads without Python code, as in BLAS, used while a node ran. It is no part of a wait."""
+
+    step: Ints
+    node: Ints
+    cpu_s: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,6 +289,11 @@ class Recording:
     samples: Samples = field(default_factory=Samples.from_rows)
     steps: Steps = field(default_factory=Steps.from_rows)
     step_origin: StepOrigin | None = None
+    step_tags: StepTags = field(default_factory=StepTags.from_rows)
+    step_labels: tuple[str, ...] = ()
+    native_work: NativeWork = field(default_factory=NativeWork.from_rows)
+    unsynced_devices: tuple[str, ...] = ()
+    """Of `CUDA`, `JAX` and `CuPy`, those that were in use and ran ahead of the lines, with nothing to record them."""
     spans: Spans = field(default_factory=Spans.from_rows)
     collections: Collections = field(default_factory=Collections.from_rows)
     pauses: Pauses = field(default_factory=Pauses.from_rows)
