@@ -1,0 +1,1 @@
+"""Files: our own, and those of other tools."""
