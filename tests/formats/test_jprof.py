@@ -18,8 +18,8 @@ from random_runs import as_data, random_recording
 import jupyter_prof
 from jupyter_prof import exporting
 from jupyter_prof.formats import jprof
-from jupyter_prof.formats.source import InputFile
 from jupyter_prof.formats.records import COLUMN_TYPES, declared, is_table
+from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
 
