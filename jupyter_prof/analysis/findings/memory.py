@@ -1,0 +1,138 @@
+"""Memory that climbs from step to step and has not levelled off by the end. `docs/memory.md` explains the method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.totals import Totals, sum_by
+from jupyter_prof.analysis.wording import name_line
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.recording import LineMemory
+
+LEAST_BYTES = 1e6
+LEAST_RISES = 5
+LEVELS = 50
+"""A rise is a step in which the floor passes one of this many levels, so that a trickle is none."""
+LEAST_PACE, MOST_PACE = 0.6, 8.0
+"""The rate in the second half of a climb, as a multiple of that in the first."""
+NOISE_MARGIN = 4
+MOST_LINES = 3
+LEAST_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Climb:
+    """Its ends are positions among the steps."""
+
+    first: int
+    last: int
+    total_bytes: float
+
+    @property
+    def step_bytes(self) -> float:
+        return self.total_bytes / (self.last - self.first + 1)
+
+
+def find_memory(totals: Totals) -> list[Finding]:
+    on_gpu = np.unique(totals.recording.step_memory.on_gpu).tolist()
+    return [finding for each in on_gpu for finding in _on_device(totals, each)]
+
+
+def _on_device(totals: Totals, on_gpu: bool) -> list[Finding]:
+    recording = totals.recording
+    numbers, has_lines = recording.steps.number, recorded_steps(recording)
+    steps = recording.step_memory.take(recording.step_memory.on_gpu == on_gpu)
+    growth = _by_step(numbers, steps.step, steps.growth_bytes)
+    climbing = _climbing_lines(recording.line_memory.take(recording.line_memory.on_gpu == on_gpu), numbers[has_lines])
+    if not climbing:
+        climb = _find_climb(growth)
+        return [_describe(totals, on_gpu, climb, numbers, None)] if climb else []
+    # A line that replaces what others allocated climbs while the whole does not.
+    fall = _find_climb(sum(own for _, _, own in climbing) - growth[has_lines])
+    if fall and fall.total_bytes > sum(climb.total_bytes for climb, _, _ in climbing) / 2:
+        return []
+    return [
+        _describe(totals, on_gpu, climb, numbers[has_lines], place)
+        for climb, place, _ in climbing[:MOST_LINES]
+        if climb.total_bytes >= LEAST_SHARE * climbing[0][0].total_bytes
+    ]
+
+
+def _by_step(numbers: Ints, step: Ints, values: Ints) -> Floats:
+    known = np.isin(step, numbers)
+    return sum_by(np.searchsorted(numbers, step[known]), values[known], len(numbers))
+
+
+def _climbing_lines(rows: LineMemory, numbers: Ints) -> list[tuple[Climb, tuple[int, int], Floats]]:
+    """Each with its source and line, and its growth in each step. The largest comes first."""
+    keys, groups = np.unique(rows.source << 32 | rows.line, return_inverse=True)
+    found = []
+    for group in np.flatnonzero(sum_by(groups, rows.growth_bytes.clip(0), len(keys)) >= LEAST_BYTES).tolist():
+        own = groups == group
+        growth = _by_step(numbers, rows.step[own], rows.growth_bytes[own])
+        if climb := _find_climb(growth):
+            found.append((climb, divmod(int(keys[group]), 1 << 32), growth))
+    return sorted(found, key=lambda each: -each[0].total_bytes)
+
+
+def _find_climb(growth: Floats) -> Climb | None:
+    if len(growth) < LEAST_RISES:
+        return None
+    held = np.append(0, np.cumsum(growth))
+    # What a function has collected is let go when it returns, which can fall into its loop's last steps.
+    ending = held[-max(2, len(held) // 20) :]
+    if ending[-1] < ending.max() / 2:
+        held = held[: len(held) - int(ending[::-1].argmax())]
+    # The floor is what is never given back, so temporaries and garbage that is collected later are no part of it.
+    floor = np.minimum.accumulate(held[::-1])[::-1]
+    least = max(LEAST_BYTES, NOISE_MARGIN * float(np.quantile(held - floor, 0.9)))
+    # The first rises can be a load or a warm-up, and a leak can begin late.
+    for first in dict.fromkeys([0, 1, len(floor) // 8, len(floor) // 2]):
+        if climb := _climb_from(floor, first, least):
+            return climb
+    return None
+
+
+def _climb_from(floor: Floats, first: int, least: float) -> Climb | None:
+    total = float(floor[-1] - floor[first])
+    if total < least:
+        return None
+    rises = first + np.flatnonzero(np.diff(np.floor((floor[first:] - floor[first]) / total * LEVELS)))
+    if len(rises) < LEAST_RISES:
+        return None
+    size, gap, start, end = len(floor) - 1, int(np.diff(rises).max()), int(rises[0]), int(rises[-1])
+    if size - 1 - end > 1.5 * gap or gap > (end - start) / 2 or end - start < size / 5:
+        return None
+    middle = int(rises[np.abs(rises - (start + end) / 2).argmin()])
+    ends = np.array([start, middle, end])
+    early, late = np.diff(floor[ends + 1]) / np.diff(ends)
+    is_lumpy = np.diff(floor[first:]).max() > total / 2
+    if is_lumpy or not LEAST_PACE * early <= late <= MOST_PACE * early:
+        return None
+    return Climb(first if start - first <= gap else start, size - 1, total)
+
+
+def _describe(totals: Totals, on_gpu: bool, climb: Climb, numbers: Ints, place: tuple[int, int] | None) -> Finding:
+    steps = numbers[climb.first : climb.last + 1].tolist()
+    onset = f" from step {steps[0]} on" if climb.first > max(1, len(numbers) // 8) else ""
+    opening = (
+        f"{'GPU memory' if on_gpu else 'Memory'} climbs by {_format_bytes(climb.step_bytes)} a step{onset}, "
+        f"{_format_bytes(climb.total_bytes)} in all"
+    )
+    if place is None:
+        return Finding("memory", steps, "", "", 0, 0.0, f"{opening}.")
+    (number, line), lines = place, totals.lines
+    source, owners = totals.recording.sources[number], lines.function[(lines.source == number) & (lines.line == line)]
+    function = totals.recording.functions[int(owners[0])].name if len(owners) else "<module>"
+    text = source.line(line).strip()
+    message = f"{opening}: allocated at {name_line(text, function, source.file, line)}."
+    return Finding("memory", steps, text, source.file, line, 0.0, message)
+
+
+def _format_bytes(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if (value := size / scale) >= 0.9995:
+            return f"{value:,.{1 if value < 9.95 else 0}f} {unit}"
+    return f"{size:.0f} B"
