@@ -106,3 +106,15 @@ def as_data(value):
     if isinstance(value, float):
         return "float", value.hex()
     return ("int", hex(value)) if type(value) is int else value
+
+
+def loaded_trace():
+    """Spans and nothing else, as another tool's trace gives. `prefetch` overlaps the end of `forward`."""
+    spans = [(0, 0, 0, 0.0, 1.0), (1, 0, 1, 0.0, 0.2), (3, 1, 0, 0.1, 0.25), (1, 0, 1, 0.2, 0.2), (2, 0, 1, 0.7, 0.5)]
+    return model.Recording(
+        "kineto",
+        1.2,
+        lanes=(model.Lane("MainThread"), model.Lane("stream 7", "device", "GPU 0")),
+        labels=tuple(model.SpanLabel(name, "op") for name in ("forward", "matmul", "prefetch", "gemm")),
+        spans=model.Spans.from_rows(spans),
+    )

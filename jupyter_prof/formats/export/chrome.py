@@ -1,0 +1,155 @@
+"""Chrome's trace events, for Perfetto: spans, steps, marks and counters, on the run's clock."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.analysis.wording import gist, shorten
+from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
+from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, track_name
+from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.recording import Recording
+
+LINES_A_STEP, LONGEST_LINE = 3, 80
+FIRST_PROCESS = 1
+
+
+def encode(totals: Totals) -> Iterator[bytes]:
+    recording = totals.recording
+    trace = _Trace(recording)
+    trace.add_steps(totals)
+    trace.add_spans()
+    if not trace.has_slices and recording.cell >= 0:
+        whole_run = np.array([recording.start_s]), np.array([recording.wall_s])
+        trace.add_plain("Run", recording.name or recording.sources[recording.cell].file, "run", *whole_run)
+    for name, kind, table in (
+        ("Paused", "pause", recording.pauses),
+        ("Garbage collection", "gc", recording.collections),
+    ):
+        trace.add_plain(name, name, kind, table.start_s, table.duration_s)
+    points = [*_marks(recording), *_counters(recording), *_tracked_numbers(recording)]
+    if not (trace.has_slices or points):
+        raise NothingToExportError("it has totals but no timeline")
+    about = {"exporter": "jupyter_prof", "name": well_formed(recording.name), "engine": well_formed(recording.engine)}
+    other = json_text(about | {"notes": [*map(well_formed, recording.notes)]})
+    yield b'{"traceEvents":[\n'
+    yield from json_items(chain(*trace.events, points))
+    yield f'\n],"displayTimeUnit":"ms","otherData":{other}}}\n'.encode()
+
+
+def _microseconds(time_ns: int) -> str:
+    return f"{time_ns // 1000}.{time_ns % 1000:03}"
+
+
+def _naming(name: str, category: str) -> str:
+    return f'"name":{json_text(well_formed(name))},"cat":{json_text(well_formed(category))}'
+
+
+class _Trace:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self.events: list[Iterable[str]] = []
+        self.has_slices = False
+        self._processes = dict(zip(dict.fromkeys(lane.process for lane in recording.lanes), count(FIRST_PROCESS)))
+        # Perfetto takes a thread with the id of its process for the main one, so the ids stay apart.
+        self._threads = count(FIRST_PROCESS + len(self._processes))
+        for name, process in self._processes.items():
+            self._describe("process", name, process, 0, order=process)
+
+    def _describe(self, what: str, name: str, process: int, thread: int, order: int) -> None:
+        for key, arguments in (("name", {"name": well_formed(name)}), ("sort_index", {"sort_index": order})):
+            event = {"ph": "M", "name": f"{what}_{key}", "pid": process, "tid": thread, "args": arguments}
+            self.events.append([json_text(event)])
+
+    def _add(self, name: str, track: Nested, fields: Iterable[str], process: int = FIRST_PROCESS) -> None:
+        thread, self.has_slices = next(self._threads), True
+        self._describe("thread", name, process, thread, order=thread)
+        self.events.append(
+            f'{{"ph":"X",{own},"pid":{process},"tid":{thread},'
+            f'"ts":{_microseconds(start)},"dur":{_microseconds(end - start)}}}'
+            for own, start, end in zip(fields, track.start_ns, track.end_ns, strict=True)
+        )
+
+    def add_plain(self, title: str, name: str, kind: str, start_s: Floats, duration_s: Floats) -> None:
+        for number, track in enumerate(nest(start_s, duration_s)):
+            self._add(track_name(title, number), track, [_naming(name, kind)] * len(track.row))
+
+    def add_steps(self, totals: Totals) -> None:
+        steps, details = self._recording.steps, _step_details(totals)
+        for number, track in enumerate(nest(steps.start_s, steps.duration_s)):
+            # PyTorch's name for a step, which trace tools look for.
+            fields = (
+                _naming(f"ProfilerStep#{steps.number[row]}", "step") + f',"args":{json_text(details[row])}'
+                for row in track.row
+            )
+            self._add(track_name("Steps", number), track, fields)
+
+    def add_spans(self) -> None:
+        recording = self._recording
+        labels = [
+            _naming(each.name, each.kind)
+            + (f',"args":{json_text({"category": well_formed(each.category)})}' if each.category else "")
+            for each in recording.labels
+        ]
+        for index, number, track in nest_lanes(recording):
+            lane, fields = recording.lanes[index], (labels[each] for each in recording.spans.label[track.row].data)
+            self._add(track_name(lane.name, number), track, fields, self._processes[lane.process])
+
+
+def _step_details(totals: Totals) -> list[dict[str, Any]]:
+    """For each step: its tags, and the lines that took most of its time."""
+    recording, tags, lines = totals.recording, totals.recording.step_tags, totals.lines
+    details: dict[int, dict[str, Any]] = {step: {"step": step} for step in recording.steps.number.tolist()}
+    for own, epoch, label, items in zip(details.values(), tags.epoch, tags.label, tags.items, strict=False):
+        own |= {"epoch": int(epoch)} if epoch >= 0 else {}
+        own |= {"label": well_formed(recording.step_labels[label])} if label >= 0 else {}
+        own |= {"items": float(items)} if math.isfinite(items) else {}
+    texts = [
+        well_formed(shorten(gist(recording.sources[source].line(line)), LONGEST_LINE) or f"line {line}")
+        for source, line in zip(lines.source.tolist(), lines.line.tolist(), strict=True)
+    ]
+    costs = totals.step_lines.take(totals.step_lines.self_s > 0)
+    costs = costs.take(np.lexsort((-costs.self_s, costs.step)))
+    costs = costs.take(np.arange(len(costs)) - np.searchsorted(costs.step, costs.step) < LINES_A_STEP)
+    for step, row, self_s in zip(costs.step.tolist(), costs.row.tolist(), costs.self_s.tolist(), strict=True):
+        details.get(step, {}).setdefault("costliest", []).append(f"{format_seconds(self_s)}: {texts[row]}")
+    return list(details.values())
+
+
+def _marks(recording: Recording) -> Iterator[str]:
+    events = recording.events
+    for label, time_ns in zip(events.label.tolist(), nanoseconds(events.time_s).tolist(), strict=True):
+        naming = _naming(recording.labels[label].name, "mark")
+        yield f'{{"ph":"i","s":"p",{naming},"pid":{FIRST_PROCESS},"tid":0,"ts":{_microseconds(time_ns)}}}'
+
+
+def _series(name: str, unit: str, category: str, time_s: Floats, values: Floats) -> Iterator[str]:
+    start = f'{{"ph":"C",{_naming(name, category)},"pid":{FIRST_PROCESS},"tid":0'
+    key, is_finite = json_text(well_formed(unit) or "value"), np.isfinite(values)
+    for time_ns, value in zip(nanoseconds(time_s[is_finite]).tolist(), values[is_finite].tolist(), strict=True):
+        yield f'{start},"ts":{_microseconds(time_ns)},"args":{{{key}:{value}}}}}'
+
+
+def _counters(recording: Recording) -> Iterator[str]:
+    uses = Counter(counter.name for counter in recording.counters)
+    for index, counter in enumerate(recording.counters):
+        own = recording.readings.take(recording.readings.counter == index)
+        name = f"{counter.device} {counter.name}".strip() if uses[counter.name] > 1 else counter.name
+        yield from _series(name, counter.unit, "counter", own.time_s, own.value)
+
+
+def _tracked_numbers(recording: Recording) -> Iterator[str]:
+    """Those that were tracked more than once."""
+    found: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for entry in recording.entries:
+        if type(entry.value) is float or (type(entry.value) is int and entry.value.bit_length() < 1000):
+            found[".".join(filter(None, [entry.category, entry.name]))].append((entry.time_s, entry.value))
+    for name, rows in found.items():
+        if len(rows) > 1:
+            yield from _series(name, "", "tracked", *np.array(rows, np.float64).T)
