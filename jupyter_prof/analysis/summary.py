@@ -4,7 +4,9 @@ from functools import cached_property
 
 from jupyter_prof.analysis.findings import find, find_in_part
 from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
-from jupyter_prof.analysis.findings.places import Places
+from jupyter_prof.analysis.findings.places import places_of
+from jupyter_prof.analysis.parts import Parts, find_parts
+from jupyter_prof.analysis.remarks import remarks
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.verdict import against_typical_step, headline, verdict
 from jupyter_prof.model.columns import Floats
@@ -31,7 +33,12 @@ class Summary:
     @cached_property
     def elapsed_s(self) -> Floats:
         """For each row of the costs, its part of the wall time. Step bars are stacked from these."""
-        return elapsed_by_cost(Places(self.totals))
+        return elapsed_by_cost(places_of(self.totals))
+
+    @cached_property
+    def parts(self) -> Parts:
+        """What ran inside the lines that hold most of a step. Their bars are stacked from these instead."""
+        return find_parts(places_of(self.totals), self.elapsed_s)
 
     @cached_property
     def headline(self) -> str:
@@ -41,3 +48,8 @@ class Summary:
     def verdict(self) -> list[Finding]:
         """The findings that follow the headline."""
         return verdict(self.findings)
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """Further sentences, which follow the verdict's findings. Code in them stands between backticks."""
+        return remarks(places_of(self.totals), self.verdict, is_part=self._whole is not None)

@@ -90,7 +90,7 @@ FRAMEWORKS = (
         ("keras",),
         {
             "data": ("*:*EpochIterator.__next__", "*:*EpochIterator.reset", "src/trainers/data_adapters/*:*"),
-            "forward": ("src/layers/layer.py:Layer.__call__", "src/trainers/trainer.py:Trainer._compute_loss"),
+            "forward": ("src/layers/layer.py:Layer.__call__", "src/trainers/trainer.py:*Trainer._compute_loss"),
             "optimizer": ("src/optimizers/base_optimizer.py:BaseOptimizer.apply*",),
             "evaluation": ("src/backend/*/trainer.py:*Trainer.evaluate",),
             "checkpoint": (

@@ -8,7 +8,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
-from jupyter_prof.model.recording import NO_PARENT, Function, Recording
+from jupyter_prof.model.recording import Function, Recording
 
 LEAST_EVIDENCE_S = 0.005
 HOLDS_MOST, HOLDS_MUCH, HOLDS_ALL = 0.6, 0.35, 0.9
@@ -47,13 +47,8 @@ class _Frames:
         by_node = sum_by(samples.node, samples.weight_s * weights, len(recording.nodes)) * (nearest == place)
         self.total = float(by_node.sum())
         self.inside, self._depth = np.zeros(len(recording.functions)), np.zeros(len(recording.functions))
-        parents, function_of = recording.nodes.parent.tolist(), recording.sites.function[recording.nodes.site].tolist()
         for leaf in np.flatnonzero(by_node).tolist():
-            stack, node = [], leaf
-            while node != NO_PARENT and nearest[node] == place and function_of[node] != places.function[place]:
-                stack.append(function_of[node])
-                node = parents[node]
-            functions = list(dict.fromkeys(reversed(stack)))
+            functions = places.frames_to(leaf)
             self.inside[functions] += by_node[leaf]
             self._depth[functions] += by_node[leaf] * np.arange(len(functions))
 
@@ -67,18 +62,26 @@ class _Frames:
 def _first_unsaid(places: Places, place: int, path: list[int]) -> str:
     recording, words = places.recording, set(re.findall(r"\w+", places.text(place)))
     for function in (recording.functions[index] for index in path):
-        *owners, name = function.name.split(".")
         if "importlib._bootstrap" in recording.sources[function.source].file:
             return "" if "import" in words else IMPORTING
-        if name in words or (name == "__init__" and words.intersection(owners)):
+        if places.says(place, function):
             return ""
-        is_private = name.startswith("_") and not name.endswith("__")
-        if not (is_private or name in _PLUMBING or "<" in function.name or function.has_lines):
-            return _full_name(recording, function)
+        if not (is_private(function) or is_plumbing(function)):
+            return full_name(recording, function)
     return ""
 
 
-def _full_name(recording: Recording, function: Function) -> str:
+def is_private(function: Function) -> bool:
+    name = function.name.rpartition(".")[2]
+    return name.startswith("_") and not name.endswith("__")
+
+
+def is_plumbing(function: Function) -> bool:
+    """Whether its name would say nothing, as with a decorator's wrapper."""
+    return function.name.rpartition(".")[2] in _PLUMBING or "<" in function.name or function.has_lines
+
+
+def full_name(recording: Recording, function: Function) -> str:
     path = PurePosixPath(recording.sources[function.source].file.replace("\\", "/"))
     module = path.parent.name if path.stem == "__init__" else path.stem
     return function.name if "." in function.name or not module.isidentifier() else f"{module}.{function.name}"

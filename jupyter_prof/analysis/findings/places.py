@@ -3,9 +3,11 @@
 import re
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.activities import Activities
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.analysis.wording import code, name_line, without_comment
 from jupyter_prof.model.columns import Bools, Floats
@@ -90,6 +92,36 @@ class Places:
             return code(function)
         return name_line(self.text(place), function, self.file(place), int(self.line[place]))
 
+    def says(self, place: int, function: Function) -> bool:
+        """Whether the line's text names this function."""
+        *owners, name = function.name.split(".")
+        words = set(re.findall(r"\w+", self.text(place)))
+        return name in words or (name == "__init__" and not words.isdisjoint(owners))
+
+    @cached_property
+    def activities(self) -> Activities:
+        return Activities(self.recording)
+
+    @cached_property
+    def sampled_s(self) -> Floats:
+        """For each node, the samples that ended there."""
+        return sum_by(self.recording.samples.node, self.recording.samples.weight_s, len(self.recording.nodes))
+
+    @cached_property
+    def _tree(self) -> tuple[list[int], list[int], list[int]]:
+        nodes = self.recording.nodes
+        return nodes.parent.tolist(), self.recording.sites.function[nodes.site].tolist(), self.paths.nearest.tolist()
+
+    def frames_to(self, node: int) -> list[int]:
+        """The distinct library functions from the node's place down to it."""
+        parents, functions, nearest = self._tree
+        stack, place = [], nearest[node]
+        own = int(self.function[place])
+        while node != NO_PARENT and nearest[node] == place and functions[node] != own:
+            stack.append(functions[node])
+            node = parents[node]
+        return list(dict.fromkeys(reversed(stack)))
+
     def sleeps(self, place: int) -> bool:
         return bool(_SLEEP.search(self.text(place)))
 
@@ -136,13 +168,22 @@ class Places:
     @cached_property
     def is_relay(self) -> Bools:
         """Whether it waits for another thread or task, so that its time is a symptom of work done there."""
-        recording, samples = self.recording, self.recording.samples
+        recording, sampled = self.recording, self.sampled_s
         coordinates = np.array([bool(_COORDINATING_FILE.search(each.file)) for each in recording.sources], bool)
         source = np.array([function.source for function in recording.functions], np.int64)
         node_coordinates = coordinates[source[recording.sites.function[recording.nodes.site]]]
-        sampled = sum_by(samples.node, samples.weight_s, len(recording.nodes))
         relays = self.paths.own(sampled * node_coordinates, len(self)) > self.paths.own(sampled, len(self)) / 2
         waits = self.wait_s > 0.3 * self.time_s
         for place in np.flatnonzero(waits & ~relays).tolist():
             relays[place] = bool(_WAIT_FOR_OTHERS.search(self.text(place)))
         return relays & waits
+
+
+_known: WeakKeyDictionary[Totals, Places] = WeakKeyDictionary()
+
+
+def places_of(totals: Totals) -> Places:
+    """Made once, and kept as long as the totals are."""
+    if totals not in _known:
+        _known[totals] = Places(totals)
+    return _known[totals]
