@@ -171,7 +171,7 @@ def test_the_sampler_is_not_in_the_profile(tmp_path, options):
     """
     profile = profile_main(tmp_path, source, hardware=True, **options)
     assert not profile._recording.costs.lane.any()
-    assert set(profile.spans.lane) <= {threading.current_thread().name}
+    assert set(profile.spans.lane) <= {threading.current_thread().name, "steps"}
     assert not profile.lines.file.str.contains("psutil|backends/hardware").any()
 
 
