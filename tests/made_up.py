@@ -120,7 +120,8 @@ class Run:
         for frame in self._libraries:
             places[frame] = (len(functions), 1)
             functions.append(model.Function(frame.name, len(sources), 1, has_lines=False, has_row=False, exact=False))
-            sources.append(model.Source(f"/venv/lib/python3.11/site-packages/{frame.path}", ""))
+            folder = "" if frame.path.startswith(("<", "/")) else "/venv/lib/python3.11/site-packages/"
+            sources.append(model.Source(folder + frame.path, ""))
         return sources, functions, places
 
 

@@ -11,8 +11,8 @@ from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.pattern import probes
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import MAD_TO_SIGMA, jitter, median
-from jupyter_prof.analysis.findings.series import positions
 from jupyter_prof.analysis.matching import ABSENT, match_functions, match_lines, tokens
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_ratio, format_seconds, format_share
 from jupyter_prof.analysis.wording import name_line

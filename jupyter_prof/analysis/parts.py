@@ -1,7 +1,7 @@
 """What ran inside the lines that hold most of a step, such as `trainer.train()`, for stacking their bars.
 
-A line that is split has several parts, and in each step they add up to the line's own share of the wall time: the sum of
-`Summary.elapsed_s` over its rows of the costs. So a view draws the parts in place of the line, and nothing else changes.
+A line that is split has several parts, and in each step they add up to the line's own share of the wall time: the sum
+of `Summary.elapsed_s` over its rows of the costs. So a view draws the parts in place of the line.
 The user's own functions that the library calls back are in no part. They keep their lines.
 """
 
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.findings.series import positions
 from jupyter_prof.analysis.findings.splits import find_splits
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE
@@ -43,7 +43,7 @@ class PartCosts(Table):
 @dataclass(frozen=True, eq=False)
 class Parts:
     parts: tuple[Part, ...]
-    """Empty if no line is split. Within a line: activities in the order of a step, calls by their cost, then `other`."""
+    """Empty if no line is split. Within a line: activities in a step's order, calls by their cost, then `other`."""
     costs: PartCosts
     """The line's time is measured. Its division is estimated from the samples of each step."""
 

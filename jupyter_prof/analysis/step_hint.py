@@ -12,7 +12,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.model.recording import Function, Recording
 
-FILLS, COVERS = 0.7, 0.5
+FILLS, COVERS, SPANS = 0.7, 0.5, 0.8
 FEWEST_ENTRIES, FEWEST_SAMPLES = 4, 30
 
 
@@ -49,7 +49,7 @@ def hint_for(places: Places) -> str:
         is_inside = np.array([function in stack for stack in stacks])[of_sample]
         edges = np.flatnonzero(np.diff(is_inside, prepend=False, append=False))
         stays = edges[1::2] - edges[::2]
-        recurs = len(stays) >= FEWEST_ENTRIES and stays.max() <= count / 2
+        recurs = len(stays) >= FEWEST_ENTRIES and stays.max() <= count / 2 and np.ptp(edges) >= SPANS * len(samples)
         if recurs and (name := _dotted(recording, recording.functions[function])):
             return name
     return ""

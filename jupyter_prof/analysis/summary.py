@@ -52,4 +52,4 @@ class Summary:
     @cached_property
     def remarks(self) -> list[str]:
         """Further sentences, which follow the verdict's findings. Code in them stands between backticks."""
-        return remarks(places_of(self.totals), self.verdict, is_part=self._whole is not None)
+        return remarks(places_of(self.totals), self.findings, self.verdict, is_part=self._whole is not None)

@@ -4,10 +4,12 @@ import numpy as np
 
 from jupyter_prof.analysis.detail import middle_steps
 from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
-from jupyter_prof.analysis.findings.places import Places
+from jupyter_prof.analysis.findings.items import counted_items
+from jupyter_prof.analysis.findings.places import places_of
+from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
-from jupyter_prof.analysis.wording import code
+from jupyter_prof.analysis.wording import code, format_amount
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording, StepOrigin
 
@@ -27,8 +29,16 @@ def headline(totals: Totals, is_part: bool = False) -> str:
         parts.append(f"step {steps.number[0]}{origin}")
     else:
         parts.append(f"steps {steps.number[0]}–{steps.number[-1]}{origin}")
+    epochs = recording.step_tags.epoch
+    if (count := len(np.unique(epochs[epochs >= 0]))) > 1:
+        parts[-1] += f" in {format_count(count, 'epoch')}"
+    if len(recording.pauses) and (recorded := int(recorded_steps(recording).sum())) < len(steps):
+        parts.append(f"{recorded:,} recorded" if recorded else "no lines recorded")
     if len(steps) > 1:
         parts.append(f"typical step {format_seconds(float(np.median(steps.duration_s)))}")
+    items, time_s = counted_items(recording)
+    if items and time_s:
+        parts.append(f"{format_amount(items / time_s)} items/s")
     return " · ".join(parts)
 
 
@@ -50,7 +60,8 @@ def verdict(findings: list[Finding]) -> list[Finding]:
     """The greatest of each kind has a place before a second of any. Steady costs go last, as tables show them too."""
     ranked = sorted(findings, key=lambda finding: finding.kind == "hotspot")
     kinds = [finding.kind for finding in ranked]
-    chosen = sorted(range(len(ranked)), key=lambda index: kinds.index(kinds[index]) < index)[:MOST_FINDINGS]
+    # Memory costs no time and so comes last, but no table of times would show it.
+    chosen = sorted(range(len(ranked)), key=lambda i: (kinds.index(kinds[i]) < i, kinds[i] != "memory"))[:MOST_FINDINGS]
     return [ranked[index] for index in sorted(chosen)]
 
 
@@ -60,10 +71,14 @@ def against_typical_step(part: Totals, whole: Totals) -> str:
     if not 0 < len(selected) < len(steps) or len(steps) < 3:
         return ""
     middle, costs = steps.take(middle_steps(steps.duration_s)), whole.recording.costs
-    typical_s, places = float(middle.duration_s.mean()), Places(whole)
+    typical_s, places = float(middle.duration_s.mean()), places_of(whole)
     change_s = float(selected.duration_s.mean()) - typical_s
     opening = f"Against the typical step of {format_seconds(typical_s)}: {format_change(change_s)}"
     opening += " a step" if len(selected) > 1 else ""
+    recorded = places.recording.steps
+    if not np.isin(selected.number, recorded.number).all():
+        return f"{opening}. No lines were recorded {'there' if len(selected) == 1 else 'in some of them'}."
+    middle = recorded.take(middle_steps(recorded.duration_s))
     weights = np.isin(costs.step, selected.number) / len(selected) - np.isin(costs.step, middle.number) / len(middle)
     towards_s = places.own(elapsed_by_cost(places) * weights) * np.sign(change_s)
     working_s = np.where(places.is_relay, 0, towards_s)

@@ -7,6 +7,7 @@ LONGEST_CODE = 60
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')*(?=#)""")
 _RESULT = re.compile(r"return\s+|(?!(?:if|elif|while|for|with|assert)\b)[\w.,\s]+(?:\[[^=]*?\])?\s*=(?!=)\s*")
+_ONE_CALL = re.compile(r"([\w.]+)\(((?:(?!\)\.).)*)")
 _ONE_LINE_DEF = re.compile(r"(?:async\s+)?def\s+\w+\([^()]*\)(?:\s*->[^:]+)?:\s*(?=\S)")
 
 
@@ -38,13 +39,19 @@ def without_comment(line: str) -> str:
 
 def gist(line: str) -> str:
     """A line without its comment, and without `return` or `x =` where a call follows: the call is what costs."""
-    line = without_comment(line.strip()[: 8 * LONGEST_CODE])
+    line = without_comment(line.strip()[: 8 * LONGEST_CODE]).removesuffix(";")
     if header := _ONE_LINE_DEF.match(line):
         line = line[header.end() :]
     result = _RESULT.match(line)
     if result and re.search(r"\w\(", line[result.end() :]):
         return line[result.end() :]
     return line.removesuffix(":")
+
+
+def without_arguments(line: str) -> str:
+    """`model.fit(…)`, for a line that is one call with long or unfinished arguments."""
+    call = _ONE_CALL.fullmatch(gist(line))
+    return f"{call[1]}(…)" if call and (len(call[2]) > 20 or not call[2].endswith(")")) else line
 
 
 def name_line(text: str, function: str, file: str, line: int) -> str:
@@ -63,6 +70,11 @@ def check_choice(noun: str, value: object, choices: Sequence[str]) -> None:
 def ordinal(number: int) -> str:
     suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number:,}{suffix}"
+
+
+def format_amount(amount: float) -> str:
+    """`12,345`, `12.3`, `0.0123`."""
+    return f"{amount:,.0f}" if amount >= 99.95 else f"{amount:.3g}"
 
 
 def list_steps(numbers: list[int]) -> str:

@@ -185,7 +185,7 @@ FRAMEWORKS = (
     Framework(
         "ipykernel", ("ipykernel",), {"printing": ("iostream.py:OutStream.write", "iostream.py:OutStream.flush")}
     ),
-    Framework("IPython", ("IPython",), {"printing": ("core/display_functions.py:*",)}),
+    Framework("IPython", ("IPython",), {"printing": ("core/display_functions.py:*", "core/displayhook.py:*")}),
     Framework("logging", ("logging",), {"printing": ("__init__.py:Logger._log",)}),
     Framework("importlib", ("importlib",), {"import": ("_bootstrap*.py:*",)}),
 )

@@ -3,11 +3,14 @@
 import numpy as np
 
 from jupyter_prof.analysis.findings.arrivals import longest_gap
-from jupyter_prof.analysis.findings.causes import find_causes
+from jupyter_prof.analysis.findings.causes import Cause, find_causes
 from jupyter_prof.analysis.findings.hotspots import SHORTEST_RUN_S, find_hotspots
-from jupyter_prof.analysis.findings.messages import describe_cause, describe_hotspot, tell_apart
-from jupyter_prof.analysis.findings.places import NOWHERE, Places
+from jupyter_prof.analysis.findings.memory import find_memory
+from jupyter_prof.analysis.findings.messages import describe_anomaly, describe_hotspot, tell_apart
+from jupyter_prof.analysis.findings.pieces import split_hotspots
+from jupyter_prof.analysis.findings.places import NOWHERE, places_of
 from jupyter_prof.analysis.findings.series import Series
+from jupyter_prof.analysis.findings.unrecorded import Anomaly, find_anomalies
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.finding import Finding
 
@@ -17,27 +20,33 @@ MOST_ANOMALIES = 12
 def find(totals: Totals) -> list[Finding]:
     """In order of the time at stake."""
     if totals.recording.wall_s < SHORTEST_RUN_S:
-        return []
-    places = Places(totals)
-    series = Series(places)
+        return find_memory(totals)
+    series = Series(places_of(totals))
     gap_s = longest_gap(series)
-    causes = find_causes(series, gap_s)[:MOST_ANOMALIES]
-    anomalous_s = np.zeros(len(places))
-    for cause in causes:
-        if cause.place != NOWHERE:
-            anomalous_s[cause.place] += cause.pattern.excess_s.sum()
-    findings = [describe_cause(cause, series, gap_s > 0) for cause in causes]
-    hotspots = find_hotspots(places, anomalous_s)
-    findings += [describe_hotspot(hotspot, places, gap_s > 0) for hotspot in hotspots]
-    findings = tell_apart(findings, [cause.place for cause in causes] + [each.place for each in hotspots], places)
-    return sorted(findings, key=lambda finding: -finding.cost_s)
+    anomalies = find_anomalies(series, find_causes(series, gap_s))[:MOST_ANOMALIES]
+    return _ranked(_describe(anomalies, series, gap_s > 0) + find_memory(totals))
 
 
 def find_in_part(part: Totals, in_whole: list[Finding]) -> list[Finding]:
     """A few steps cannot show what is unusual about them: those findings are the whole run's, where they touch it."""
-    places, numbers = Places(part), set(part.recording.steps.number.tolist())
+    series, numbers = Series(places_of(part)), set(part.recording.steps.number.tolist())
     findings = [each for each in in_whole if each.kind != "hotspot" and not numbers.isdisjoint(each.steps)]
-    hotspots, collects = find_hotspots(places, np.zeros(len(places))), longest_gap(Series(places)) > 0
-    described = [describe_hotspot(hotspot, places, collects) for hotspot in hotspots]
-    findings += tell_apart(described, [hotspot.place for hotspot in hotspots], places)
+    return _ranked(findings + _describe([], series, longest_gap(series) > 0))
+
+
+def _describe(anomalies: list[Anomaly], series: Series, collects: bool) -> list[Finding]:
+    """The anomalies, and the hotspots that they leave."""
+    places, anomalous_s = series.places, np.zeros(len(series.places))
+    causes: list[Cause] = [each.blamed.cause for each in anomalies if each.blamed]
+    for cause in causes:
+        if cause.place != NOWHERE:
+            anomalous_s[cause.place] += cause.pattern.excess_s.sum()
+    hotspots = split_hotspots(find_hotspots(places, anomalous_s), series, causes)
+    findings = [describe_anomaly(anomaly, collects) for anomaly in anomalies]
+    findings += [describe_hotspot(hotspot, series, collects) for hotspot in hotspots]
+    at = [each.blamed.cause.place if each.blamed else NOWHERE for each in anomalies]
+    return tell_apart(findings, at + [hotspot.place for hotspot in hotspots], places)
+
+
+def _ranked(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.cost_s)

@@ -17,6 +17,7 @@ from jupyter_prof.analysis.findings.places import NOWHERE
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series, Track
 from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.frameworks import Activity
 
 MINOR = 1 / 3
 EXPLAINS = 0.6
@@ -46,6 +47,8 @@ class Cause:
     """Whether the time is spread over the lines that the place calls."""
     others_s: float = 0.0
     """What lesser lines add to the same steps, in all."""
+    activity: Activity | None = None
+    """Set if it is only this part of the place."""
 
     @property
     def cost_s(self) -> float:
@@ -73,8 +76,10 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
             # A fitted curve runs above some steps, and would leave a dip that makes the others look slow.
             taken_s = np.minimum(taken_s, track.time_s[confirmed.steps] - confirmed.base_s[0])
         unexplained_s[confirmed.steps] -= taken_s
-        cause = Cause(confirmed, track.place, rank, _waiting(confirmed, track))
-        causes.append(cause if track.place != NOWHERE else _locate(cause, series))
+        if not confirmed.is_growth:
+            confirmed = replace(confirmed, excess_s=confirmed.excess_s * track.scale_at(confirmed.steps))
+        cause = Cause(confirmed, track.place, rank, _waiting(confirmed, track), activity=track.activity)
+        causes.append(cause if track.place != NOWHERE else locate(cause, series))
 
     nothing = np.zeros(series.size)
     collector = Track(NOWHERE, series.collecting_s, nothing, nothing)
@@ -108,7 +113,7 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
             for pattern in detect(on_cpu.time_s, series.typical_s):
                 if pattern.is_growth:
                     consider(_rank(pattern, on_cpu, series), pattern, on_cpu)
-    whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing)
+    whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing, scale=series.scale)
     for pattern in detect(whole_step.time_s, series.typical_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)
     return _fold(causes, series)
@@ -143,7 +148,7 @@ def _rank(pattern: Pattern, track: Track, series: Series) -> Rank:
     return Rank.POLLS_ELSEWHERE if fills_steps and more_hits else Rank.WAITS_ELSEWHERE
 
 
-def _locate(cause: Cause, series: Series) -> Cause:
+def locate(cause: Cause, series: Series) -> Cause:
     """For a pattern that no one line showed: the deepest line that explains most of it, or else the largest part."""
     places, pattern, costs = series.places, cause.pattern, series.places.recording.costs
     slow, usual = pattern.weights(series.size + 1)
@@ -172,7 +177,7 @@ def _fold(causes: list[Cause], series: Series) -> list[Cause]:
         index = next((i for i, leader in enumerate(leaders) if _is_part(cause, leader, series)), None)
         if index is None:
             leaders.append(cause)
-        elif leaders[index].place == cause.place:
+        elif (leaders[index].place, leaders[index].activity) == (cause.place, cause.activity):
             pattern = leaders[index].pattern
             added_s = _dense(cause.pattern, series)[pattern.steps]
             leaders[index] = replace(leaders[index], pattern=replace(pattern, excess_s=pattern.excess_s + added_s))
@@ -189,6 +194,9 @@ def _dense(pattern: Pattern, series: Series) -> Floats:
 
 def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     mine, theirs, places = cause.pattern, leader.pattern, series.places
+    if cause.place == leader.place and cause.activity != leader.activity:
+        is_minor = cause.cost_s < MINOR * _dense(theirs, series)[mine.steps].sum()
+        return cause.activity is None and is_minor and not theirs.is_growth
     if mine.is_growth or theirs.is_growth:
         is_lesser = cause.cost_s < MINOR * leader.cost_s or cause.place == leader.place
         return mine.is_growth and theirs.is_growth and is_lesser

@@ -49,7 +49,7 @@ MOST_SLOWDOWN, UNSEEN_SLOWDOWN, UNEVEN_SLOWDOWN = 2.0, 1.3, 1.1
 def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Floats) -> Pattern | None:
     """The part of the pattern that made steps slower, given what other causes have left of them."""
     is_new = _runs_only_here(pattern, track, series)
-    if not _matters(pattern, series, is_new):
+    if not _matters(pattern, track, series, is_new):
         return None
     rise, base = pattern.pool(pattern.rise_s), pattern.pool(pattern.base_s)
     effect = _effect(pattern, track, series, unexplained_s)
@@ -62,19 +62,21 @@ def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     least = np.maximum(of_step * pattern.pool(pattern.baseline(series.step_s)), floor.least_s)
     if not (is_new or pattern.beyond_chance or pattern.is_growth):
         on_cpu = series.places.knows_waiting & (pattern.pool(pattern.rise(track.wait_s)) < rise / 4)
-        least = np.maximum(least, np.where(on_cpu, HICCUP_ON_CPU_S, HICCUP_S))
+        shrunk = np.minimum(pattern.pool(track.scale_at(pattern.slow)), 1)
+        least = np.maximum(least, np.where(on_cpu, HICCUP_ON_CPU_S, HICCUP_S) / shrunk)
     holds = (base + own >= ratio * slowdown * base) & (np.minimum(own, effect) >= least) & (effect > 0)
     if not holds.any():
         return None
     confirmed = replace(pattern, excess_s=pattern.excess_s * effect / np.where(rise > 0, rise, 1))
     confirmed = confirmed.only(holds) if pattern.shape == "spike" else confirmed
-    return confirmed if _matters(confirmed, series, is_new) else None
+    return confirmed if _matters(confirmed, track, series, is_new) else None
 
 
-def _matters(pattern: Pattern, series: Series, is_new: bool) -> bool:
+def _matters(pattern: Pattern, track: Track, series: Series, is_new: bool) -> bool:
     share = LEAST_SHARE_IF_NEW if is_new else LEAST_SHARE
-    is_stall = pattern.excess_s.max() >= max(STALL_S, STALL_RATIO * series.typical_s)
-    return bool(is_stall or pattern.excess_s.sum() >= max(LEAST_COST_S, share * series.total_s))
+    excess_s = pattern.excess_s * track.scale_at(pattern.steps)
+    is_stall = excess_s.max() >= max(STALL_S, STALL_RATIO * series.typical_s)
+    return bool(is_stall or excess_s.sum() >= max(LEAST_COST_S, share * series.total_s))
 
 
 def _effect(pattern: Pattern, track: Track, series: Series, unexplained_s: Floats) -> Floats:
@@ -130,7 +132,7 @@ def _preempted(pattern: Pattern, track: Track, series: Series) -> Floats | float
     waited = np.maximum(pattern.pool(pattern.rise(track.wait_s)), 0)
     on_cpu = pattern.pool((track.time_s - track.wait_s)[pattern.slow])
     most = TIME_SLICES_S if pattern.beyond_chance else np.maximum(PREEMPTION_S, PREEMPTION_RATIO * on_cpu)
-    return np.where(waited <= most, waited, 0)
+    return np.where(waited * np.minimum(pattern.pool(track.scale_at(pattern.slow)), 1) <= most, waited, 0)
 
 
 def _slowdown(pattern: Pattern, track: Track, series: Series) -> Floats | float:

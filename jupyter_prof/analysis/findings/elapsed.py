@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.findings.series import positions
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 

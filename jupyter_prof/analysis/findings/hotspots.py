@@ -7,6 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
+from jupyter_prof.analysis.findings.splits import Piece
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats
 
@@ -16,7 +17,22 @@ CHEAP_CALL_S = LEAST_COST_S = 1e-3
 SHORTEST_RUN_S = 3e-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Portion:
+    """A piece of a line that is split, without what other findings have blamed on it."""
+
+    piece: Piece
+    by_step_s: Floats
+    """For each step and, last, for outside them."""
+    anomalous_s: float
+    samples: int
+
+    @property
+    def cost_s(self) -> float:
+        return float(self.by_step_s.sum())
+
+
+@dataclass(frozen=True, eq=False)
 class Hotspot:
     place: int
     cost_s: float
@@ -25,6 +41,17 @@ class Hotspot:
     with_callees: bool = False
     anomalous_s: float = 0.0
     """What other findings have blamed on the place, beside this."""
+    calm: Bools | None = None
+    """For each step and, last, for outside them: whether it is free of those."""
+    portion: Portion | None = None
+    """Set if it is only this part of the place."""
+    portions: tuple[Portion, ...] = ()
+    """What it consists of, the costliest first."""
+
+    @property
+    def included_s(self) -> float:
+        """How much of `anomalous_s` is still in its times by step."""
+        return 0.0 if self.portion else self.anomalous_s
 
 
 def find_hotspots(places: Places, anomalous_s: Floats) -> list[Hotspot]:

@@ -1,6 +1,5 @@
 """The library call beneath a line, from samples. It is named only where the line's own text does not give it away."""
 
-import re
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -8,13 +7,12 @@ import numpy as np
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.model.recording import Function, Recording
 
 LEAST_EVIDENCE_S = 0.005
 HOLDS_MOST, HOLDS_MUCH, HOLDS_ALL = 0.6, 0.35, 0.9
-IMPORTING = "<importing>"
-"""Stands for a call where the time went into a lazy import."""
-_PLUMBING = frozenset({"__call__", "__enter__", "__exit__", "__new__", "__getattr__", "__getattribute__", "__get__"})
+_PLUMBING = {f"__{name}__" for name in ("call", "enter", "exit", "new", "getattr", "getattribute", "get", "iter")}
 
 
 def call_that_differs(places: Places, place: int, slow: Floats, usual: Floats) -> str:
@@ -28,9 +26,9 @@ def call_that_differs(places: Places, place: int, slow: Floats, usual: Floats) -
     return _first_unsaid(places, place, new or path)
 
 
-def call_that_costs(places: Places, place: int, holds_the_loop: bool) -> str:
+def call_that_costs(places: Places, place: int, weights: Floats, holds_the_loop: bool) -> str:
     """The outermost call that holds the line's time. Beneath `model.fit()`, the first that holds only a part."""
-    frames = _Frames(places, place, np.ones(len(places.recording.samples)))
+    frames = _Frames(places, place, weights)
     if frames.total < LEAST_EVIDENCE_S:
         return ""
     if not holds_the_loop:
@@ -60,11 +58,9 @@ class _Frames:
 
 
 def _first_unsaid(places: Places, place: int, path: list[int]) -> str:
-    recording, words = places.recording, set(re.findall(r"\w+", places.text(place)))
+    recording = places.recording
     for function in (recording.functions[index] for index in path):
-        if "importlib._bootstrap" in recording.sources[function.source].file:
-            return "" if "import" in words else IMPORTING
-        if places.says(place, function):
+        if places.says(place, function) or "importlib._bootstrap" in recording.sources[function.source].file:
             return ""
         if not (is_private(function) or is_plumbing(function)):
             return full_name(recording, function)
@@ -82,6 +78,9 @@ def is_plumbing(function: Function) -> bool:
 
 
 def full_name(recording: Recording, function: Function) -> str:
-    path = PurePosixPath(recording.sources[function.source].file.replace("\\", "/"))
+    file = recording.sources[function.source].file
+    path = PurePosixPath(file.replace("\\", "/"))
     module = path.parent.name if path.stem == "__init__" else path.stem
+    if module.startswith("_") and "/" in installed_path(file):
+        module = installed_path(file).partition("/")[0]
     return function.name if "." in function.name or not module.isidentifier() else f"{module}.{function.name}"

@@ -1,97 +1,170 @@
-"""Puts causes and hotspots into one sentence each."""
+"""Puts anomalies and hotspots into one sentence each."""
 
 from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.activities import PHASES
+from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.causes import Cause
+from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, cores_in_use, device_names, waits_for_device
 from jupyter_prof.analysis.findings.hotspots import Hotspot
-from jupyter_prof.analysis.findings.library import IMPORTING, call_that_costs, call_that_differs
-from jupyter_prof.analysis.findings.pattern import Pattern
+from jupyter_prof.analysis.findings.items import level
+from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
+from jupyter_prof.analysis.findings.openings import opening
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
-from jupyter_prof.analysis.findings.robust import median
-from jupyter_prof.analysis.findings.series import Series, positions
+from jupyter_prof.analysis.findings.series import OCCASIONAL, Series
 from jupyter_prof.analysis.findings.spread import is_steady, time_by_step
+from jupyter_prof.analysis.findings.unrecorded import Anomaly
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.analysis.units import format_change, format_count, format_ratio, format_seconds, format_share
-from jupyter_prof.analysis.wording import code, list_steps, ordinal
+from jupyter_prof.analysis.units import format_change, format_count, format_share
+from jupyter_prof.analysis.wording import code, list_steps
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding, FindingKind
+from jupyter_prof.model.frameworks import Activity
 
 MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
 """Threads wait for the GIL while they work, so more waiting is needed before it is called the cause."""
 STRAGGLER = 0.75
+LEAST_PORTION, MOST_PORTIONS = 0.03, 4
+_SPREAD = "spread over the lines that it calls"
 
 
-def describe_cause(cause: Cause, series: Series, collects: bool) -> Finding:
+def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
     """`collects` says that the loop only collects results."""
-    pattern, places = cause.pattern, series.places
-    numbers = places.recording.steps.number[pattern.steps].tolist()
-    extra_s = pattern.typical_s
-    others_s = extra_s * cause.others_s / float(pattern.excess_s.sum())
-    usual_s = median(pattern.baseline(series.step_s))
-    slow_s = usual_s + max(pattern.middle(pattern.rise(series.step_s)), extra_s + others_s)
-    # Most results are there already when they are asked for, so a ratio to the usual step would say nothing.
-    kind, opening = _opening(
-        pattern, numbers, 0.0 if collects and not pattern.is_growth else usual_s, slow_s, series.size
-    )
-    amount = format_change(extra_s) + (" a step" if pattern.shape == "warmup" and len(numbers) > 1 else "")
-    collecting = pattern.middle(pattern.rise(series.collecting_s)) >= extra_s / 2
-    if collecting:
-        amount += " of garbage collection"
-    elif cause.place != NOWHERE and _mostly_waits(places, cause.place, cause.waiting):
-        amount += " waiting"
-    if cause.place == NOWHERE:
-        where = " outside the measured lines" if len(series.tracks) and not collecting else ""
-        return Finding(kind, numbers, "", "", 0, cause.cost_s, f"{opening}: {amount}{where}.")
-    sample_steps = positions(places.recording.steps, places.recording.samples.step)
-    slow_steps, usual_steps = pattern.weights(series.size + 1)
-    slow, usual = slow_steps[sample_steps], usual_steps[sample_steps]
-    call = "" if collecting or cause.with_callees else call_that_differs(places, cause.place, slow, usual)
+    seen, blamed = anomaly.seen, anomaly.blamed
+    kind, start = opening(seen.cause, seen.series, collects)
+    numbers = seen.series.places.recording.steps.number[seen.cause.pattern.steps].tolist()
+    amount = format_change((blamed or seen).cause.pattern.typical_s)
+    amount += " a step" if kind == "warmup" and len(numbers) > 1 else ""
+    if blamed is None:
+        return Finding(kind, numbers, "", "", 0, seen.cause.cost_s, f"{start}: {amount} where no lines were recorded.")
+    message = f"{start}: {amount}{_blame(blamed.cause, blamed.series)}."
+    if blamed.cause.place == NOWHERE:
+        return Finding(kind, numbers, "", "", 0, seen.cause.cost_s, message)
+    return _finding(kind, numbers, blamed.series.places, blamed.cause.place, seen.cause.cost_s, message)
+
+
+def _blame(cause: Cause, series: Series) -> str:
+    """What follows the amount."""
+    pattern, places, place = cause.pattern, series.places, cause.place
+    collecting = pattern.middle(pattern.rise(series.collecting_s)) >= pattern.typical_s / 2 and not cause.activity
+    if place == NOWHERE:
+        return " of garbage collection" if collecting else " outside the measured lines" * bool(series.tracks)
+    slow, usual = pattern.weights(series.size + 1)
+    extra_s = sampled_beneath(places, place, slow - usual, cause.with_callees)
+    is_loop = any(split.place == place and split.has_phases for split in series.splits)
+    if is_loop and not cause.activity:
+        extra_s *= ~places.activities.among(*OCCASIONAL)
+    has_run = bool(places.recording.costs.time_s[(places.of_cost == place) & (series.of_cost < pattern.steps[0])].any())
+    aside = [] if cause.activity else side_work(places, place, extra_s, has_run)
+    cores = cores_in_use(places, place, slow)
+    others_s = pattern.typical_s * cause.others_s / float(pattern.excess_s.sum())
     details = [
-        *_beneath(places, cause.place, call, cause.with_callees),
-        *_caller(places, cause.place, slow_steps[series.of_cost], usual_steps[series.of_cost]),
-        *_lanes(places, cause.place, slow_steps[series.of_cost]),
-        *([f"and {format_change(others_s)} on other lines"] if others_s >= 0.25 * extra_s else []),
+        *_cores(cores),
+        *_caller(places, place, slow[series.of_cost], usual[series.of_cost]),
+        *_lanes(places, place, slow[series.of_cost]),
+        *([f"and {format_change(others_s)} on other lines"] if others_s >= 0.25 * pattern.typical_s else []),
     ]
-    message = ", ".join([f"{opening}: {amount} at {places.name(cause.place)}", *details]) + "."
-    return _finding(kind, numbers, places, cause.place, cause.cost_s, message)
+    at, sample_steps = f"at {places.name(place)}", positions(places.recording.steps, places.recording.samples.step)
+    if not (aside or collecting or cause.with_callees) and waits_for_device(places, place, extra_s):
+        waits = f"which waits for earlier {device_names(places.recording)} work"
+        return f" {', '.join([at, waits, *details])}; {SYNC_ADVICE}"
+    if phase := cause.activity or (_main_phase(places, extra_s) if is_loop and not (aside or collecting) else None):
+        return ", ".join(
+            [f" in {name_activity(places, phase, extra_s)} under {places.name(place, briefly=True)}", *details]
+        )
+    if collecting and not aside:
+        return ", ".join([f" of garbage collection {at}", *[_SPREAD] * cause.with_callees, *details])
+    waiting = " waiting" * (_mostly_waits(places, place, cause.waiting) and not (cores or aside))
+    if not aside and not cause.with_callees:
+        aside = _inside(places, place, call_that_differs(places, place, slow[sample_steps], usual[sample_steps]))
+    return ", ".join([f"{waiting} {at}", *aside, *[_SPREAD] * cause.with_callees, *details])
 
 
-def describe_hotspot(hotspot: Hotspot, places: Places, collects: bool) -> Finding:
-    recording, place, numbers = places.recording, hotspot.place, places.recording.steps.number
+def _main_phase(places: Places, by_node: Floats) -> Activity | None:
+    sums = places.activities.sums(by_node)
+    main = max(PHASES, key=sums.__getitem__)
+    return main if sums[main] > MOSTLY * by_node.sum() > 0 else None
+
+
+def describe_hotspot(hotspot: Hotspot, series: Series, collects: bool) -> Finding:
+    places, place = series.places, hotspot.place
+    steps, steady, when = _when(hotspot, series, collects)
+    share = ("another " if hotspot.anomalous_s else "") + format_share(hotspot.cost_s / places.recording.wall_s)
+    label, subject = "Steady cost" if steady else "Hotspot", places.name(place)
+    calm = np.ones(series.size + 1) if hotspot.calm is None else hotspot.calm.astype(np.float64)
+    by_node = sampled_beneath(places, place, calm, hotspot.with_callees)
+    cores, ending = cores_in_use(places, place, calm), ""
+    if hotspot.portion:
+        piece, details, subject = hotspot.portion.piece, [], places.name(place, briefly=True)
+        if piece.activity in OCCASIONAL:
+            subject = f"{name_activity(places, piece.activity, by_node)} under {subject}"
+        elif piece.activity in ("compilation", "import"):
+            subject = f"{doing(places, piece.activity, by_node)} under {subject}"
+        else:
+            subject = f"{name_piece(piece)} under {subject}"
+    elif not (hotspot.with_callees or hotspot.callback != NOWHERE) and waits_for_device(places, place, by_node):
+        label, details = "Waiting for the device", _cores(cores)
+        ending = f". The line only waits for earlier {device_names(places.recording)} work; {SYNC_ADVICE}"
+    else:
+        aside = side_work(places, place, by_node)
+        details = [*_nature(hotspot, places, cores, bool(aside)), *(aside or _callees(hotspot, places, calm, steady))]
+    message = ", ".join([f"{label}: {subject}", share, *when, *details, *_lanes(places, place)]) + f"{ending}."
+    return _finding("hotspot", steps, places, place, hotspot.cost_s, message)
+
+
+def _when(hotspot: Hotspot, series: Series, collects: bool) -> tuple[list[int], bool, list[str]]:
+    """The steps that it ran in, whether it is steady, and otherwise where its time lies."""
+    places, place, numbers = series.places, hotspot.place, series.places.recording.steps.number
     time_s = time_by_step(hotspot, places)
     by_step_s = time_s[:-1]
-    in_loop = bool(by_step_s.sum() - hotspot.anomalous_s > time_s[-1])
-    steps = numbers[by_step_s > 0].tolist() if in_loop else []
+    if by_step_s.sum() - hotspot.included_s <= time_s[-1]:
+        return [], False, ["outside the steps"] * bool(len(numbers))
+    steps = numbers[by_step_s > 0].tolist()
+    if series.sizes is not None:
+        by_step_s = level(by_step_s, series.sizes)[0]
     # What every job does is steady, and so is the wait for it, whichever steps the time falls in.
     recurs = collects and len(steps) > 1 and (not places.exact[place] or places.hits[place] >= len(numbers) / 2)
     of_every_job = recurs and (places.is_concurrent[place] or places.is_relay[place])
     is_lump = len(steps) > 2 and not hotspot.anomalous_s and by_step_s.max() > MOSTLY * by_step_s.sum()
-    in_one_step = is_lump and not (of_every_job and places.is_concurrent[place])
-    steady = in_loop and not in_one_step and (of_every_job or is_steady(hotspot, places, by_step_s))
-    share = hotspot.cost_s / recording.wall_s
-    details = [("another " if hotspot.anomalous_s else "") + format_share(share)]
-    if not in_loop and len(recording.steps):
-        details.append("outside the steps")
-    elif in_one_step:
-        details.append(f"most of it in step {numbers[by_step_s.argmax()]}")
-    elif in_loop and not (steady or hotspot.anomalous_s):
-        details += _in_steps(numbers, by_step_s, bool(places.is_concurrent[place]))
+    if is_lump and not (of_every_job and places.is_concurrent[place]):
+        return steps, False, [f"most of it in step {numbers[by_step_s.argmax()]}"]
+    steady = bool(of_every_job or is_steady(hotspot, places, by_step_s))
+    is_placed = not (steady or hotspot.included_s)
+    return steps, steady, _in_steps(numbers, by_step_s, bool(places.is_concurrent[place])) if is_placed else []
+
+
+def _nature(hotspot: Hotspot, places: Places, cores: float, is_explained: bool) -> list[str]:
+    place = hotspot.place
     if (collecting := _collecting_share(places, place)) >= 0.25:
-        details.append(f"{format_share(collecting)} of it garbage collection")
-    elif not hotspot.with_callees and _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1)):
-        details.append("spent waiting")
+        return [f"{format_share(collecting)} of it garbage collection", *_cores(cores)]
+    waits = _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1))
+    return ["spent waiting"] if waits and not (cores or hotspot.with_callees or is_explained) else _cores(cores)
+
+
+def _callees(hotspot: Hotspot, places: Places, calm: Floats, steady: bool) -> list[str]:
+    recording, place = places.recording, hotspot.place
     if hotspot.callback != NOWHERE:
-        details.append(_callback(places, hotspot.callback))
-    else:
-        holds_the_loop = steady and places.hits[place] <= 1 and bool(places.exact[place])
-        call = "" if hotspot.with_callees else call_that_costs(places, place, holds_the_loop)
-        details += _beneath(places, place, call, hotspot.with_callees, "largely" if holds_the_loop else "mostly")
-    opening = f"{'Steady cost' if steady else 'Hotspot'}: {places.name(place)}"
-    message = ", ".join([opening, *details, *_lanes(places, place)]) + "."
-    return _finding("hotspot", steps, places, place, hotspot.cost_s, message)
+        return [_callback(places, hotspot.callback)]
+    if hotspot.with_callees:
+        return [_SPREAD]
+    named = [each for each in hotspot.portions if each.piece.is_call or each.piece.activity]
+    named = [each for each in named if each.cost_s >= LEAST_PORTION * recording.wall_s][:MOST_PORTIONS]
+    if len(named) > 1 or (named and not named[0].piece.is_call):
+        shares = [f"{format_share(each.cost_s / recording.wall_s)} in {name_piece(each.piece)}" for each in named]
+        return [f"with {', '.join(shares[:-1])}{' and ' * (len(shares) > 1)}{shares[-1]}"]
+    holds_the_loop = steady and places.hits[place] <= 1 and bool(places.exact[place])
+    call = call_that_costs(places, place, calm[positions(recording.steps, recording.samples.step)], holds_the_loop)
+    if not call and named and named[0].cost_s >= MOSTLY * hotspot.cost_s:
+        return _inside(places, place, named[0].piece.name)
+    return _inside(places, place, call, "largely" if holds_the_loop else "mostly")
+
+
+def _cores(cores: float) -> list[str]:
+    return [f"on {cores:.1f} cores"] if cores else []
 
 
 def tell_apart(findings: list[Finding], at: list[int], places: Places) -> list[Finding]:
@@ -130,48 +203,12 @@ def _finding(kind: FindingKind, steps: list[int], places: Places, place: int, co
     return Finding(kind, steps, places.text(place), places.file(place), int(places.line[place]), cost_s, message)
 
 
-def _opening(pattern: Pattern, numbers: list[int], usual_s: float, slow_s: float, size: int) -> tuple[FindingKind, str]:
-    slower = f"{format_ratio(slow_s / usual_s)} slower" if slow_s < 1e6 * usual_s else "slower"
-    listed, is_one = list_steps(numbers), len(numbers) == 1
-    if pattern.shape == "warmup":
-        return "warmup", f"Step {listed} is warm-up" if is_one else f"Steps {listed} are warm-up"
-    if pattern.shape == "ramp":
-        return "growth", f"Steps grow from {format_seconds(usual_s)} to {format_seconds(slow_s)}"
-    if pattern.shape == "shift":
-        return "growth", f"From step {numbers[0]} on, steps are {slower}"
-    if pattern.shape == "periodic":
-        if (phases := len(np.unique(pattern.steps % pattern.period))) > 1:
-            return "periodic", f"{phases} in every {pattern.period:,} steps ({listed}) are {slower}"
-        return "periodic", f"Every {ordinal(pattern.period)} step ({listed}) is {slower}"
-    if period := _rough_period(numbers, size):
-        return "periodic", f"About every {ordinal(period)} step ({listed}) is {slower}"
-    if is_one:
-        return "spike", f"Step {listed} is {slower}"
-    return (
-        "spike",
-        f"{len(numbers):,} steps ({listed}) are {slower}" if "…" in listed else f"Steps {listed} are {slower}",
-    )
-
-
-def _rough_period(numbers: list[int], size: int) -> int:
-    """Work that a timer or a filling buffer sets off comes at nearly even gaps. Otherwise 0."""
-    gaps = np.diff(numbers).astype(np.float64)
-    period = median(gaps)
-    if len(gaps) < 3 or period < 3 or numbers[-1] - numbers[0] + 3 * period < size:
-        return 0
-    return round(period) if (np.abs(gaps - period) <= max(1, 0.15 * period)).mean() >= 0.85 else 0
-
-
 def _mostly_waits(places: Places, place: int, share: float) -> bool:
     among_threads = places.is_concurrent[place] and not places.sleeps(place)
     return share >= (MOSTLY_AMONG_THREADS if among_threads else MOSTLY) and not places.waits_for_turn[place]
 
 
-def _beneath(places: Places, place: int, call: str, with_callees: bool, extent: str = "mostly") -> list[str]:
-    if with_callees:
-        return ["spread over the lines that it calls"]
-    if call == IMPORTING:
-        return [f"{extent} importing modules"]
+def _inside(places: Places, place: int, call: str, extent: str = "mostly") -> list[str]:
     return [f"{extent} inside {code(call)}"] if call and not places.is_relay[place] else []
 
 

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
+from jupyter_prof.analysis.recorded import without_pauses
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
-from jupyter_prof.analysis.wording import code, name_line, without_comment
+from jupyter_prof.analysis.wording import code, name_line, without_arguments, without_comment
 from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function
 
@@ -31,7 +32,9 @@ _COORDINATING_FILE = re.compile(r"(^|[/\\])(threading\.py|queue\.py|concurrent[/
 
 class Places:
     def __init__(self, totals: Totals) -> None:
-        self.recording = recording = totals.recording
+        self.whole = totals.recording
+        self.recording = recording = without_pauses(totals.recording)
+        """Only its recorded time, so that no pause is blamed on a line or thins out a share."""
         self.are_lines = len(totals.lines) > 0
         if self.are_lines:
             lines, self.paths = totals.lines, totals.line_paths
@@ -85,12 +88,13 @@ class Places:
     def function_at(self, place: int) -> Function:
         return self.recording.functions[int(self.function[place])]
 
-    def name(self, place: int) -> str:
-        """For a sentence."""
+    def name(self, place: int, briefly: bool = False) -> str:
+        """For a sentence. `briefly` leaves out long arguments."""
         function = self.function_at(place).name
         if not self.are_lines:
             return code(function)
-        return name_line(self.text(place), function, self.file(place), int(self.line[place]))
+        text = without_arguments(self.text(place)) if briefly else self.text(place)
+        return name_line(text, function, self.file(place), int(self.line[place]))
 
     def says(self, place: int, function: Function) -> bool:
         """Whether the line's text names this function."""
@@ -140,6 +144,11 @@ class Places:
         parents = self.recording.nodes.parent[costs.node]
         callers = np.where(parents == NO_PARENT, NOWHERE, self.paths.nearest[parents])
         return sum_by(callers + 1, costs.time_s * (callers != place), len(self) + 1)[1:]
+
+    def beneath(self, chosen: Bools) -> Bools:
+        """For each node, whether one of these places is on its path."""
+        nodes, above = self.paths.spread(np.arange(len(self.recording.nodes)))
+        return np.bincount(nodes[chosen[above]], minlength=len(self.recording.nodes)) > 0
 
     def deepest(self, eligible: Bools) -> int:
         """The eligible place with the most callers above it, or `NOWHERE`."""

@@ -1,17 +1,21 @@
 """The run as series over its steps: the whole step, garbage collection, and each place that costs enough."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.items import level, relative_items
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
+from jupyter_prof.analysis.findings.splits import find_splits
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Steps
+from jupyter_prof.model.frameworks import Activity
 
 MOST_VALUES, MOST_TRACKS, FEWEST_TRACKS = 1_500_000, 100, 10
 LEAST_SHARE, LEAST_COST_S = 0.005, 0.05
+OCCASIONAL: tuple[Activity, ...] = ("evaluation", "checkpoint")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +24,18 @@ class Track:
     time_s: Floats
     wait_s: Floats
     hits: Floats
+    activity: Activity | None = None
+    """Set if it is only this part of the place."""
+    scale: Floats | None = None
+    """Where steps are levelled by their items: the real seconds behind one second of excess."""
 
+    def scale_at(self, steps: Ints) -> Floats:
+        return np.ones(len(steps)) if self.scale is None else self.scale[steps]
 
-def positions(steps: Steps, numbers: Ints) -> Ints:
-    """Where each of these step numbers is in the table. A number that is not there gets the position past the end."""
-    if len(steps) == 0:
-        return np.zeros(len(numbers), np.int64)
-    found = np.minimum(np.searchsorted(steps.number, numbers), len(steps) - 1)
-    return np.where(steps.number[found] == numbers, found, len(steps))
+    def levelled(self, sizes: Floats) -> "Track":
+        time_s, scale = level(self.time_s, sizes)
+        waiting = np.divide(self.wait_s, self.time_s, out=np.zeros(len(time_s)), where=self.time_s > 0)
+        return replace(self, time_s=time_s, wait_s=time_s * waiting, scale=scale)
 
 
 class Series:
@@ -36,12 +44,12 @@ class Series:
         steps, costs, collections = recording.steps, recording.costs, recording.collections
         self.places, self.size = places, len(steps)
         self.overhead_s = steps.overhead_s
-        self.step_s = np.maximum(steps.duration_s - steps.overhead_s, 0)
+        self.step_s = self.measured_s = np.maximum(steps.duration_s - steps.overhead_s, 0)
         self.total_s = float(self.step_s.sum())
-        self.typical_s = median(self.step_s) or 0.01 * self.total_s / max(self.size, 1)
         self.of_cost = positions(steps, costs.step)
         self.collecting_s = self._by_step(positions(steps, collections.step), collections.duration_s)
-        self.tracks = self._tracks()
+        self.splits = find_splits(places)
+        self.tracks = [part for track in self._tracks() for part in self._apart(track)]
         self.computes = (places.wait_s < 0.7 * places.time_s) & ~places.is_relay & ~places.is_concurrent
         """For each place, whether it mostly keeps the CPU busy in the cell's own thread."""
         of_computing = np.append(self.computes, False)[places.of_cost]
@@ -52,6 +60,35 @@ class Series:
             np.zeros(self.size),
         )
         """All of those together. They show how fast the machine was in each step."""
+        self.sizes = relative_items(recording)
+        self.by_item = self.sizes is not None
+        """Whether all series but `measured_s` are as if each step had the typical number of items."""
+        self.scale = None if self.sizes is None else self._level(self.sizes)
+        self.typical_s = median(self.step_s) or 0.01 * self.total_s / max(self.size, 1)
+
+    def _apart(self, track: Track) -> list[Track]:
+        """Evaluation and checkpoints get tracks of their own, as they would if each had a line."""
+        split = next((each for each in self.splits if each.place == track.place and each.has_phases), None)
+        if split is None:
+            return [track]
+        shares = dict(zip((piece.activity for piece in split.pieces), split.shares(self.places)[:, :-1], strict=True))
+        apart = {activity: shares[activity] for activity in OCCASIONAL if activity in shares}
+        rest = (np.ones(self.size) - sum(apart.values())).clip(0)
+        return [replace(track, time_s=track.time_s * rest, wait_s=track.wait_s * rest)] + [
+            Track(track.place, track.time_s * share, track.wait_s * share, np.zeros(self.size), activity)
+            for activity, share in apart.items()
+        ]
+
+    def _level(self, sizes: Floats) -> Floats:
+        """Each line depends on the items in its own way, and the step is their sum."""
+        measured, self.tracks = self.tracks, [track.levelled(sizes) for track in self.tracks]
+        before_s, after_s = (
+            sum((each.time_s for each in tracks if not self.places.is_concurrent[each.place]), np.zeros(self.size))
+            for tracks in (measured, self.tracks)
+        )
+        self.step_s = after_s + level((self.measured_s - before_s).clip(0), sizes)[0]
+        self.collecting_s, self.computing = level(self.collecting_s, sizes)[0], self.computing.levelled(sizes)
+        return level(self.measured_s, sizes)[1]
 
     def _by_step(self, where: Ints, values: Floats | Ints) -> Floats:
         return sum_by(where, values, self.size + 1)[:-1]

@@ -11,7 +11,7 @@ from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.library import LEAST_EVIDENCE_S, full_name, is_plumbing, is_private
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
-from jupyter_prof.analysis.findings.series import positions
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.frameworks import Activity
@@ -91,7 +91,7 @@ def _split(places: Places, place: int, share: float) -> Split | None:
         of_node[nodes] = len(pieces)
         pieces.append(Piece(name))
     of_node = np.where(places.paths.nearest == place, np.where(of_node < 0, len(pieces), of_node), -1)
-    is_telling = len(pieces) > 1 or bool(kept)
+    is_telling = len(pieces) > 1 or bool(kept) or (bool(pieces) and places.hits[place] <= 1)
     return Split(place, (*pieces, Piece(OTHER)), of_node) if is_telling else None
 
 

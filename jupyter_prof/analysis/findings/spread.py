@@ -5,7 +5,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
-from jupyter_prof.analysis.findings.series import positions
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
 
@@ -15,11 +15,12 @@ SAMPLES_IN_A_BLOCK = 6
 
 def time_by_step(hotspot: Hotspot, places: Places) -> Floats:
     """For each position in the steps and, last, for outside them."""
+    if hotspot.portion:
+        return hotspot.portion.by_step_s
     recording, costs = places.recording, places.recording.costs
     rows = np.flatnonzero(places.of_cost == hotspot.place)
     if hotspot.with_callees or hotspot.callback >= 0:
-        nodes, above = places.paths.spread(np.arange(len(recording.nodes)))
-        rows = np.flatnonzero(np.isin(costs.node, nodes[above == hotspot.place]))
+        rows = np.flatnonzero(places.beneath(np.arange(len(places)) == hotspot.place)[costs.node])
     return sum_by(positions(recording.steps, costs.step[rows]), costs.time_s[rows], len(recording.steps) + 1)
 
 
@@ -38,10 +39,10 @@ def is_steady(hotspot: Hotspot, places: Places, by_step_s: Floats) -> bool:
         if is_one_stretch and median(by_step_s[present] / recording.steps.duration_s[present]) > 0.95:
             return False
     blocks = size
-    if not places.exact[place]:
+    if hotspot.portion or not places.exact[place]:
         # Samples miss most short steps, so these are judged in blocks.
-        samples = max(int((places.paths.nearest[recording.samples.node] == place).sum()), len(present))
-        blocks = min(size, max(samples // SAMPLES_IN_A_BLOCK, 3))
+        in_line = max(int((places.paths.nearest[recording.samples.node] == place).sum()), len(present))
+        blocks = min(size, max((hotspot.portion.samples if hotspot.portion else in_line) // SAMPLES_IN_A_BLOCK, 3))
     by_block_s = sum_by(np.arange(size) * blocks // size, by_step_s, blocks)
     middle_s = float(np.quantile(by_block_s, 0.5, method="lower"))
-    return middle_s > 0 and middle_s * blocks >= LEAST_OF_MEAN * (by_step_s.sum() - hotspot.anomalous_s)
+    return middle_s > 0 and middle_s * blocks >= LEAST_OF_MEAN * (by_step_s.sum() - hotspot.included_s)

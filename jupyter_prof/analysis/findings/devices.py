@@ -1,0 +1,49 @@
+"""Lines whose time is not their own: they wait for a device's earlier work, or for threads without Python code."""
+
+import re
+
+import numpy as np
+
+from jupyter_prof.analysis.findings.places import Places
+from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.analysis.wording import without_comment
+from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.recording import Recording
+
+SYNC_ADVICE = "`--sync` puts the time on the lines that queued it"
+BUSY = 0.25
+_READS_RESULT = re.compile(
+    r"\.(item|cpu|numpy|tolist|get|wait)\s*\(\s*\)|\.to\s*\(\s*(device\s*=\s*)?['\"]cpu"
+    r"|\b(float|int|bool|print|block_until_ready|device_get|synchronize|asnumpy|(np|numpy|onp)\.(as)?array)\s*\("
+)
+
+
+def device_names(recording: Recording) -> str:
+    return " or ".join(recording.unsynced_devices)
+
+
+def waits_for_device(places: Places, place: int, by_node: Floats) -> bool:
+    """`by_node` is the sampled time in question. A wait in C has no frame, so it shows as the line itself."""
+    recording = places.recording
+    if not recording.unsynced_devices:
+        return False
+    waits_s, half_s = float(by_node[places.activities.among("device wait")].sum()), float(by_node.sum()) / 2
+    if waits_s > half_s:
+        return True
+    in_line_s = float(by_node[recording.sites.function[recording.nodes.site] == places.function[place]].sum())
+    return waits_s + in_line_s >= half_s and bool(_READS_RESULT.search(without_comment(places.text(place)[:500])))
+
+
+def cores_in_use(places: Places, place: int, weights: Floats) -> float:
+    """0 unless native threads were busy. The weights are for each step and, last, for outside them."""
+    recording, work, costs = places.recording, places.recording.native_work, places.recording.costs
+    work = work.take(places.paths.nearest[work.node] == place)
+    if not len(work):
+        return 0.0
+    costs = costs.take(places.of_cost == place)
+    native_s, time_s, wait_s = (
+        float(np.dot(sum_by(positions(recording.steps, steps), values, len(weights)), weights))
+        for steps, values in ((work.step, work.cpu_s), (costs.step, costs.time_s), (costs.step, costs.wait_s))
+    )
+    return (native_s + time_s - wait_s) / time_s if native_s >= BUSY * time_s > 0 else 0.0
