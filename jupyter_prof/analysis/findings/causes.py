@@ -116,7 +116,23 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
     whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing, scale=series.scale)
     for pattern in detect(whole_step.time_s, series.typical_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)
-    return _fold(causes, series)
+    return _fold(_without_passing_collections(causes, series), series)
+
+
+def _without_passing_collections(causes: list[Cause], series: Series) -> list[Cause]:
+    """Whatever does much work, such as an import, sets off some garbage collection too."""
+    others_s = sum(
+        (_dense(each.pattern, series) for each in causes if each.rank != Rank.COLLECTOR), np.zeros(series.size)
+    )
+    kept = []
+    for cause in causes:
+        pattern = cause.pattern
+        stands_out = pattern.excess_s >= MINOR * others_s[pattern.steps]
+        if cause.rank != Rank.COLLECTOR or pattern.shape != "spike" or stands_out.all():
+            kept.append(cause)
+        elif stands_out.any():
+            kept.append(locate(replace(cause, pattern=pattern.only(stands_out)), series))
+    return kept
 
 
 def _follows_arrivals(rank: Rank, track: Track, series: Series) -> bool:

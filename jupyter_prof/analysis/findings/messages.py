@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from jupyter_prof.analysis.findings.activities import PHASES
+from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, cores_in_use, device_names, waits_for_device
@@ -15,6 +15,7 @@ from jupyter_prof.analysis.findings.library import call_that_costs, call_that_di
 from jupyter_prof.analysis.findings.openings import opening
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.series import OCCASIONAL, Series
+from jupyter_prof.analysis.findings.splits import Piece
 from jupyter_prof.analysis.findings.spread import is_steady, time_by_step
 from jupyter_prof.analysis.findings.unrecorded import Anomaly
 from jupyter_prof.analysis.recorded import positions
@@ -98,22 +99,29 @@ def describe_hotspot(hotspot: Hotspot, series: Series, collects: bool) -> Findin
     calm = np.ones(series.size + 1) if hotspot.calm is None else hotspot.calm.astype(np.float64)
     by_node = sampled_beneath(places, place, calm, hotspot.with_callees)
     cores, ending = cores_in_use(places, place, calm), ""
-    if hotspot.portion:
-        piece, details, subject = hotspot.portion.piece, [], places.name(place, briefly=True)
-        if piece.activity in OCCASIONAL:
-            subject = f"{name_activity(places, piece.activity, by_node)} under {subject}"
-        elif piece.activity in ("compilation", "import"):
-            subject = f"{doing(places, piece.activity, by_node)} under {subject}"
-        else:
-            subject = f"{name_piece(piece)} under {subject}"
-    elif not (hotspot.with_callees or hotspot.callback != NOWHERE) and waits_for_device(places, place, by_node):
+    if _is_device_wait(hotspot, places, by_node):
         label, details = "Waiting for the device", _cores(cores)
-        ending = f". The line only waits for earlier {device_names(places.recording)} work; {SYNC_ADVICE}"
+        ending = f". It only waits for earlier {device_names(places.recording)} work; {SYNC_ADVICE}"
+    elif hotspot.portion:
+        subject = f"{_name_portion(hotspot.portion.piece, places, by_node)} under {places.name(place, briefly=True)}"
+        details = []
     else:
         aside = side_work(places, place, by_node)
         details = [*_nature(hotspot, places, cores, bool(aside)), *(aside or _callees(hotspot, places, calm, steady))]
     message = ", ".join([f"{label}: {subject}", share, *when, *details, *_lanes(places, place)]) + f"{ending}."
     return _finding("hotspot", steps, places, place, hotspot.cost_s, message)
+
+
+def _is_device_wait(hotspot: Hotspot, places: Places, by_node: Floats) -> bool:
+    if hotspot.portion:
+        return hotspot.portion.piece.activity == "device wait"
+    return not hotspot.with_callees and hotspot.callback == NOWHERE and waits_for_device(places, hotspot.place, by_node)
+
+
+def _name_portion(piece: Piece, places: Places, by_node: Floats) -> str:
+    if piece.activity in OCCASIONAL:
+        return name_activity(places, piece.activity, by_node)
+    return doing(places, piece.activity, by_node) if piece.activity in ONCE else name_piece(piece)
 
 
 def _when(hotspot: Hotspot, series: Series, collects: bool) -> tuple[list[int], bool, list[str]]:
@@ -153,12 +161,12 @@ def _callees(hotspot: Hotspot, places: Places, calm: Floats, steady: bool) -> li
         return [_SPREAD]
     named = [each for each in hotspot.portions if each.piece.is_call or each.piece.activity]
     named = [each for each in named if each.cost_s >= LEAST_PORTION * recording.wall_s][:MOST_PORTIONS]
-    if len(named) > 1 or (named and not named[0].piece.is_call):
+    if len(named) > 1 or (named and named[0].piece.activity in PHASES):
         shares = [f"{format_share(each.cost_s / recording.wall_s)} in {name_piece(each.piece)}" for each in named]
         return [f"with {', '.join(shares[:-1])}{' and ' * (len(shares) > 1)}{shares[-1]}"]
     holds_the_loop = steady and places.hits[place] <= 1 and bool(places.exact[place])
     call = call_that_costs(places, place, calm[positions(recording.steps, recording.samples.step)], holds_the_loop)
-    if not call and named and named[0].cost_s >= MOSTLY * hotspot.cost_s:
+    if not call and named and named[0].piece.is_call and named[0].cost_s >= MOSTLY * hotspot.cost_s:
         return _inside(places, place, named[0].piece.name)
     return _inside(places, place, call, "largely" if holds_the_loop else "mostly")
 

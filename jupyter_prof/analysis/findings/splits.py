@@ -84,7 +84,8 @@ def _split(places: Places, place: int, share: float) -> Split | None:
     for index, activity in enumerate(kept):
         of_node[activities.kind == ACTIVITIES.index(activity)] = index
     known_s = float(sampled_s[of_node >= 0].sum())
-    runs_a_loop = len(set(kept) & set(PHASES)) > 1 and known_s >= HOLDS_SOME * total_s
+    is_seldom_run = places.hits[place] <= max(len(places.recording.steps) / 4, 3)
+    runs_a_loop = is_seldom_run and len(set(kept) & set(PHASES)) > 1 and known_s >= HOLDS_SOME * total_s
     if not runs_a_loop and (share < HOLDS_MOST or places.is_relay[place]):
         return None
     for name, nodes in _calls(places, place, sampled_s * (of_node < 0), total_s).items():
