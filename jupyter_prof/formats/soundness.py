@@ -21,7 +21,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "duration_s": (0, LONGEST_S),
     "epoch": (-1, 2**40),
     "hits": (0, 2**62),
-    "line": (-1, 2**31 - 1),
+    "line": (-1, 2**24),
     "number": (0, 2**40),
     "passes": (0, 2**62),
     "started_at": (-LONGEST_S, LONGEST_S),
