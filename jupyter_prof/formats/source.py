@@ -16,6 +16,8 @@ FORMATS = (
 )
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 16
+HELD_SHARE, LEAST_HELD_MB = 1 / 64, 64
+FORECAST_FROM_BYTES, FORECAST_MARGIN = 64e6, 2
 _GZIP = b"\x1f\x8b\x08"
 
 
@@ -56,11 +58,24 @@ class InputFile:
                 f"it unpacks to more than {self.limits.max_unpacked_mb:,g} MB (a larger max_unpacked_mb allows that)"
             )
 
+    def check_held(self, held_bytes: int) -> None:
+        """For what has to be in memory in one piece, which may be only a part of the limit."""
+        most_mb = self.limits.max_unpacked_mb * HELD_SHARE
+        if self.is_gzipped and held_bytes > max(most_mb, LEAST_HELD_MB) * 1e6:
+            raise self.error(
+                f"it unpacks to a single piece of more than {max(most_mb, LEAST_HELD_MB):,g} MB "
+                "(a larger max_unpacked_mb allows that)"
+            )
+
     def check_nesting(self, depth: int) -> None:
         if depth > self.limits.max_nesting:
             raise self.error(
                 f"it is nested more than {self.limits.max_nesting:,} levels deep (a larger max_nesting allows that)"
             )
+
+    def too_deep(self) -> LoadError:
+        """For a `RecursionError`."""
+        return self.error("it is nested more deeply than Python can follow")
 
     @cached_property
     def is_gzipped(self) -> bool:
@@ -83,13 +98,16 @@ class InputFile:
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """The unpacked content."""
-        unpacked = 0
+        unpacked, packed = 0, self.path.stat().st_size
         try:
-            with gzip.open(self.path) if self.is_gzipped else self.path.open("rb") as stream:
+            with self.path.open("rb") as raw, gzip.open(raw) if self.is_gzipped else raw as stream:
                 while block := stream.read(size):
                     unpacked += len(block)
                     if self.is_gzipped:
                         self.check_size(unpacked)
+                    # What is bound to pass the limit by far is refused without unpacking that much.
+                    if self.is_gzipped and unpacked > FORECAST_FROM_BYTES:
+                        self.check_size(unpacked * packed / raw.tell() / FORECAST_MARGIN)
                     yield block
         except EOFError:
             raise self.error("its gzip data is cut off") from None
@@ -103,7 +121,11 @@ class InputFile:
         return (text.encode() for text in codecs.iterdecode(self.blocks(size), self.encoding, "replace"))
 
     def read(self) -> bytes:
-        return b"".join(self.blocks())
+        blocks = []
+        for block in self.blocks():
+            blocks.append(block)
+            self.check_held(len(blocks) * BLOCK_BYTES)
+        return b"".join(blocks)
 
     def text(self) -> str:
         return self.read().decode(self.encoding, "replace")

@@ -1,0 +1,62 @@
+"""How the spans of one lane lie inside each other. They come in order of their start, and the longer one first."""
+
+import heapq
+
+import numpy as np
+
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import NO_PARENT
+
+Times = Ints | Floats
+
+
+def parents(start: Times, end: Times, slack: int = 0) -> Ints:
+    """For each span, the latest one that holds it. It may stick out by `slack`, where times are rounded."""
+    return _latest_that_ends_after(end, np.maximum(_just_before(end - slack), start))
+
+
+def levels(parent: Ints) -> Ints:
+    """How many ancestors each has."""
+    level, above = (parent != NO_PARENT).astype(np.int64), parent.copy()
+    rows = np.flatnonzero(level)
+    while len(rows):
+        via = above[rows]
+        level[rows] += level[via]
+        above[rows] = above[via]
+        rows = rows[above[rows] != NO_PARENT]
+    return level
+
+
+def depths(start: Times, end: Times, slack: int = 0) -> Ints:
+    """The rows in which to draw them: each is beneath those that are still open when it starts."""
+    depth = levels(_latest_that_ends_after(end, np.maximum(start, np.minimum(start + slack, _just_before(end)))))
+    most_at_once: int = (np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0)
+    # A chain of spans that each overlap the next would make a staircase.
+    return first_fit(start, end) if depth.max(initial=0) > 2 * most_at_once else depth
+
+
+def first_fit(start: Times, end: Times) -> Ints:
+    """For each interval, the lowest row that is free."""
+    rows: list[int] = []
+    taken: list[tuple[float, int]] = []
+    free: list[int] = []
+    for begins, ends in zip(start.tolist(), end.tolist(), strict=True):
+        while taken and taken[0][0] <= begins:
+            heapq.heappush(free, heapq.heappop(taken)[1])
+        rows.append(heapq.heappop(free) if free else len(taken))
+        heapq.heappush(taken, (ends, rows[-1]))
+    return np.array(rows, np.int64)
+
+
+def _just_before(times: Times) -> Times:
+    return times - 1 if times.dtype.kind == "i" else np.nextafter(times, -np.inf)
+
+
+def _latest_that_ends_after(end: Times, time: Times) -> Ints:
+    """A candidate that ends too early hands on its own candidate, so the spans between them are never looked at."""
+    found = np.arange(-1, len(end) - 1)
+    rows = np.flatnonzero(end[:-1] <= time[1:]) + 1
+    while len(rows):
+        candidates = found[rows] = found[found[rows]]
+        rows = rows[(candidates != NO_PARENT) & (end[candidates] <= time[rows])]
+    return found
