@@ -38,7 +38,8 @@ def random_recording(seed):
 
     def spend():
         stack = [chance.choice(TEXTS), *((name, chance.choice(TEXTS)) for name in chance.sample(TEXTS, 3))]
-        stack = stack[: chance.randint(1, 4)] + [Library("lib.py", chance.choice(TEXTS))] * chance.randrange(2)
+        depth, library = chance.randint(1, 4), chance.choice(TEXTS)
+        stack = stack[:depth] + [Library(f"lib{TEXTS.index(library)}.py", library)] * chance.randrange(2)
         thread = chance.choice(["MainThread", "MainThread", *TEXTS[:2]])
         odds = {name: chance.random() < 0.2 for name in ("waiting", "collecting")}
         run.spend(chance.choice([0, 1e-7, 0.01, 0.3]) * chance.random(), *stack, thread=thread, **odds)

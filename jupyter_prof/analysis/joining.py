@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.analysis.nesting import depths
+from jupyter_prof.model.columns import Ints, Table
 from jupyter_prof.model.recording import (
     OUTSIDE,
     Calls,
@@ -32,7 +33,7 @@ Rows = TypeVar("Rows", bound=Table)
 Places = dict[str, Ints]
 """For each field of a part, where its rows are in the joined recording. A last -1 keeps an index of -1 as it is."""
 
-TOLERANCE_S = 1e-7
+ROUNDING_S = 1e-9
 ORIGIN_CHANGED = "Another loop was taken as the steps during the run. What ran before that is outside the steps."
 
 _LISTS = ("sources", "functions", "lanes", "labels", "counters", "step_labels")
@@ -75,7 +76,7 @@ def join(parts: Sequence[Recording]) -> Recording:
         cell=int(places[-1]["sources"][last.cell]),
         step_origin=next(filter(None, reversed(origins[first_kept:])), None),
         step_tags=_tags(parts, pieces("step_tags"), tables["steps"]),
-        spans=_mended_spans(parts, pieces("spans")),
+        spans=_restacked(Spans.concat(pieces("spans"))),
         entries=tuple(entry for part in parts for entry in part.entries),
         unsynced_devices=tuple(dict.fromkeys(device for part in parts for device in part.unsynced_devices)),
         notes=tuple(dict.fromkeys(notes)),
@@ -213,28 +214,17 @@ def _mended_pauses(pauses: Pauses) -> Pauses:
     if not len(pauses):
         return pauses
     end_s = pauses.start_s + pauses.duration_s
-    starts = np.flatnonzero(np.append(True, pauses.start_s[1:] > end_s[:-1] + TOLERANCE_S))
+    starts = np.flatnonzero(np.append(True, pauses.start_s[1:] > end_s[:-1] + ROUNDING_S))
     return Pauses(pauses.start_s[starts], np.maximum.reduceat(end_s, starts) - pauses.start_s[starts])
 
 
-def _mended_spans(parts: Sequence[Recording], pieces: list[Spans]) -> Spans:
-    """A span that ends with its part, and one in the same place that begins with the next, are one."""
-    spans = Spans.concat(pieces)
-    duration_s: Floats = spans.duration_s.copy()
-    is_kept: Bools = np.ones(len(spans), bool)
-    cut_off: dict[tuple[int, int, int], int] = {}
-    offset = 0
-    for part, own in zip(parts, pieces, strict=True):
-        end_s = own.start_s + own.duration_s
-        is_first, is_last = own.start_s <= part.start_s + TOLERANCE_S, end_s >= part.start_s + part.wall_s - TOLERANCE_S
-        earlier, cut_off = cut_off, {}
-        for row in np.flatnonzero(is_first | is_last).tolist():
-            key, whole = (int(own.label[row]), int(own.lane[row]), int(own.depth[row])), offset + row
-            if is_first[row] and key in earlier:
-                is_kept[whole], whole = False, earlier.pop(key)
-                duration_s[whole] = max(end_s[row] - spans.start_s[whole], 0.0)
-            if is_last[row]:
-                cut_off[key] = whole
-        offset += len(own)
-    spans = replace(spans, duration_s=duration_s).take(is_kept)
-    return spans.take(np.argsort(spans.start_s, kind="stable"))
+def _restacked(spans: Spans) -> Spans:
+    """A part has the spans that ended in it, so its depths leave out those that were still open."""
+    spans = spans.take(np.lexsort((spans.depth, -spans.duration_s, spans.start_s)))
+    times = spans.start_s, spans.start_s + spans.duration_s
+    start_ns, end_ns = (np.rint(each.clip(-9e9, 9e9) * 1e9).astype(np.int64) for each in times)
+    depth = np.zeros(len(spans), np.int64)
+    by_lane = np.argsort(spans.lane, kind="stable")
+    for rows in np.split(by_lane, np.flatnonzero(np.diff(spans.lane[by_lane])) + 1):
+        depth[rows] = depths(start_ns[rows], end_ns[rows], 1)
+    return replace(spans, depth=depth)

@@ -26,16 +26,19 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         self._descriptor = create_for_appending(path)
-        self._start = start(MAGIC, VERSION)
         self._files_with_text: set[str] = set()
         self._notes: set[str] = set()
+        try:
+            append_whole(self._descriptor, start(MAGIC, VERSION))
+        except OSError:
+            self.close()
+            raise
 
     def append(self, part: Recording) -> None:
         sources = (replace(each, text="") if each.file in self._files_with_text else each for each in part.sources)
         notes = (each for each in part.notes if each not in self._notes)
         news = replace(part, sources=tuple(sources), notes=tuple(notes))
-        append_whole(self._descriptor, self._start + frame(_PART, pack(Saved(news))))
-        self._start = b""
+        append_whole(self._descriptor, frame(_PART, pack(Saved(news))))
         self._files_with_text.update(each.file for each in news.sources if each.text)
         self._notes.update(news.notes)
 
@@ -51,8 +54,9 @@ def read(file: InputFile) -> Recording:
     except DamageError as damage:
         raise file.error(f"the journal is damaged: {damage}") from None
     if not parts:
-        fault = "ends before its first whole record" if frames.is_cut_off else "is damaged: its first checksum is wrong"
-        raise file.error(f"the journal {fault}")
+        if frames.is_cut_off:
+            raise file.error("the journal is cut off before its first record, as when a run dies in its first second")
+        raise file.error("the journal is damaged: its first checksum is wrong")
     recording = join(parts)
     notes = [
         f"This is the journal of a run that was killed or is still going. It holds the first "
