@@ -9,6 +9,7 @@
 A stack is written from the outside in: a string is a line of the cell, a pair is a function and one of its lines.
 """
 
+import math
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,17 +39,35 @@ class Run:
         self._costs = defaultdict(lambda: [0, 0.0, 0.0])
         self._calls = Counter()
         self._steps, self._samples, self._spans, self._collections = [], [], [], []
+        self._tags, self._labels, self._pauses, self._native = [], {}, [], []
+        self._is_paused = False
 
     @contextmanager
-    def step(self, overhead_s=0.0):
+    def step(self, overhead_s=0.0, epoch=-1, label=None, items=math.nan):
         """`overhead_s` says how much of what the step spends is the profiler's."""
         self._step, start = len(self._steps), self.now
         yield
         self._steps.append((self._step, start, self.now - start, overhead_s))
+        self._tags.append((epoch, self._labels.setdefault(label, len(self._labels)) if label else -1, items))
         self._step = model.OUTSIDE
 
-    def spend(self, seconds, *stack, thread="MainThread", waiting=False, collecting=False, meanwhile=False):
-        """Spend time at the end of the stack. The clock stands still for other threads, and with `meanwhile`."""
+    @contextmanager
+    def paused(self, pauses=True):
+        """What is spent meanwhile only moves the clock."""
+        self._is_paused, start = pauses, self.now
+        yield
+        self._is_paused = False
+        if pauses and self.now > start:
+            self._pauses.append((start, self.now - start))
+
+    def spend(self, seconds, *stack, thread="MainThread", waiting=False, collecting=False, meanwhile=False, cores=0):
+        """Spend time at the end of the stack. The clock stands still for other threads, and with `meanwhile`.
+
+        `cores` is how many native threads are busy.
+        """
+        if self._is_paused:
+            self.now += seconds
+            return
         lane = self._lanes.setdefault(thread, len(self._lanes))
         node = model.NO_PARENT
         for depth, frame in enumerate(("<module>", each) if isinstance(each, str) else each for each in stack):
@@ -67,6 +86,8 @@ class Run:
         cost[1] += seconds
         cost[2] += seconds * waiting
         self._samples.append((self.now + seconds / 2, self._step, lane, node, seconds))
+        if cores:
+            self._native.append((self._step, node, cores * seconds))
         if collecting:
             self._collections.append((self.now, seconds, self._step))
         if lane == 0 and not meanwhile:
@@ -79,6 +100,7 @@ class Run:
         sources, functions, places = self._lay_out()
         sites = {frame: index for index, frame in enumerate(places)}
         numbers = {name: index for index, name in enumerate(self._bodies)}
+        is_tagged = any(epoch >= 0 or label >= 0 or not math.isnan(items) for epoch, label, items in self._tags)
         usual = {
             "engine": "native",
             "wall_s": self.now,
@@ -97,6 +119,10 @@ class Run:
             "step_origin": model.StepOrigin(self._loop, 0, 2) if self._steps else None,
             "spans": model.Spans.from_rows((numbers[name], *rest) for name, *rest in self._spans),
             "collections": model.Collections.from_rows(self._collections),
+            "step_tags": model.StepTags.from_rows(self._tags if is_tagged else []),
+            "step_labels": tuple(self._labels),
+            "pauses": model.Pauses.from_rows(self._pauses),
+            "native_work": model.NativeWork.from_rows(self._native),
         }
         return model.Recording(**usual | fields)
 
@@ -114,6 +140,9 @@ class Run:
                 text.append(f"def {name}():")
                 functions.append(model.Function(name, 1, len(text), exact=exact))
             for line in body:
+                if name == "<module>" and self._steps and line == f"{self._loop}:":
+                    places[name, line] = (0, 2)
+                    continue
                 text.append(f"    {line}")
                 places[name, line] = (len(functions) - 1, len(text))
         sources = [model.Source(CELL, "\n".join(cell)), model.Source(DEFINITIONS, "\n".join(definitions))]

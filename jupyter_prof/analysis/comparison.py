@@ -7,15 +7,20 @@ from typing import Literal
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.beneath import name_piece
 from jupyter_prof.analysis.findings.elapsed import elapsed
+from jupyter_prof.analysis.findings.items import counted_items, level, relative_items
 from jupyter_prof.analysis.findings.pattern import probes
-from jupyter_prof.analysis.findings.places import Places
+from jupyter_prof.analysis.findings.places import Places, places_of
 from jupyter_prof.analysis.findings.robust import MAD_TO_SIGMA, jitter, median
+from jupyter_prof.analysis.findings.splits import OTHER, Piece, find_splits
+from jupyter_prof.analysis.footing import Footing
 from jupyter_prof.analysis.matching import ABSENT, match_functions, match_lines, tokens
+from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_ratio, format_seconds, format_share
-from jupyter_prof.analysis.wording import name_line
+from jupyter_prof.analysis.wording import code, format_amount, name_line
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.recording import Recording
 
@@ -24,6 +29,7 @@ FEWEST_STEPS = 5
 SLIGHT_SHARE, SLIGHT_S = 0.03, 0.001
 SAMPLE_S = 0.001
 MOST_SENTENCES, LEAST_PART = 3, 0.15
+MOST_LEVELLED = 50
 
 Status = Literal["same", "edited", "added", "removed"]
 _REMARKS = {"same": "", "edited": ", which was edited", "added": ", which is new", "removed": ", which no longer runs"}
@@ -52,7 +58,9 @@ class Change:
     """Of a line's own time, or of a function's total."""
     within_spread: bool = False
     blame_s: float = 0.0
-    """What a line added to the wall time."""
+    """What it added to the wall time, without its callees."""
+    inside: str = ""
+    """Words for the part of a split line that holds most of its change."""
 
     @property
     def latest(self) -> Side:
@@ -65,10 +73,8 @@ def change_line(before: Totals, after: Totals) -> str:
     outcome = difference.outcome("the previous run")
     if difference.within_spread or difference.is_slight:
         return f"{outcome}."
-    main = max(difference.lines, key=lambda change: change.blame_s / difference.change_s, default=None)
-    if main is None or main.blame_s / difference.change_s < LEAST_PART:
-        return f"{outcome}."
-    return f"{outcome}: {_reason(main)}."
+    reason = difference.main_reason()
+    return f"{outcome}: {reason}." if reason else f"{outcome}."
 
 
 class Difference:
@@ -76,26 +82,37 @@ class Difference:
         self.before, self.after = before, after
         self._runs = before.recording, after.recording
         self._step_counts = len(before.recording.steps), len(after.recording.steps)
-        self._has_spread = self._step_counts[0] == self._step_counts[1] >= FEWEST_STEPS
-        self.change_s = after.recording.wall_s - before.recording.wall_s
-        self.is_slight = abs(self.change_s) <= max(SLIGHT_SHARE * before.recording.wall_s, SLIGHT_S)
-        self._spread_s = math.hypot(*(jitter(run.steps.duration_s) for run in self._runs))
+        self._footing = footing = Footing(before, after)
+        self.walls_s = footing.wall_before_s, after.recording.wall_s
+        """Where both runs counted items, the first is what it would have taken for the second's."""
+        is_alike = footing.by_item or self._step_counts[0] == self._step_counts[1]
+        self._has_spread = is_alike and min(self._step_counts) >= FEWEST_STEPS
+        self.change_s = self.walls_s[1] - self.walls_s[0]
+        self.is_slight = abs(self.change_s) <= max(SLIGHT_SHARE * self.walls_s[0], SLIGHT_S)
+        old_s, new_s = map(_step_spread, self._runs)
+        if footing.by_item:
+            old_items, new_items = (counted_items(run)[0] / len(run.steps) for run in self._runs)
+            old_s *= new_items / old_items
+        self._spread_s = math.hypot(old_s, new_s)
         """How much a step differs from the next, in the two runs together."""
-        self.within_spread = self._has_spread and abs(self.change_s) <= self._spread_s * self._step_counts[0] + 1e-12
+        self.within_spread = self._has_spread and abs(self.change_s) <= self._spread_s * self._step_counts[1] + 1e-12
 
     def outcome(self, other: str) -> str:
         """`2.1× faster than the previous run (1.64 s → 780 ms)`."""
         numbers = " → ".join(format_seconds(run.wall_s) for run in self._runs)
-        if min(self._step_counts) > 0 and self._step_counts[0] != self._step_counts[1]:
+        if self._footing.by_item:
+            numbers += f", {' → '.join(format_amount(counted_items(run)[0]) for run in self._runs)} items"
+            other += " for each item"
+        elif min(self._step_counts) > 0 and self._step_counts[0] != self._step_counts[1]:
             numbers += f", {self._step_counts[0]:,} → {format_count(self._step_counts[1], 'step')}"
         remark = ", within the steps’ own spread" if self.within_spread else ""
         if self.is_slight:
             return f"About the same as {other} ({numbers}){remark}"
-        low_s, high_s = sorted(run.wall_s for run in self._runs)
+        low_s, high_s = sorted(self.walls_s)
         direction = "slower" if self.change_s > 0 else "faster"
         if low_s == 0:
             return f"{direction.capitalize()} than {other} ({numbers})"
-        share = abs(self.change_s) / self._runs[0].wall_s
+        share = abs(self.change_s) / self.walls_s[0]
         size = format_ratio(high_s / low_s) if high_s >= 1.5 * low_s else format_share(share)
         return f"{size} {direction} than {other} ({numbers}){remark}"
 
@@ -106,15 +123,31 @@ class Difference:
             typical = " → ".join(format_seconds(median(run.steps.duration_s)) for run in self._runs)
             spread = f", spread ±{format_seconds(self._spread_s)}" if self._has_spread else ""
             parts.append(f"typical step {typical}{spread}")
+        counts = [counted_items(run) for run in self._runs]
+        if min(map(min, counts)) > 0:
+            parts.append(" → ".join(format_amount(items / time_s) for items, time_s in counts) + " items/s")
         return " · ".join(parts)
 
     @cached_property
     def sentences(self) -> list[str]:
-        """The lines that moved the time most, in either direction."""
-        least_s = max(LEAST_PART * abs(self.change_s), SLIGHT_SHARE * self._runs[1].wall_s, SLIGHT_S)
-        changes = sorted(self.lines, key=lambda change: -abs(change.blame_s))
+        """The lines that moved the time most, in either direction. Where a run has none, the functions."""
+        least_s = max(LEAST_PART * abs(self.change_s), SLIGHT_SHARE * self.walls_s[1], SLIGHT_S) / self._footing.reach
+        changes = sorted(self.lines or self.functions, key=lambda change: -abs(change.blame_s))
         beyond_spread = [change for change in changes if abs(change.blame_s) >= least_s and not change.within_spread]
-        return [f"{_reason(change)}." for change in beyond_spread[:MOST_SENTENCES]]
+        return [f"{self._reason(change)}." for change in beyond_spread[:MOST_SENTENCES]]
+
+    def main_reason(self) -> str:
+        """What explains most of the change, if anything explains enough of it."""
+        main = max(self.lines or self.functions, key=lambda change: change.blame_s / self.change_s, default=None)
+        return self._reason(main) if main and main.blame_s * self._footing.reach / self.change_s >= LEAST_PART else ""
+
+    def _reason(self, change: Change) -> str:
+        side, footing = change.latest, self._footing
+        amount = format_change(change.blame_s / (footing.units or 1))
+        amount += (" an item" if footing.by_item else " a step") * bool(footing.units)
+        line = name_line(side.source, side.function, side.file, side.line)
+        where = f"at {line}" if self.lines else f"in {code(side.function)}"
+        return f"{amount} {where}{_REMARKS[change.status]}" + f", mostly in {change.inside}" * bool(change.inside)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -124,6 +157,16 @@ class Difference:
         elif abs(after.overhead_s - before.overhead_s) > max(abs(self.change_s) / 4, SLIGHT_SHARE * after.wall_s):
             overheads = " → ".join(format_seconds(run.overhead_s) for run in self._runs)
             notes.append(f"The profiler’s own overhead changed too ({overheads}).")
+        footing = self._footing
+        if footing.factor != 1:
+            units = f"{format_amount(footing.units)} {'items' if footing.by_item else 'recorded steps'}"
+            notes.append(
+                f"The first run’s costs in its steps are scaled by {footing.factor:.3g}, to the second’s {units}."
+            )
+        if not footing.has_lines and max(len(self.before.lines), len(self.after.lines)):
+            notes.append("One of the runs has no lines, so only functions are compared.")
+        if footing.left_out:
+            notes.append(f"Left out: {format_count(footing.left_out, 'function')} that only one of the tools measures.")
         if not self._has_spread:
             notes.append(
                 f"To tell a change from noise, both runs need the same number of steps, {FEWEST_STEPS} or more."
@@ -133,24 +176,30 @@ class Difference:
     @cached_property
     def lines(self) -> list[Change]:
         """The greatest change comes first."""
-        olds, news = ([*_line_sides(totals), Side()] for totals in (self.before, self.after))
-        (old_spread_s, old_wall_s), (new_spread_s, new_wall_s) = map(_spread_and_wall, (self.before, self.after))
+        if not self._footing.has_lines:
+            return []
+        both = self._footing.before, self._footing.after
+        olds, news = ([*_line_sides(totals), Side()] for totals in both)
+        (old_spread_s, old_wall_s), (new_spread_s, new_wall_s) = map(_spread_and_wall, both)
+        old_pieces, new_pieces = map(_pieces, both)
         changes = []
-        for old, new in match_lines(self.before, self.after):
+        for old, new in match_lines(*both):
             status = _status(old, new, is_edited=tokens(olds[old].source) != tokens(news[new].source))
             change_s, noise_s = news[new].self_s - olds[old].self_s, math.hypot(old_spread_s[old], new_spread_s[new])
             is_noise = self._has_spread and ABSENT not in (old, new) and abs(change_s) <= noise_s + 1e-12
             blame_s = float(new_wall_s[new] - old_wall_s[old])
-            changes.append(Change(olds[old], news[new], status, change_s, is_noise, blame_s))
+            inside = _main_piece(old_pieces.get(old, {}), new_pieces.get(new, {}), change_s)
+            changes.append(Change(olds[old], news[new], status, change_s, is_noise, blame_s, inside))
         return sorted(changes, key=_size, reverse=True)
 
     @cached_property
     def functions(self) -> list[Change]:
         """The greatest change comes first."""
-        olds, news = ([*_function_sides(totals), Side()] for totals in (self.before, self.after))
+        both = self._footing.before, self._footing.after
+        olds, news = ([*_function_sides(totals), Side()] for totals in both)
         changes = [
-            Change(olds[old], news[new], _status(old, new), news[new].total_s - olds[old].total_s)
-            for old, new in match_functions(self.before, self.after)
+            Change(old, new, status, new.total_s - old.total_s, blame_s=new.self_s - old.self_s)
+            for old, new, status in ((olds[a], news[b], _status(a, b)) for a, b in match_functions(*both))
         ]
         return sorted(changes, key=_size, reverse=True)
 
@@ -163,10 +212,30 @@ def _status(old: int, new: int, is_edited: bool = False) -> Status:
     return "added" if old == ABSENT else "removed" if new == ABSENT else "edited" if is_edited else "same"
 
 
-def _reason(change: Change) -> str:
-    side = change.latest
-    line = name_line(side.source, side.function, side.file, side.line)
-    return f"{format_change(change.blame_s)} at {line}{_REMARKS[change.status]}"
+def _pieces(totals: Totals) -> dict[int, dict[Piece, float]]:
+    """For each line that is split, the time of its pieces."""
+    places, pieces = places_of(totals), {}
+    for split in find_splits(places):
+        sampled_s = sum_by(split.of_node + 1, places.sampled_s, len(split.pieces) + 1)[1:]
+        time_s = sampled_s * places.time_s[split.place] / sampled_s.sum()
+        pieces[split.place] = dict(zip(split.pieces, time_s.tolist(), strict=True))
+    return pieces
+
+
+def _main_piece(old: dict[Piece, float], new: dict[Piece, float], change_s: float) -> str:
+    if not (old and new and change_s):
+        return ""
+    shares = {piece: (new.get(piece, 0) - old.get(piece, 0)) / change_s for piece in old | new}
+    main = max(shares, key=shares.__getitem__)
+    return name_piece(main) if shares[main] > 0.6 and main.name != OTHER else ""
+
+
+def _step_spread(recording: Recording) -> float:
+    """Without what the steps' items explain, or their being recorded."""
+    sizes, duration_s = relative_items(recording), recording.steps.duration_s
+    duration_s = duration_s if sizes is None else level(duration_s, sizes)[0]
+    is_recorded = recorded_steps(recording)
+    return jitter(duration_s[is_recorded == (is_recorded.sum() * 2 >= len(is_recorded))])
 
 
 def _line_sides(totals: Totals) -> list[Side]:
@@ -192,9 +261,8 @@ def _function_sides(totals: Totals) -> list[Side]:
 
 def _spread_and_wall(totals: Totals) -> tuple[Floats, Floats]:
     """For each line, and then zero for `ABSENT`: its spread over all steps, and its part of the wall time."""
-    if len(totals.lines) == 0:
-        return np.zeros(1), np.zeros(1)
-    recording, places = totals.recording, Places(totals)
+    places = places_of(totals)
+    recording = places.recording
     # The number of samples that a line gets varies by its square root.
     sampling_s = 2 * np.sqrt(places.time_s.clip(0) * SAMPLE_S) * ~places.exact
     spread_s = np.maximum(_line_jitter(recording, places) * len(recording.steps), sampling_s)
@@ -207,6 +275,10 @@ def _line_jitter(recording: Recording, places: Places) -> Floats:
     steps = recording.steps.take(probes(0, len(recording.steps)))
     cells = (places.of_cost + 1) * (len(steps) + 1) + positions(steps, recording.costs.step)
     by_step = sum_by(cells, recording.costs.time_s, (len(places) + 1) * (len(steps) + 1))
-    gaps = np.diff(by_step.reshape(len(places) + 1, -1)[1:, :-1])
+    by_step = by_step.reshape(len(places) + 1, -1)[1:, :-1]
+    if (sizes := relative_items(recording)) is not None:
+        for row in np.argsort(-places.time_s)[:MOST_LEVELLED]:
+            by_step[row] = level(by_step[row], sizes[probes(0, len(sizes))])[0]
+    gaps = np.diff(by_step)
     deviations: Floats = np.median(np.abs(gaps - np.median(gaps, axis=1, keepdims=True)), axis=1)
     return MAD_TO_SIGMA / math.sqrt(2) * deviations

@@ -14,6 +14,8 @@ LEAST_LIKENESS = 0.6
 LONGEST_EDIT, MOST_TOKENS = 30, 200
 """Likeness is quadratic in both. Past this many lines in a row, a change is a rewrite."""
 
+_CELL = re.compile(r"^Cell |^<ipython-input-|ipykernel_\d+[/\\]\d+\.py$")
+
 Pair = tuple[int, int]
 """A row in the run before and one in the run after. Either can be `ABSENT`."""
 
@@ -24,6 +26,7 @@ class _Entry:
     scope: tuple[str, str]
     """The name of the file, and of the function."""
     tokens: tuple[str, ...]
+    line: int = 0
 
 
 def match_lines(before: Totals, after: Totals) -> list[Pair]:
@@ -55,6 +58,11 @@ def match_functions(before: Totals, after: Totals) -> list[Pair]:
     """By name: within a file first, then wherever the function has moved."""
     old, new = _functions(before), _functions(after)
     pairs: dict[int, int] = {}
+    if before.recording.engine != after.recording.engine:
+        # cProfile knows a method without its class.
+        _pair_equal(old, new, pairs, lambda entry: (_bare(entry), entry.line))
+        _pair_equal(old, new, pairs, lambda entry: entry.scope)
+        _pair_equal(old, new, pairs, _bare)
     _pair_equal(old, new, pairs, lambda entry: entry.scope)
     _pair_equal(old, new, pairs, lambda entry: entry.tokens)
     return _complete(pairs, len(old), len(new))
@@ -65,16 +73,21 @@ def tokens(line: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\w+|\S", without_comment(line)))
 
 
-def _file_name(file: str) -> str:
+def _bare(entry: _Entry) -> tuple[str, str]:
+    file, function = entry.scope
+    return file, function.rpartition(".")[2]
+
+
+def file_name(file: str) -> str:
     """All cells are one file, since a cell gets a new number each time it runs."""
-    return "" if file.startswith("Cell ") else re.split(r"[/\\]", file)[-1]
+    return "" if _CELL.search(file) else re.split(r"[/\\]", file)[-1]
 
 
 def _lines(totals: Totals) -> list[_Entry]:
     recording, lines, entries = totals.recording, totals.lines, []
     for row, (index, line, function) in enumerate(zip(lines.source, lines.line.tolist(), lines.function, strict=True)):
         source = recording.sources[index]
-        scope = _file_name(source.file), recording.functions[function].name
+        scope = file_name(source.file), recording.functions[function].name
         # Where the source could not be read, the line's place is all there is to go by.
         entries.append(_Entry(row, scope, tokens(source.line(line)) or (f"{scope} {line}",)))
     return entries
@@ -84,7 +97,9 @@ def _functions(totals: Totals) -> list[_Entry]:
     recording = totals.recording
     functions = [(row, recording.functions[index]) for row, index in enumerate(totals.functions.function)]
     return [
-        _Entry(row, (_file_name(recording.sources[function.source].file), function.name), (function.name,))
+        _Entry(
+            row, (file_name(recording.sources[function.source].file), function.name), (function.name,), function.line
+        )
         for row, function in sorted(functions, key=lambda each: each[1].line)
     ]
 

@@ -47,7 +47,7 @@ def _phases(places: Places) -> list[str]:
     for split in (each for each in find_splits(places) if each.has_phases):
         line_s = sum_by(positions(steps, costs.step), costs.time_s * (places.of_cost == split.place), len(steps) + 1)
         time_s = split.shares(places) * line_s
-        is_of_steps = bool(line_s[:-1][usual].sum() > 0)
+        is_of_steps = bool(min(line_s[:-1][usual].sum(), steps.duration_s[usual].sum()) > 0)
         counts = np.append(usual, False) if is_of_steps else np.ones(len(steps) + 1, bool)
         whole_s = steps.duration_s[usual].sum() if is_of_steps else places.recording.wall_s
         shares = time_s[:, counts].sum(axis=1) / whole_s

@@ -25,3 +25,7 @@ def test_what_sets_steps_apart_comes_before_steady_costs():
 def test_each_kind_has_a_place_before_any_has_two():
     assert chosen("spike", "spike", "spike", "spike", "warmup", "hotspot") == [0, 1, 4, 5]
     assert chosen("hotspot", "growth", "spike", "periodic", "warmup") == [1, 2, 3, 4]
+
+
+def test_memory_has_a_place_though_it_costs_no_time():
+    assert chosen("hotspot", "growth", "spike", "periodic", "warmup", "memory") == [1, 2, 3, 5]

@@ -12,6 +12,8 @@ FIXED_SHARES = (1.0, 0.99, 0.97, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.03, 0.01
 LEAST_SCALE = 0.25
 """Noise does not shrink with the items, so that of a small step is magnified only this far."""
 EXTREMES = 10
+WORST_ERROR = 1.0
+"""In logarithms. A stall is far from every fit, and must not pull one towards it."""
 
 
 def relative_items(recording: Recording) -> Floats | None:
@@ -44,7 +46,7 @@ def _expected(time_s: Floats, sizes: Floats) -> tuple[Floats, float]:
     """A cost for the step and one for each item, neither negative, so that no step can explain away its own delay."""
     order = np.argsort(sizes, kind="stable")
     some = order[np.unique(np.r_[probes(0, len(order)), np.arange(len(order))[-EXTREMES:]])]
-    slack_s = 0.02 * median(time_s[some])
+    slack_s = 0.02 * median(time_s[some][sizes[some] > 0])
     if slack_s <= 0:
         return time_s, 0.0
     fits = []
@@ -52,6 +54,6 @@ def _expected(time_s: Floats, sizes: Floats) -> tuple[Floats, float]:
         shape = fixed + (1 - fixed) * sizes[some]
         typical_s = median(time_s[some][shape > 0] / shape[shape > 0])
         errors = np.abs(np.log((time_s[some].clip(0) + slack_s) / (typical_s * shape + slack_s)))
-        fits.append((round(float(errors.sum()), 9), -fixed, typical_s))
+        fits.append((round(float(errors.clip(max=WORST_ERROR).sum()), 9), -fixed, typical_s))
     _, least_fixed, typical_s = min(fits)
     return typical_s * (-least_fixed + (1 + least_fixed) * sizes), typical_s

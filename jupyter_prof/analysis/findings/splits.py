@@ -141,7 +141,8 @@ def _branches(places: Places, place: int, paths: _Paths, sampled_s: Floats) -> d
         weights = {each: sum(sampled_s[node] for node, _ in beneath) for each, beneath in branches.items()}
         main = max(weights, key=weights.__getitem__, default=entered)
         is_said = main != entered and depth == 0 and places.says(place, places.recording.functions[main])
-        is_alone = sum(weight_s >= LEAST_CALL / 2 * total_s for weight_s in weights.values()) == 1
+        beside_s = max((weights[each] for each in weights if each not in (main, entered)), default=0)
+        is_alone = weights.get(main, 0) >= HOLDS_ALL * total_s and beside_s < LEAST_CALL / 2 * total_s
         goes_on = main != entered and weights[main] >= HOLDS_MOST * total_s and (is_said or is_alone)
         for function, beneath in branches.items():
             if function != NO_PARENT and not (goes_on and function == main):
