@@ -13,8 +13,8 @@ endif
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
-# The folder is listed so that adding or removing a source counts as a change.
-NATIVE_SOURCES = jupyter_prof/native $(wildcard jupyter_prof/native/*.[ch])
+# The folders are listed so that adding or removing a source counts as a change.
+NATIVE_SOURCES = $(foreach folder,jupyter_prof/native jupyter_prof/native/memory,$(folder) $(wildcard $(folder)/*.[ch]))
 
 .PHONY: help demo lab test bench lint clean
 
@@ -24,7 +24,7 @@ help:
 	@echo "make test    run the tests"
 	@echo "make bench   measure the overhead, the drawing and the detectors"
 	@echo "make lint    check the style, the types and the layers"
-	@echo "make clean   remove the environment and the compiled module"
+	@echo "make clean   remove the environment and the compiled modules"
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python examples/execute.py examples/training_loop.ipynb
@@ -38,6 +38,7 @@ test: $(VENV)/.with-test+browser
 # torch comes first, or a package that depends on it would choose its version.
 bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/drawing.py
 	$(BIN)/python benchmarks/detectors.py
 
@@ -51,7 +52,7 @@ lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json)
 
 clean:
 	$(if $(wildcard $(VENV)/pyvenv.cfg),rm -rf $(VENV))
-	rm -rf node_modules jupyter_prof/_native.*.so
+	rm -rf node_modules jupyter_prof/_native.*.so jupyter_prof/_memory.*.so
 
 $(BIN)/pip:
 	"$(PYTHON)" -m venv $(VENV)

@@ -1,6 +1,7 @@
-"""Compiles the C recorder into the wheel. Without a compiler the wheel is pure Python."""
+"""Compiles the C modules into the wheel. Without a compiler the wheel is pure Python."""
 
 import os
+import platform
 import sys
 import sysconfig
 import tempfile
@@ -20,11 +21,19 @@ def interpreter_is_supported() -> bool:
     )
 
 
-def compile_recorder(root: Path, folder: Path, strict: bool) -> Path | None:
+def source_folders() -> dict[str, str]:
+    """For each module that this system can have. The memory tracker changes the tables of glibc's loader."""
+    has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
+    tracks_memory = has_glibc and platform.machine() in ("x86_64", "aarch64") and sys.maxsize > 2**32
+    return {"_native": "native"} | ({"_memory": "native/memory"} if tracks_memory else {})
+
+
+def compile_module(name: str, sources: Path, folder: Path, strict: bool) -> Path | None:
     flags = [] if os.name == "nt" else ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"]
     extension = Extension(
-        "jupyter_prof._native",
-        sources=sorted(str(path) for path in (root / "jupyter_prof" / "native").glob("*.c")),
+        f"jupyter_prof.{name}",
+        sources=sorted(str(path) for path in sources.glob("*.c")),
+        libraries=["dl"] if name == "_memory" else [],
         extra_compile_args=flags + ["-Werror"] * strict,
         optional=not strict,
     )
@@ -47,10 +56,10 @@ class RecorderHook(BuildHookInterface):
         if not strict and not interpreter_is_supported():
             return
         root = Path(self.root)
-        if version == "editable":
-            compile_recorder(root, root, strict)
-            return
         self._output = tempfile.TemporaryDirectory()
-        if built := compile_recorder(root, Path(self._output.name), strict):
-            build_data["force_include"][str(built)] = f"jupyter_prof/{built.name}"
-            build_data.update(pure_python=False, infer_tag=True)
+        folder = root if version == "editable" else Path(self._output.name)
+        for name, sources in source_folders().items():
+            built = compile_module(name, root / "jupyter_prof" / sources, folder, strict)
+            if built and version != "editable":
+                build_data["force_include"][str(built)] = f"jupyter_prof/{built.name}"
+                build_data.update(pure_python=False, infer_tag=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "jupyter_prof"
 COMPILER_PARTS = ("cc", "gcc", "clang", "as", "ld", (sysconfig.get_config_var("CC") or "cc").split()[0])
+TRACKS_MEMORY = platform.libc_ver()[0] == "glibc" and platform.machine() in ("x86_64", "aarch64")
 
 PROFILE_A_CELL = """
 import json, os, sys
@@ -23,7 +25,7 @@ from IPython.core.interactiveshell import InteractiveShell
 sys.path.insert(0, sys.argv[1])
 shell = InteractiveShell.instance()
 shell.run_cell("%load_ext jupyter_prof").raise_error()
-shell.run_cell("%%profile -q\\nfor i in range(3):\\n    x = sum(range(100_000))", store_history=True).raise_error()
+shell.run_cell("%%profile -q --memory\\nfor i in range(3):\\n    x = sum(range(100_000))").raise_error()
 import jupyter_prof
 profile = jupyter_prof.last()
 print(json.dumps({
@@ -62,6 +64,7 @@ class Machine:
     def profile(self):
         seen = json.loads(self.python("-c", PROFILE_A_CELL, self.target).stdout)
         assert (seen["folder"], seen["hits"], seen["has_viewer"]) == (str(self.target), 3, True)
+        assert ("resident size" not in seen["notes"]) == (TRACKS_MEMORY and seen["engine"] == "native")
         return seen
 
 
@@ -103,8 +106,9 @@ def test_from_a_wheel_that_was_built_from_the_sdist(checkout, with_compiler, tmp
         names = set(archive.namelist())
     viewer = {file.relative_to(checkout).as_posix() for file in checkout.glob("jupyter_prof/views/viewer/*")}
     assert {"jupyter_prof/views/viewer/viewer.js", "jupyter_prof/py.typed"} | viewer <= names
-    module = f"jupyter_prof/_native{sysconfig.get_config_var('EXT_SUFFIX')}"
-    assert {name for name in names if name.endswith((".so", ".c", ".h"))} == {module}
+    built = ["_native", *["_memory"] * TRACKS_MEMORY]
+    modules = {f"jupyter_prof/{name}{sysconfig.get_config_var('EXT_SUFFIX')}" for name in built}
+    assert {name for name in names if name.endswith((".so", ".c", ".h"))} == modules
     assert f"-cp3{sys.version_info.minor}-" in wheel.name
 
     (tmp_path / "bare").mkdir()
