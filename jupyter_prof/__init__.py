@@ -3,16 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jupyter_prof.contract.backend import Backend
+from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.schedule import ProfilerAction, schedule
+from jupyter_prof.profiler.annotations import annotate
 from jupyter_prof.profiler.history import history, last
-from jupyter_prof.profiler.interface import Profiler
-from jupyter_prof.profiler.markers import annotate, step, steps
+from jupyter_prof.profiler.interface import Profiler, running
+from jupyter_prof.profiler.markers import step, steps
+from jupyter_prof.profiler.measuring import measure
+from jupyter_prof.profiler.tracking import is_tracking, mark, pause, resume, track
 
 if TYPE_CHECKING:
     from jupyter_prof.comparison import compare
     from jupyter_prof.loading import load
     from jupyter_prof.profile import Profile
 
-__all__ = ["Profile", "Profiler", "annotate", "compare", "history", "last", "load", "step", "steps"]
+__all__ = ['Backend', 'OptionError', 'Profile', 'Profiler', 'ProfilerAction', 'annotate', 'compare', 'history', 'is_tracking', 'last', 'load', 'mark', 'measure', 'pause', 'resume', 'running', 'schedule', 'step', 'steps', 'track']
 
 # These need NumPy, which stays off the path of `%load_ext`.
 _LAZY = {"Profile": "jupyter_prof.profile", "compare": "jupyter_prof.comparison", "load": "jupyter_prof.loading"}

@@ -1,5 +1,6 @@
 """The C recorder. One run at a time: `prepare`, `start`, `stop`, `collect`. Times are ticks of `clocks`."""
 
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
@@ -18,17 +19,29 @@ def prepare(
     """The two sets are kept, and may grow during the run."""
 
 def watch(code: CodeType, how: str, /) -> None:
-    """See `Context.watch`."""
+    """See `Engine.watch`."""
 
 def follow(file: str, first_line: int, last_line: int, is_requested: bool, /) -> None:
     """Take this loop's passes as the steps during the run. Unless it is requested, others stand in until it runs."""
 
-def start(block: FrameType | None, emitter: tuple[Any, ...] | None, /) -> bool:
+def listen(listener: Callable[[int], tuple[bool, bool, int, bool]], plan: tuple[bool, bool, int, bool], /) -> None:
+    """The listener gets the number of a step that has begun, and returns a `StepPlan`. No hook fires inside it."""
+
+def start(block: FrameType | None, with_callers: bool, emitter: tuple[Any, ...] | None, /) -> bool:
     """Returns whether the sampler runs. Without it no code is retired."""
 
 def stop() -> None: ...
 def collect() -> dict[str, Any]:
     """Frees the run. backends/tracer/raw.py describes the result."""
+
+def snapshot(first_cut: int, /) -> dict[str, Any] | None:
+    """Makes a cut, and returns what came after the first so many, as `collect` does. `None` outside a run."""
+
+def pause(reason: int, is_on: bool, /) -> None:
+    """Takes a `Pause`."""
+
+def discount(seconds: float, /) -> None:
+    """Adds to the estimated overhead."""
 
 def mark(kind: int, /) -> None:
     """Takes a `StepEvent`."""

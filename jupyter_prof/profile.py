@@ -6,7 +6,10 @@ import operator
 import os
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.analysis.narrowing import narrow, narrow_to_steps
 from jupyter_prof.analysis.summary import Summary
@@ -29,6 +32,7 @@ class Profile:
         self._totals = Totals(recording)
         self._summary = Summary(self._totals, change)
         self._selected_steps: tuple[int, int] | None = None
+        self._folder: Path | None = None
 
     @property
     def name(self) -> str:
@@ -42,13 +46,28 @@ class Profile:
 
     @property
     def engine(self) -> str:
-        """What measured the lines: `"native"` or `"line_profiler"`."""
+        """What measured the lines: `"native"` or `"line_profiler"`. Or the tool that wrote a loaded file."""
         return self._recording.engine
 
     @property
     def notes(self) -> list[str]:
         """Whatever was sampled, folded, lost or unavailable."""
         return list(self._recording.notes)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that were in force, by `Profiler`'s keywords."""
+        return deepcopy(self._recording.provenance.options)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of Python, of jupyter_prof, and of the libraries that were measured."""
+        return dict(self._recording.provenance.versions)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where `--output-dir` wrote this run."""
+        return self._folder
 
     @property
     def findings(self) -> list[Finding]:
@@ -90,6 +109,28 @@ class Profile:
 
         return spans_frame(self._recording)
 
+    @cached_property
+    def counters(self) -> pd.DataFrame:
+        """Columns: `name, unit, time_s, value`."""
+        from jupyter_prof.analysis.frames import counters_frame
+
+        return counters_frame(self._recording)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """Columns: `name, time_s`. The times count from the reference time, which is the run's start unless it was set."""
+        from jupyter_prof.analysis.frames import events_frame
+
+        recording, events = self._recording, self._recording.events
+        return events_frame([recording.labels[each].name for each in events.label], events.time_s - recording.reference_s)
+
+    @cached_property
+    def entries(self) -> pd.DataFrame:
+        """Columns: `category, name, value`, in the order in which they were tracked."""
+        from jupyter_prof.analysis.frames import entries_frame
+
+        return entries_frame([(each.category, each.name, each.value) for each in self._recording.entries])
+
     def step(self, n: int) -> Profile:
         """The same profile, narrowed to the step numbered `n`. A negative `n` counts from the last step."""
         try:
@@ -116,7 +157,7 @@ class Profile:
         return self._part(narrow_to_steps(self._recording, *self._selected_steps))
 
     def plot(self, kind: str | None = None) -> Figure:
-        """A plotly figure of the `"steps"`, `"lines"` or `"timeline"`. By default the steps, if there are any."""
+        """A plotly figure: `"steps"`, `"lines"`, `"timeline"` or `"counters"`. By default the steps, or else the lines."""
         if kind is None:
             kind = "steps" if len(self._recording.steps) else "lines"
         return figure(self._summary, kind)
@@ -138,6 +179,19 @@ class Profile:
         from jupyter_prof.exporting import export
 
         export(self._summary, path, format)
+
+    def _compare_with(self, previous: Profile) -> None:
+        from jupyter_prof.analysis.comparison import change_line
+
+        self._summary = Summary(self._totals, change_line(previous._totals, self._totals))
+
+    def _add_notes(self, notes: list[str]) -> None:
+        """For what went wrong after the profile was made."""
+        joined = tuple(dict.fromkeys([*self._recording.notes, *notes]))
+        if joined != self._recording.notes:
+            self._recording = replace(self._recording, notes=joined)
+            self._totals = Totals(self._recording)
+            self._summary = Summary(self._totals, self._summary.change)
 
     def _part(self, recording: Recording) -> Profile:
         if recording is self._recording:

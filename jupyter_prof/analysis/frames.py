@@ -1,11 +1,16 @@
 """The public DataFrames of a profile."""
 
+from copy import deepcopy
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.model.columns import Ints
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.analysis.counters import energy_by_step
+from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.model.recording import LineMemory, Recording, StepMemory
 
 
 def _texts(values: list[str], rows: Ints | None = None) -> "pd.Series[str]":
@@ -32,6 +37,7 @@ def lines_frame(totals: Totals) -> pd.DataFrame:
             "wait_s": lines.wait_s,
             "exact": lines.exact,
         }
+        | _line_memory(totals, lines.source << 32 | lines.line, by_step=False)
     )
 
 
@@ -53,7 +59,44 @@ def functions_frame(totals: Totals) -> pd.DataFrame:
 
 def steps_frame(recording: Recording) -> pd.DataFrame:
     steps = recording.steps
-    return pd.DataFrame({"step": steps.number, "start_s": steps.start_s, "duration_s": steps.duration_s})
+    columns: dict[str, Any] = {"step": steps.number, "start_s": steps.start_s, "duration_s": steps.duration_s}
+    if len(recording.pauses) or recording.provenance.options.get("schedule"):
+        columns["recorded"] = recorded_steps(recording)
+    tags = recording.step_tags
+    if (tags.epoch >= 0).any():
+        columns["epoch"] = tags.epoch
+    if (tags.label >= 0).any():
+        columns["label"] = _texts([*recording.step_labels, ""], tags.label)
+    if not np.isnan(tags.items).all():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            columns |= {"items": tags.items, "items_per_s": tags.items / steps.duration_s}
+    if (energy := energy_by_step(recording)) is not None:
+        columns["energy_j"] = energy
+    memory = recording.step_memory
+    return pd.DataFrame(columns | _memory(recording, memory, memory.step, steps.number))
+
+
+def _memory(recording: Recording, table: LineMemory | StepMemory, keys: Ints, wanted: Ints) -> dict[str, Ints]:
+    """Columns with a row for each wanted key, which are in order. There are none without `--memory`."""
+    if not len(table) and not recording.provenance.options.get("memory"):
+        return {}
+    columns, is_wanted = {}, np.isin(keys, wanted)
+    for prefix, on_device in [("", ~table.on_gpu), *[("gpu_", table.on_gpu)] * bool(table.on_gpu.any())]:
+        growth, peak = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.int64)
+        kept = is_wanted & on_device
+        rows = np.searchsorted(wanted, keys[kept])
+        np.add.at(growth, rows, table.growth_bytes[kept])
+        np.maximum.at(peak, rows, table.peak_bytes[kept])
+        columns |= {f"{prefix}growth_bytes": growth, f"{prefix}peak_bytes": peak}
+    return columns
+
+
+def _line_memory(totals: Totals, wanted: Ints, by_step: bool) -> dict[str, Ints]:
+    memory, places = totals.recording.line_memory, totals.lines.source << 32 | totals.lines.line
+    keys = memory.source << 32 | memory.line
+    if by_step:
+        keys = np.where(np.isin(keys, places), memory.step * len(places) + np.searchsorted(places, keys), -1)
+    return _memory(totals.recording, memory, keys, wanted)
 
 
 def step_lines_frame(totals: Totals) -> pd.DataFrame:
@@ -66,6 +109,7 @@ def step_lines_frame(totals: Totals) -> pd.DataFrame:
             "total_s": rows.total_s,
             "self_s": rows.self_s,
         }
+        | _line_memory(totals, rows.step * len(lines) + rows.row, by_step=True)
     )
 
 
@@ -78,11 +122,36 @@ def spans_frame(recording: Recording) -> pd.DataFrame:
         {
             "name": _texts([*(each.name for each in recording.labels), "step"], label),
             "kind": _texts([*(each.kind for each in recording.labels), "step"], label),
-            "process": _texts(["main"], np.zeros(len(label), np.int64)),
+            "process": _texts([*(each.process for each in recording.lanes), recording.lanes[0].process], lane),
             "lane": _texts([*(each.name for each in recording.lanes), "steps"], lane),
             "depth": np.concatenate([np.zeros(len(steps), np.int64), spans.depth]),
             "start_s": np.concatenate([steps.start_s, spans.start_s]),
             "duration_s": np.concatenate([steps.duration_s, spans.duration_s]),
         }
     )
+    for name in ("color", "category"):
+        if any(values := [getattr(each, name) for each in recording.labels]):
+            frame[name] = _texts([*values, ""], label)
     return frame.sort_values("start_s", kind="stable", ignore_index=True)
+
+
+def counters_frame(recording: Recording) -> pd.DataFrame:
+    readings, counters = recording.readings, recording.counters
+    return pd.DataFrame(
+        {
+            "name": _texts([each.name for each in counters], readings.counter),
+            "unit": _texts([each.unit for each in counters], readings.counter),
+            "time_s": readings.time_s,
+            "value": readings.value,
+        }
+    )
+
+
+def events_frame(names: list[str], time_s: Floats | list[float]) -> pd.DataFrame:
+    return pd.DataFrame({"name": _texts(names), "time_s": np.array(time_s, np.float64)})
+
+
+def entries_frame(rows: list[tuple[str, str, Any]]) -> pd.DataFrame:
+    """The values are copies, and stay what they were: an int beside a float is still an int."""
+    names = ("category", "name", "value")
+    return pd.DataFrame({name: pd.Series([deepcopy(row[index]) for row in rows], dtype=object) for index, name in enumerate(names)})

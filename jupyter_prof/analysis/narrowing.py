@@ -60,7 +60,7 @@ def _overlap(starts: Floats, durations: Floats, start_s: float, end_s: float) ->
     return (starts < end_s - TOLERANCE_S) & (starts + durations > start_s + TOLERANCE_S)
 
 
-def _clipped(table: Timed, start_s: float, end_s: float) -> Timed:
+def clipped(table: Timed, start_s: float, end_s: float) -> Timed:
     table = table.take(_overlap(table.start_s, table.duration_s, start_s, end_s))
     starts, ends = np.maximum(table.start_s, start_s), np.minimum(table.start_s + table.duration_s, end_s)
     return replace(table, start_s=starts, duration_s=ends - starts)
@@ -96,8 +96,8 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         costs=recording.costs.take(np.isin(recording.costs.step, steps.number)),
         calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
         samples=samples.take(kept_samples),
-        spans=_clipped(spans, start_s, end_s),
-        pauses=_clipped(recording.pauses, start_s, end_s),
+        spans=clipped(spans, start_s, end_s),
+        pauses=clipped(recording.pauses, start_s, end_s),
         step_tags=tags.take(np.isin(recording.steps.number, steps.number)) if len(tags) else tags,
         native_work=recording.native_work.take(np.isin(recording.native_work.step, steps.number)),
         line_memory=recording.line_memory.take(np.isin(recording.line_memory.step, steps.number)),

@@ -1,15 +1,17 @@
 """The time in which a run recorded no detail."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from jupyter_prof.analysis.totals import expand
 from jupyter_prof.model.columns import Bools, Floats
-from jupyter_prof.model.recording import Pauses, Recording, Spans
+from jupyter_prof.model.recording import Pauses, Readings, Recording, Spans
 
 LEAST_RECORDED_SHARE = 0.01
 LEAST_RECORDED_S = 1e-7
+ROUNDING_S = 1e-8
 
 
 def paused_before(pauses: Pauses, time_s: Floats) -> Floats:
@@ -50,3 +52,51 @@ def between_pauses(spans: Spans, pauses: Pauses) -> Spans:
     starts, ends = np.maximum(spans.start_s[rows], opens[window]), np.minimum(end_s[rows], closes[window])
     parts = replace(spans.take(rows), start_s=starts, duration_s=ends - starts)
     return parts.take(np.lexsort((parts.depth, starts)))
+
+
+def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
+    """Takes these pauses off the clock, so that all after each comes earlier by its length."""
+    if not len(gaps):
+        return recording
+
+    def moved(time_s: Floats) -> Floats:
+        return time_s - paused_before(gaps, time_s)
+
+    def shortened(table: Any) -> Any:
+        start_s = moved(table.start_s)
+        return replace(table, start_s=start_s, duration_s=(moved(table.start_s + table.duration_s) - start_s).clip(0))
+
+    start_s, end_s = moved(np.array([recording.start_s, recording.start_s + recording.wall_s])).tolist()
+    entry_times = moved(np.array([each.time_s for each in recording.entries], np.float64)).tolist()
+    steps, pauses, readings = shortened(recording.steps), shortened(recording.pauses), _on_clock(recording, gaps)
+    return replace(
+        recording,
+        start_s=start_s,
+        wall_s=end_s - start_s,
+        overhead_s=min(recording.overhead_s, end_s - start_s),
+        reference_s=float(moved(np.array([recording.reference_s]))[0]),
+        steps=replace(steps, overhead_s=np.minimum(steps.overhead_s, steps.duration_s)),
+        spans=shortened(recording.spans),
+        collections=shortened(recording.collections),
+        pauses=pauses.take(pauses.duration_s > ROUNDING_S),
+        samples=replace(recording.samples, time_s=moved(recording.samples.time_s)),
+        events=replace(recording.events, time_s=moved(recording.events.time_s)),
+        readings=replace(readings, time_s=moved(readings.time_s)),
+        entries=tuple(replace(each, time_s=time_s) for each, time_s in zip(recording.entries, entry_times, strict=True)),
+    )
+
+
+def _on_clock(recording: Recording, gaps: Pauses) -> Readings:
+    """Without the readings in gaps, and without what totals gained there."""
+    readings, gap_ends = recording.readings, gaps.start_s + gaps.duration_s
+    values = readings.value.copy()
+    is_kept = (np.searchsorted(gaps.start_s, readings.time_s) == np.searchsorted(gap_ends, readings.time_s)) | (
+        readings.time_s <= 0
+    )
+    for index, counter in enumerate(recording.counters):
+        rows = np.flatnonzero(readings.counter == index)
+        if counter.is_total and len(rows):
+            time_s, value = readings.time_s[rows], readings.value[rows]
+            gained = np.cumsum(np.interp(gap_ends, time_s, value) - np.interp(gaps.start_s, time_s, value))
+            values[rows] -= np.append(0, gained)[np.searchsorted(gap_ends, time_s)]
+    return replace(readings, value=values).take(is_kept)

@@ -8,17 +8,12 @@ import numpy as np
 
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Pause
+from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import NO_PARENT, Function, Lane, Nodes, Recording, Sites, Source, SpanLabel, Spans
-
-
-def is_top_level(name: str) -> bool:
-    return name == "<module>" or name.startswith("<cell line: ")
-
-
-def is_comprehension(name: str) -> bool:
-    return name.rpartition(".")[2] in ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+from jupyter_prof.model.columns import Bools, Floats, Ints
+from jupyter_prof.model.names import is_top_level
+from jupyter_prof.model.recording import NO_PARENT, Function, Lane, Nodes, Pauses, Recording, Sites, Source, SpanLabel, Spans
 
 
 @dataclass(frozen=True)
@@ -31,13 +26,14 @@ class Place:
 
 
 class Assembly:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, statements: dict[SourceText, Statements]) -> None:
+        """`statements` is a cache, which the parts of one run share."""
         self._context = context
         self.sources: list[Source] = []
         self.functions: list[Function] = []
         self._source_numbers: dict[str, int] = {}
         self._function_numbers: dict[tuple[int, str, int, bool], int] = {}
-        self._statements: dict[SourceText, Statements] = {}
+        self._statements = statements
         self._site_numbers: dict[tuple[int, int], int] = {}
         self._inexact_sites: set[int] = set()
         self._node_numbers: dict[tuple[int, int], int] = {}
@@ -113,11 +109,12 @@ class Assembly:
     def nodes(self) -> Nodes:
         return Nodes(np.array(self.parents, np.int64), np.array(self.node_sites, np.int64))
 
-    def recording(self, engine: str, wall_s: float, timeline: "Timeline", **tables: Any) -> Recording:
-        spans = timeline.finish(wall_s)
+    def recording(self, engine: str, start_s: float, end_s: float, timeline: "Timeline", **tables: Any) -> Recording:
+        spans = timeline.finish(end_s)
         return Recording(
             engine,
-            wall_s,
+            end_s - start_s,
+            start_s,
             cell=self.cell,
             sources=tuple(self.sources),
             functions=tuple(self.functions),
@@ -146,8 +143,8 @@ class Timeline:
             self.lanes.append(Lane(f"{name} ({thread})" if Lane(name) in self.lanes else name))
         return number
 
-    def label(self, name: str, kind: str) -> int:
-        return self._labels.setdefault(SpanLabel(name, kind), len(self._labels))
+    def label(self, name: str, kind: str, color: str = "", category: str = "") -> int:
+        return self._labels.setdefault(SpanLabel(name, kind, color, category), len(self._labels))
 
     @property
     def labels(self) -> tuple[SpanLabel, ...]:
@@ -156,11 +153,10 @@ class Timeline:
     def add(self, label: Ints, lane: Ints, start_s: Floats, end_s: Floats) -> None:
         self._parts.append((label, lane, start_s, end_s))
 
-    def add_annotations(self, context: Context, origin: float) -> None:
+    def add_ranges(self, ranges: list[Range], origin: float) -> None:
         """`origin` is the run's start on `time.monotonic`."""
-        ranges, context.origin = list(context.annotations), origin
         self.add(
-            np.array([self.label(each.name, "range") for each in ranges], np.int64),
+            np.array([self.label(each.name, "range", each.color, each.category) for each in ranges], np.int64),
             np.array([-each.task or self.lane(each.thread, each.thread_name) for each in ranges], np.int64),
             np.array([each.start for each in ranges], np.float64) - origin,
             np.array([np.inf if each.end is None else each.end for each in ranges], np.float64) - origin,
@@ -174,7 +170,7 @@ class Timeline:
         depth = np.zeros(len(lane), np.int64)
         by_lane = np.argsort(lane, kind="stable")
         for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
-            depth[rows] = _depths(start[rows], end[rows])
+            depth[rows] = depths(start[rows], end[rows])
         return Spans(label, lane, depth, start, end - start)
 
     def _pack_tasks(self, lane: Ints, start: Floats, end: Floats) -> None:
@@ -189,7 +185,17 @@ class Timeline:
         self.lanes += [Lane(f"Tasks {slot + 1}", "task") for slot in range(int(slots.max(initial=-1)) + 1)]
 
 
-def _depths(start: Floats, end: Floats) -> Ints:
+def pauses_and_gaps(time_s: Floats, reasons: Ints, end_s: float) -> tuple[Pauses, Pauses]:
+    """From each change in the reasons for a pause: all pauses, and those that are off the clock."""
+
+    def stretches(is_on: Bools) -> Pauses:
+        edges_s = np.append(time_s, end_s)[np.flatnonzero(np.diff(is_on, prepend=False, append=False))].clip(0, end_s)
+        return Pauses(edges_s[::2], edges_s[1::2] - edges_s[::2]).take(edges_s[1::2] > edges_s[::2])
+
+    return stretches(reasons != 0), stretches(reasons & Pause.OFF_CLOCK != 0)
+
+
+def depths(start: Floats, end: Floats) -> Ints:
     """For spans in order of their start."""
     earlier = np.arange(len(start))
     # An empty span at the start of another would be taken to have ended before it.

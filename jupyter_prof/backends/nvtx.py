@@ -27,13 +27,23 @@ def find_domain() -> Any:
     return domain if isinstance(domain, nvtx.Domain) else None
 
 
+def attached_domain() -> Any:
+    return find_domain() if tool_is_attached() else None
+
+
+def encodable(text: str) -> str:
+    """NVTX takes UTF-8, in which the lone surrogates of a file's name have no form."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class NvtxBackend(Backend):
-    name = "NVTX"
+    name = "nvtx"
+    follows_schedule = False
     _range: int | None = None
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
-        domain = find_domain() if tool_is_attached() else None
+        domain = attached_domain()
         if domain is None:
             context.notes.append(_why_no_ranges())
             return

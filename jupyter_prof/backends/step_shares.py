@@ -8,12 +8,14 @@ from jupyter_prof.model.recording import OUTSIDE, Costs
 
 
 class StepShares:
-    def __init__(self, boundaries: Floats) -> None:
+    def __init__(self, boundaries: Floats, numbers: Ints | None = None) -> None:
         """Step `n` runs from boundary `n` to boundary `n + 1`. Slot 0 is before the steps, and the last is after."""
         self._boundaries = boundaries
+        self.numbers = np.arange(max(len(boundaries) - 1, 0)) if numbers is None else numbers
+        self._steps = np.concatenate([[OUTSIDE], self.numbers, [OUTSIDE]])
 
     def _step_of_slot(self, slot: Ints) -> Ints:
-        return np.where(slot >= len(self._boundaries), OUTSIDE, slot - 1)
+        return self._steps[slot]
 
     def step_at(self, time: Floats) -> Ints:
         return self._step_of_slot(np.searchsorted(self._boundaries, time, "right"))
@@ -35,6 +37,13 @@ class StepShares:
                 for amount, rate, inner_rate in zip(amounts, rates, inner_rates, strict=True)
             ],
         )
+
+
+def steps_from(start_s: float, end_s: float, starts: Floats, numbers: Ints, earlier: int) -> tuple[Floats, Ints]:
+    """The boundaries and numbers of a part's steps. The step `earlier`, unless below 0, was running when it began."""
+    if earlier >= 0:
+        starts, numbers = np.append(start_s, starts), np.append(earlier, numbers)
+    return np.append(starts, end_s) if len(starts) else starts, numbers
 
 
 def _sum_runs(key: Ints, first: Ints, end: Ints, rates: list[Floats]) -> tuple[Ints, Ints, list[Floats]]:

@@ -1,27 +1,24 @@
-"""The five moments of a backend."""
+"""The five moments of a backend. docs/backends.md is the guide."""
 
-from enum import IntEnum
+from __future__ import annotations
 
-from jupyter_prof.contract.context import Context
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from jupyter_prof.contract.schedule import ProfilerAction
 
-class StepEvent(IntEnum):
-    """What the markers report. The values are those of `CUT_*` in native/recorder.h."""
-
-    FETCH = 0
-    """`jp.steps` is about to ask for an item."""
-    PASS = 1
-    """It got one, so that fetch began a step."""
-    EXIT = 2
-    MARK = 3
-    """`jp.step` ended a step."""
+if TYPE_CHECKING:
+    from jupyter_prof.contract.context import Context
 
 
 class Backend:
     """Backends are prepared and started in order, and stopped and collected in reverse."""
 
-    name = "backend"
+    name = ""
+    """By default, its entry point's or its class's."""
     follows_schedule = True
+    """Whether a schedule takes it through the five moments in each cycle. If not, they come once for the run."""
+    context: Context
 
     def prepare(self, context: Context) -> None:
         """Do what is slow, and raise `OptionError` for what cannot be done. No hook may be left if no start follows."""
@@ -30,11 +27,15 @@ class Backend:
     def start(self) -> None:
         pass
 
-    def step(self, event: StepEvent) -> None:
-        """Called from whichever thread ran the marker."""
+    def step(self, number: int, action: ProfilerAction) -> None:
+        """This step has begun. Called in the thread that runs it."""
 
     def stop(self) -> None:
         """Remove every hook. Also called after a `start` that failed halfway."""
 
     def collect(self) -> None:
         """Hand what was recorded to the context."""
+
+    def file(self, name: str, *, intermediate: bool = False) -> Path:
+        """A new path to write to. It lasts if there is an `--output-dir`; an intermediate one needs `--keep-files`."""
+        return self.context.folder.file(self.name, name, intermediate)

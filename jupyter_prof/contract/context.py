@@ -5,10 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jupyter_prof.contract.engine import Engine
+from jupyter_prof.contract.folder import RunFolder
 from jupyter_prof.contract.options import Options
+from jupyter_prof.contract.reported import Reading, Reported, Span
 from jupyter_prof.contract.sources import FindSource, SourceText
 
 if TYPE_CHECKING:
@@ -19,7 +23,7 @@ PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 @dataclass
 class Target:
-    """The code to profile: a cell, or a `with` block."""
+    """The code to profile: a cell, a script, a `with` block or a call."""
 
     file: str
     """Its `co_filename`."""
@@ -31,6 +35,13 @@ class Target:
     identity: str = ""
     """The same for each run of one cell, through edits where the front end tells."""
     is_cell: bool = True
+    outlasts_block: bool = False
+    """The run may go on after the block's frame has returned, so its callers are profiled too."""
+    function: CodeType | None = None
+    """The function that is about to be called, in place of a block."""
+    spans_cells: bool = False
+    has_markers: bool = False
+    """The code is known to mark its steps, so no loop stands in for them until it does."""
 
 
 class LoopPlace(NamedTuple):
@@ -66,64 +77,57 @@ class Emitter(NamedTuple):
     end_range: Callable[[int], None]
 
 
-@dataclass(slots=True, eq=False)
-class Annotation:
-    name: str
-    thread: int
-    """The native id."""
-    thread_name: str
-    task: int
-    """The engine's number for the task, or 0."""
-    start: float
-    """On `time.monotonic`."""
-    end: float | None = None
-
-
-class Reading(NamedTuple):
-    name: str
-    unit: str
-    device: str
-    is_total: bool
-    time: float
-    value: float
-
-
-class Progress(NamedTuple):
-    steps: int
-    recent_steps_s: list[float]
-    lines: list[tuple[str, int, float]]
-    """The time so far at `(co_filename, line)`. A line can come more than once."""
-
-
-@dataclass
+@dataclass(eq=False)
 class Context:
+    """Public are `options`, `note` and the `add_` methods, which any thread may call. Times are `time.monotonic()`."""
+
     options: Options
     target: Target
     scope: Scope = field(default_factory=Scope)
     notes: list[str] = field(default_factory=list)
-    annotations: list[Annotation] = field(default_factory=list)
+    reported: Reported = field(default_factory=Reported)
+    folder: RunFolder = field(default_factory=RunFolder)
     emitter: Emitter | None = None
     """Set where NVTX ranges are wanted and a tool receives them."""
+    engine: Engine = field(default_factory=Engine)
+    part: Callable[[float], Recording | None] = lambda since_s: None
+    """During the run: all from the end of the previous part, given in its own seconds, or from 0, until now.
 
-    # An engine, the backend that measures lines, sets the rest.
-    watch: Callable[[CodeType, str], None] = lambda code, how: None
-    """Takes code to measure by `"lines"`, to take as `"steps"`, that the cell `"mention"`s, or that is `"known"`."""
-    before_statement: Callable[[], None] = lambda: None
-    current_task: Callable[[], int] = lambda: 0
-    progress: Callable[[], Progress | None] = lambda: None
+    Its first and last steps are cut off at its ends. It has the spans that ended in it, whole.
+    """
+
+    # The engine sets these when it is collected, which is before any other backend.
     recording: Recording | None = None
     origin: float = 0.0
-    """The recording's start, on `time.monotonic`."""
+    """The recording's start."""
     step_loop: LoopPlace | None = None
     """The loop whose passes were taken as the steps."""
-    readings: list[Reading] = field(default_factory=list)
+
+    @property
+    def run_folder(self) -> Path | None:
+        return self.folder.path
 
     def note(self, text: str) -> None:
         """Say in the report what was sampled, lost or unavailable."""
         self.notes.append(str(text))
 
+    def add_span(self, name: str, start: float, end: float, *, lane: str, kind: str = "range") -> None:
+        """Put a span on the timeline, in the lane of this name."""
+        if not float(start) <= float(end):
+            raise ValueError(f"The span {name!r} ends at {end}, before its start at {start}.")
+        self.reported.spans.append(Span(str(name), str(kind), str(lane), float(start), float(end)))
+
+    def add_event(self, name: str, time: float) -> None:
+        """Put an instant on the timeline, as `jp.mark` does."""
+        self.reported.events.append((str(name), float(time)))
+
+    def add_entry(self, category: str, name: str, value: object) -> None:
+        """Keep a value, as `jp.track` does."""
+        self.reported.add_entry(category, name, value)
+
     def add_reading(
         self, name: str, unit: str, time: float, value: float, *, device: str = "", is_total: bool = False
     ) -> None:
         """Add to a counter track. `is_total` is for one that only rises, such as energy."""
-        self.readings.append(Reading(str(name), str(unit), str(device), bool(is_total), float(time), float(value)))
+        reading = Reading(str(name), str(unit), str(device), bool(is_total), float(time), float(value))
+        self.reported.readings.append(reading)

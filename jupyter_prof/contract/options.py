@@ -1,14 +1,15 @@
 """The options of a run. The magic's flags, its help, `%config` and `Profiler`'s keywords all come from this class."""
 
-import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
+from jupyter_prof.contract.errors import OptionError, suggestion
+from jupyter_prof.contract.schedule import Schedule
 
-class OptionError(ValueError):
-    """An option that cannot be followed. It is raised before anything runs."""
+BACKEND_SWITCHES = ("nvtx", "hardware", "memory", "line_profiler")
+"""`--with memory` is `--memory`."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,6 @@ class Declaration:
 
 def _option(default: object, *arguments: Any, **keywords: Any) -> Any:
     return field(default=default, metadata={"declaration": Declaration(*arguments, **keywords)})
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing."""
-    known = list(known)
-    longer = [each for each in known if len(word.strip("-")) > 1 and each.startswith(word)]
-    matches = longer or difflib.get_close_matches(word, known, n=1)
-    return f" Did you mean {matches[0]}?" if matches else ""
 
 
 @dataclass(frozen=True)
@@ -65,11 +58,22 @@ class Options:
         "value",
         "FUNC|LINE",
     )
+    schedule: Callable[[int], int] | None = _option(
+        None,
+        "--schedule",
+        "Record detail only in the active steps. The keys are wait, warmup, active, repeat and skip_first.",
+        "value",
+        "wait=1,warmup=1,active=3",
+    )
     line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
     hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
     backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")
     name: str = _option("", "--name", "Label the run.", "value", "NAME")
+    output_dir: str | None = _option(
+        None, "--output-dir", "Also write the run to a new folder under this one, as it goes.", "value", "DIR"
+    )
+    keep_files: bool = _option(False, "--keep-files", "Keep the backends' intermediate files in that folder too.")
     view: str | None = _option(
         None,
         "--view",
@@ -86,7 +90,13 @@ class Options:
             if name not in DECLARATIONS:
                 raise TypeError(f"There is no option called {name}.{suggestion(name, DECLARATIONS)}")
             values[name] = _checked(name, value)
+        backends = values.get("backends", ())
+        for name in BACKEND_SWITCHES:
+            if name in (each for each in backends if isinstance(each, str)):
+                values[name] = True
         options = cls(**values)
+        if options.keep_files and options.output_dir is None:
+            raise OptionError("--keep-files keeps files in the run's folder, so it needs --output-dir.")
         if options.line_profiler and options.level == "all":
             raise OptionError("--level all needs the native recorder, so it cannot go with --line-profiler.")
         return options
@@ -117,4 +127,12 @@ def _checked(name: str, value: object) -> object:
         raise OptionError(f"name is a string, not {type(value).__name__}.")
     if name == "step" and isinstance(value, str) and value.removeprefix("-").isdecimal():
         return int(value)
+    if name == "output_dir" and value is not None:
+        if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+            raise OptionError(f"--output-dir is the path of a folder, not {value!r}.")
+        return os.fsdecode(value)
+    if name == "schedule" and isinstance(value, str):
+        return Schedule.parse(value)
+    if name == "schedule" and not (value is None or callable(value)):
+        raise OptionError(f"schedule is what jp.schedule() returns, or a function of a step's number, not {value!r}.")
     return value

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jupyter_prof.contract.options import DECLARATIONS, Declaration, OptionError, Options, suggestion
+from jupyter_prof.contract.errors import OptionError, suggestion
+from jupyter_prof.contract.options import DECLARATIONS, Declaration, Options
 
 VARIABLE = Declaration("-v", "Store the Profile in this variable.", "value", "VAR")
 ALL = {**DECLARATIONS, "variable": VARIABLE}

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from jupyter_prof.contract.context import Target
-from jupyter_prof.contract.options import OptionError
+from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.arguments import parse, split
 from jupyter_prof.ipython.transformer import Marker
@@ -51,7 +51,7 @@ class CellRun:
 
     @property
     def is_running(self) -> bool:
-        return self._run is not None and Run.active is self._run
+        return self._run is not None and self._run.is_running
 
     def runs_in(self, thread: int) -> bool:
         return self._run is not None and self.is_running and self._run.thread == thread

@@ -7,7 +7,8 @@ import traitlets
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
-from jupyter_prof.contract.options import DECLARATIONS, Declaration, OptionError, Options
+from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.options import DECLARATIONS, Declaration, Options
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.arguments import options_help, split
 from jupyter_prof.ipython.cell_run import CellRun

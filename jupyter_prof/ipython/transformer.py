@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from jupyter_prof.contract.options import OptionError
+from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.ipython.arguments import split
 
 CELL_MARKER = "#> %%profile "

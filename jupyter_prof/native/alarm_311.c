@@ -32,6 +32,8 @@ static void tick(Alarm *alarm, bool has_item)
                 now);
     pay(thread, code, &alarm->loop->unit, run.probe_cost / 2, now);
     if (alarm->loop->unit.detail == RETIRED) alarm->pass = NULL;
+    if (unlikely(run.has_errands) && pauses_run_errands(thread) && has_item && thread->scope.is_hooked)
+        thread->reached_asleep = alarm->pass;
 }
 
 static __attribute__((noinline)) PyObject *next_with_ticks(Alarm *alarm)
@@ -75,12 +77,23 @@ PyTypeObject alarm_type = {
     .tp_dealloc = alarm_dealloc,
 };
 
+static Probe *pass_to_mark(const Loop *loop)
+{
+    const Plan *plan = &loop->code->plan;
+    for (int index = plan->probe_count; loop->unit.detail != RETIRED && index--;)
+        if (plan->probes[index].pass_of == loop) return &plan->probes[index];
+    return NULL;
+}
+
 /* The frame must be at a pass of this loop or of one inside it: only there is the slot sure to hold its iterator. */
 bool alarm_set(Frame *frame, Loop *loop)
 {
     PyObject **slot = _PyFrame_Stackbase(frame) + loop->iterator_slot;
     if (frame->stacktop <= slot - frame->localsplus || !*slot || !PyIter_Check(*slot)) return false;
-    if (Py_IS_TYPE(*slot, &alarm_type) && ((Alarm *)*slot)->generation == run.generation) return true;
+    if (Py_IS_TYPE(*slot, &alarm_type) && ((Alarm *)*slot)->generation == run.generation) {
+        ((Alarm *)*slot)->pass = pass_to_mark(loop);
+        return true;
+    }
     bool collects = PyGC_Disable();
     Alarm *alarm = PyObject_GC_New(Alarm, &alarm_type);
     if (collects) PyGC_Enable();
@@ -88,10 +101,8 @@ bool alarm_set(Frame *frame, Loop *loop)
         PyErr_Clear();
         return false;
     }
-    Plan *plan = &loop->code->plan;
-    *alarm = (Alarm){alarm->ob_base, *slot, Py_TYPE(*slot)->tp_iternext, run.generation, frame, loop, NULL};
-    for (int index = 0; loop->unit.detail != RETIRED && index < plan->probe_count; index++)
-        if (plan->probes[index].pass_of == loop) alarm->pass = &plan->probes[index];
+    *alarm =
+        (Alarm){alarm->ob_base, *slot, Py_TYPE(*slot)->tp_iternext, run.generation, frame, loop, pass_to_mark(loop)};
     PyObject_GC_Track(alarm);
     *slot = (PyObject *)alarm;
     return true;

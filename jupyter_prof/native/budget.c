@@ -12,6 +12,8 @@
 #define SHARE_FOR_LINES 0.01
 #define SHARE_FOR_STEPS 0.03
 #define SHARE_FOR_COLD_LINES 0.05
+/* In a pause there is no bucket, and all shares but that of the steps are this much smaller. */
+#define THRIFT_IN_A_PAUSE 10
 
 /* Measured on benchmarks/workloads/short_steps.py, with what the interpreter loses by being watched. Between library
  * calls the hooks run from a cold cache, and cost nearly twice what they do in a tight loop. */
@@ -27,17 +29,33 @@
 static struct {
     double credit;
     Ticks refilled_at, paid;
+    bool may_retire;
 } bucket;
+
+void budget_set_fuse(void) { run.fuse = bucket.may_retire || run.paused ? from_ns(FUSE_NS) : INT64_MAX; }
 
 void budget_start(bool may_retire, Ticks now)
 {
-    run.fuse = may_retire ? from_ns(FUSE_NS) : INT64_MAX;
+    bucket.may_retire = may_retire;
+    budget_set_fuse();
     run.probe_cost = from_ns(PROBE_NS);
     run.call_cost = from_ns(CALL_NS);
     run.cut_cost = from_ns(CUT_NS);
     bucket.credit = (double)from_ns(BUCKET_NS);
     bucket.refilled_at = now;
     bucket.paid = 0;
+}
+
+/* Overhead that retiring code would not lessen. */
+void budget_excuse(Ticks overhead)
+{
+    run.overhead += overhead;
+    bucket.paid += overhead;
+}
+
+static const Unit *followed_unit(void)
+{
+    return live_steps.followed && live_steps.followed->unit.detail != TRACED ? &live_steps.followed->unit : NULL;
 }
 
 /* Closes the unit's window. The deeper the debt, the smaller the share that is too much: many lukewarm units add up. */
@@ -52,6 +70,7 @@ bool budget_is_strained_by(Unit *unit, double share, Ticks now)
     double own_share = (double)unit->cost / (double)Py_MAX(now - unit->since, 1);
     unit->cost = 0;
     unit->since = now;
+    if (run.paused) return own_share > (unit == followed_unit() ? share : share / THRIFT_IN_A_PAUSE);
     if (share < SHARE_FOR_STEPS) share /= 1 + Py_MAX(-bucket.credit, 0) / size;
     return bucket.credit < 0 && own_share > share;
 }
@@ -59,41 +78,95 @@ bool budget_is_strained_by(Unit *unit, double share, Ticks now)
 /* For a cost that can only be shed by giving up lines which are not hot themselves. */
 bool budget_is_worth_lines(Ticks cost, Ticks now)
 {
+    if (run.paused) return true;
     return cost > from_ns(BUCKET_NS) && (double)cost > SHARE_FOR_COLD_LINES * (double)(now - run.start);
 }
 
-void budget_note_retirement(Ticks now)
+void budget_lower(Unit *unit, Detail detail, Ticks now)
 {
+    unit->detail = Py_MAX(unit->detail, detail);
+    if (run.paused) run.is_resting = true;
+    if (!run.is_resting) unit->kept = unit->detail;
     if (!run.first_retirement) run.first_retirement = now;
+}
+
+static bool wake_unit(Unit *unit, Ticks now)
+{
+    if (unit->detail == unit->kept) return false;
+    *unit = (Unit){unit->kept, unit->kept, 0, now};
+    return true;
+}
+
+void budget_wake(Ticks now)
+{
+    run.is_resting = false;
+    run.wakings++;
+    EACH(Code *, each, run.codes) {
+        Code *code = *each;
+        bool has_rested = wake_unit(&code->unit, now);
+        for (Loop *loop = code->plan.loops; loop < code->plan.loops + code->plan.loop_count; loop++) {
+            has_rested |= wake_unit(&loop->unit, now);
+            wake_unit(&loop->shade.unit, now);
+        }
+#if !HAS_MONITORING
+        wake_unit(&code->shade.unit, now);
+#endif
+        if (!has_rested) continue;
+        code_refresh(code);
+        hooks_watch(code);
+    }
+}
+
+/* Whether a schedule would no longer see its steps without the passes of this loop or, with none, of this code. */
+bool budget_would_lose_schedule(const Code *code, const Loop *loop)
+{
+    const Loop *followed = live_steps.followed;
+    return live_steps.is_scheduled && followed && followed->code == code && (!loop || loop_holds(loop, followed));
+}
+
+static void retire_loop(Loop *loop, Ticks now)
+{
+    if (loop->unit.detail == RETIRED) return;
+    budget_lower(&loop->unit, RETIRED, now);
+    if (!run.is_resting) return;
+    /* It comes back with passes missing, and its end may go unseen. */
+    loop->is_muted = true;
+    if (loop->is_running) loop->busy += now - loop->entered_at;
+    loop->is_running = false;
 }
 
 void budget_lower_loop(Loop *loop, Detail detail, Ticks now)
 {
-    Plan *plan = &loop->code->plan;
-    loop->unit.detail = Py_MAX(loop->unit.detail, detail);
     /* Without this loop's probes the way out of an inner loop is not seen. On 3.11 its frame is not traced at all. */
-    if (detail == RETIRED || !HAS_MONITORING)
-        for (Loop *inner = loop + 1; inner < plan->loops + plan->loop_count; inner++)
-            if (loop_holds(loop, inner)) inner->unit.detail = RETIRED;
+    bool retires_inner = detail == RETIRED || !HAS_MONITORING;
+    if ((loop == live_steps.followed ? detail == RETIRED : retires_inner) &&
+        budget_would_lose_schedule(loop->code, loop))
+        return;
+    if (detail == RETIRED) retire_loop(loop, now);
+    else budget_lower(&loop->unit, detail, now);
+    Plan *plan = &loop->code->plan;
+    for (Loop *inner = loop + 1; retires_inner && inner < plan->loops + plan->loop_count; inner++)
+        if (loop_holds(loop, inner)) retire_loop(inner, now);
     if (live_steps.followed && live_steps.followed->unit.detail == RETIRED) live_steps_end();
-    budget_note_retirement(now);
     code_refresh(loop->code);
 }
 
 static void retire_function(Thread *thread, Code *code, Ticks now)
 {
-    code->unit.detail = RETIRED;
+    budget_lower(&code->unit, RETIRED, now);
     for (int index = 0; index < code->plan.loop_count; index++)
         budget_lower_loop(&code->plan.loops[index], RETIRED, now);
     stacks_forget(code, thread, now);
+    if (run.is_resting && code->object->co_flags & SUSPENDING_FLAGS) suspensions_forget(code, now);
 }
 
 static void review_function(Thread *thread, Code *code, Ticks now)
 {
     if (!budget_is_strained_by(&code->unit, SHARE_FOR_LINES, now) || code->unit.detail == RETIRED) return;
-    if (code->unit.detail == TRACED) code->unit.detail = OUTLINED;
-    else if (!code->calls_as_steps && !(code->is_cell && code_is_module(code))) retire_function(thread, code, now);
-    budget_note_retirement(now);
+    bool is_needed =
+        code->calls_as_steps || (code->is_cell && code_is_module(code)) || budget_would_lose_schedule(code, NULL);
+    if (code->unit.detail == TRACED) budget_lower(&code->unit, OUTLINED, now);
+    else if (!is_needed) retire_function(thread, code, now);
     code_refresh(code);
 }
 
@@ -112,6 +185,6 @@ void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now)
         return;
     }
     budget_lower_loop(loop, loop->unit.detail == TRACED ? OUTLINED : RETIRED, now);
-    if (loop->unit.detail == RETIRED && thread == run.owner && loop->entries == 1 && thread->top->code == code)
+    if (loop->unit.kept == RETIRED && thread == run.owner && loop->entries == 1 && thread->top->code == code)
         sampler_gauge(loop, thread->top->frame);
 }

@@ -187,6 +187,15 @@ void code_mark_steps(PyCodeObject *object)
     code->calls_as_steps->is_requested = true;
 }
 
+void code_take_as_cell(Code *code)
+{
+    code->is_cell = true;
+    code->is_hidden = false;
+    code->reach = EVERYWHERE;
+    code->has_lines |= run.has_lines;
+    code_refresh(code);
+}
+
 void codes_clear(void)
 {
     /* Releasing a code object can run a weak reference's callback, so the table is emptied first. */

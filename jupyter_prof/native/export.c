@@ -18,7 +18,21 @@ static void put(PyObject **dictionary, const char *key, PyObject *item)
     Py_XDECREF(item);
 }
 
-#define ROWS(vector, Type) PyBytes_FromStringAndSize((vector).items, (Py_ssize_t)((vector).length * sizeof(Type)))
+#define ROWS(vector, Type) rows_from(&(vector), sizeof(Type), 0)
+
+/* The rows from the first with this field at `since` or later. They are in order of it. */
+#define ROWS_SINCE(vector, Type, field, since)                                                                         \
+    ({                                                                                                                 \
+        size_t first = (vector).length;                                                                                \
+        while (first && ITEM(vector, Type, first - 1).field >= (since)) first--;                                       \
+        rows_from(&(vector), sizeof(Type), first);                                                                     \
+    })
+
+static PyObject *rows_from(const Vector *vector, size_t size, size_t first)
+{
+    return PyBytes_FromStringAndSize(first < vector->length ? vector->items + first * size : "",
+                                     (Py_ssize_t)((vector->length - first) * size));
+}
 
 static int id_of(const Loop *loop) { return loop ? loop->id : NONE; }
 
@@ -27,7 +41,8 @@ static PyObject *export_probes(const Code *code)
     PyObject *probes = PyList_New(0);
     for (const Probe *probe = code->plan.probes; probes && probe < code->plan.probes + code->plan.probe_count;
          probe++) {
-        bool is_traced = probe->is_live && (probe->loop ? probe->loop->unit.detail : code->unit.detail) == TRACED;
+        bool is_traced = code->has_lines && code->unit.kept != RETIRED &&
+                         (probe->loop ? probe->loop->unit.kept : code->unit.kept) == TRACED;
         append(&probes, Py_BuildValue("iiiiN", probe->offset, probe->line, id_of(probe->loop), id_of(probe->pass_of),
                                       PyBool_FromLong(is_traced)));
     }
@@ -41,7 +56,7 @@ static PyObject *export_codes(void)
         const Code *code = *each;
         if (code->reach == NOWHERE || !codes) continue;
         append(&codes, Py_BuildValue("iOiiiiiiNii", code->id, code->object, code->reach == EVERYWHERE, code->is_cell,
-                                     code->is_named, code->has_lines, code->was_missed, code->unit.detail == RETIRED,
+                                     code->is_named, code->has_lines, code->was_missed, code->unit.kept == RETIRED,
                                      export_probes(code), code->plan.loop_count ? code->plan.loops[0].id : NONE,
                                      code->plan.loop_count));
     }
@@ -55,7 +70,7 @@ static PyObject *export_loops(void)
         const Loop *loop = *each;
         append(&loops, Py_BuildValue("iiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent),
                                      loop->line, loop->is_comprehension, loop->is_requested, loop->is_muted,
-                                     loop->unit.detail == RETIRED, loop->is_shared, (long long)loop->passes,
+                                     loop->unit.kept == RETIRED, loop->is_shared, (long long)loop->passes,
                                      (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
     }
     return loops;
@@ -116,27 +131,43 @@ static PyObject *export_descriptions(void)
     return descriptions;
 }
 
-PyObject *export_run(void)
+static PyObject *export_spans(Ticks since)
 {
+    size_t count = 0;
+    EACH(SpanRow, span, run.spans) count += span->end > since;
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(SpanRow)));
+    char *at = bytes ? PyBytes_AS_STRING(bytes) : NULL;
+    EACH(SpanRow, span, run.spans)
+        if (at && span->end > since) at = (char *)memcpy(at, span, sizeof *span) + sizeof *span;
+    return bytes;
+}
+
+PyObject *export_run(size_t first_cut)
+{
+    const CutRow *opening = first_cut ? &ITEM(run.cuts, CutRow, first_cut - 1) : &(CutRow){0};
+    Ticks since = opening->time;
     PyObject *result = PyDict_New();
     put(&result, "codes", export_codes());
     put(&result, "loops", export_loops());
     put(&result, "threads", export_threads());
     put(&result, "descriptions", export_descriptions());
     put(&result, "contexts", export_contexts());
-    put(&result, "costs", ROWS(run.costs, CostRow));
-    put(&result, "intervals", ROWS(run.intervals, IntervalRow));
-    put(&result, "spans", ROWS(run.spans, SpanRow));
-    put(&result, "cuts", ROWS(run.cuts, CutRow));
-    put(&result, "collections", ROWS(run.collections, CollectionRow));
+    put(&result, "costs", rows_from(&run.costs, sizeof(CostRow), (size_t)opening->costs_before));
+    put(&result, "intervals", ROWS_SINCE(run.intervals, IntervalRow, end, since + 1));
+    put(&result, "spans", export_spans(since));
+    put(&result, "cuts", rows_from(&run.cuts, sizeof(CutRow), first_cut - (first_cut > 0)));
+    put(&result, "collections", ROWS_SINCE(run.collections, CollectionRow, start, since));
+    put(&result, "switches", ROWS(run.switches, SwitchRow));
     put(&result, "stacks", ROWS(sampled.stacks.rows, StackRow));
-    put(&result, "samples", ROWS(sampled.samples, SampleRow));
-    put(&result, "gauges", ROWS(sampled.gauges, GaugeRow));
+    put(&result, "samples", ROWS_SINCE(sampled.samples, SampleRow, time, since));
+    put(&result, "gauges", ROWS_SINCE(sampled.gauges, GaugeRow, time, since));
+    put(&result, "first_cut", PyLong_FromSize_t(first_cut));
+    put(&result, "cut_count", PyLong_FromSize_t(run.cuts.length));
+    put(&result, "live_step", PyLong_FromLongLong(live_steps_current()));
     put(&result, "start", PyLong_FromLongLong(run.start));
     put(&result, "missed_samples", PyLong_FromLongLong(sampled.missed));
     put(&result, "dropped_spans", PyLong_FromLongLong(run.dropped_spans));
     put(&result, "last_cell_exit", PyLong_FromLongLong(run.last_cell_exit));
-    put(&result, "first_retirement", PyLong_FromLongLong(run.first_retirement));
     put(&result, "overhead", PyLong_FromLongLong(run.overhead));
     put(&result, "is_tree_full", PyBool_FromLong(run.is_tree_full));
     put(&result, "followed_loop", PyLong_FromLong(id_of(live_steps.followed)));

@@ -3,6 +3,7 @@
 
 #include "interpreter.h"
 
-PyObject *export_run(void);
+/* What came after this many cuts. The sampler must be stopped or locked, and the collector off. */
+PyObject *export_run(size_t first_cut);
 PyObject *export_progress(void);
 PyObject *export_flow(PyCodeObject *code);

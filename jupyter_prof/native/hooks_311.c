@@ -15,37 +15,12 @@
 
 /* Under an evaluator each Python call is a C call. Past this depth the trace function works alone. */
 #define DEEPEST_SCOPE 200
-#define UNWATCHED_CALL_NS 40
 #define SHARE_FOR_DARKNESS 0.003
-#define OUR_STEPPING 2 /* In f_trace_opcodes, where Python sets 1. */
-
-static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw);
-static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value);
-
-static bool is_evaluating;
-static Ticks unwatched_call_cost;
-
-/* Another tool's evaluator, such as torch.compile's, is left in place. It calls ours if it found ours there. */
-static void set_evaluator(PyThreadState *state, bool is_wanted)
-{
-    _PyFrameEvalFunction current = _PyInterpreterState_GetEvalFrameFunc(state->interp);
-    if (current != evaluate && current != _PyEval_EvalFrameDefault) return;
-    _PyInterpreterState_SetEvalFrameFunc(state->interp, is_wanted ? evaluate : _PyEval_EvalFrameDefault);
-    is_evaluating = is_wanted;
-}
 
 static void go_dark(PyThreadState *state, Thread *thread)
 {
     tripwires_note_darkness(thread);
     set_evaluator(state, false);
-}
-
-/* c_traceobj is never touched, so sys.gettrace() stays what the user set. */
-static inline void set_trace(PyThreadState *state, Thread *thread, bool is_wanted)
-{
-    if (state->c_tracefunc != on_trace) thread->chained = state->c_tracefunc;
-    state->c_tracefunc = is_wanted ? on_trace : thread->chained;
-    state->cframe->use_tracing = !state->tracing && (state->c_tracefunc || state->c_profilefunc) ? 255 : 0;
 }
 
 static inline void apply_scope(PyThreadState *state, Thread *thread)
@@ -54,9 +29,9 @@ static inline void apply_scope(PyThreadState *state, Thread *thread)
     /* Between two of the cell's statements only the evaluator can find the next. */
     bool is_dark = thread->scope.is_dark && (thread == run.owner || run.owner->top);
     if (is_dark || thread->scope.depth > DEEPEST_SCOPE) {
-        if (is_evaluating) go_dark(state, thread);
+        if (run.is_evaluating) go_dark(state, thread);
     }
-    else if (!is_evaluating) {
+    else if (!run.is_evaluating) {
         set_evaluator(state, true);
     }
 }
@@ -69,26 +44,7 @@ static inline bool hides_nothing(const Shade *shade)
 static void review_shade(Shade *shade)
 {
     Ticks now = clock_now();
-    if (!budget_is_strained_by(&shade->unit, SHARE_FOR_DARKNESS, now)) return;
-    shade->unit.detail = RETIRED;
-    budget_note_retirement(now);
-}
-
-static bool has_marked_loop(const Code *code)
-{
-    for (int index = 0; code->reach != UNDER_CELL && index < code->plan.loop_count; index++)
-        if (code->plan.loops[index].unit.detail != RETIRED) return true;
-    return false;
-}
-
-static inline bool needs_tracing(const Code *code)
-{
-    return (code->has_lines && code->unit.detail == TRACED) || has_marked_loop(code);
-}
-
-static inline bool looks_at_calls(const Code *code, const Probe *probe)
-{
-    return probe->precedes_call && (probe->patience > 0 || code->sets_trace);
+    if (budget_is_strained_by(&shade->unit, SHARE_FOR_DARKNESS, now)) budget_lower(&shade->unit, RETIRED, now);
 }
 
 static inline bool ends_tracing(const Thread *thread, const Code *code, const Probe *probe)
@@ -168,7 +124,7 @@ static inline void open_scope(PyThreadState *state, Thread *thread, Frame *frame
 static void review_traced_caller(Thread *thread, Shade *shade)
 {
     Ticks now = clock_now();
-    shade->paid_while_traced += shade->unit.cost;
+    if (!run.paused) shade->paid_while_traced += shade->unit.cost;
     shade->unit.cost = 0;
     if (!budget_is_worth_lines(shade->paid_while_traced, now)) return;
     Entry *entry = thread->top;
@@ -176,9 +132,8 @@ static void review_traced_caller(Thread *thread, Shade *shade)
         budget_lower_loop(entry->loop, OUTLINED, now);
     }
     else if (!has_marked_loop(entry->code) && !entry->code->sets_trace) {
-        entry->code->unit.detail = OUTLINED;
+        budget_lower(&entry->code->unit, OUTLINED, now);
         code_refresh(entry->code);
-        budget_note_retirement(now);
         if (entry->frame->frame_obj) entry->frame->frame_obj->f_trace_opcodes &= ~OUR_STEPPING;
         thread->scope.is_hooked = false;
         thread->scope.shade = shade;
@@ -189,18 +144,25 @@ static inline void pay_for_unwatched_call(Thread *thread)
 {
     Shade *shade = thread->scope.shade;
     if (shade) {
-        run.overhead += unwatched_call_cost;
-        if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_shade(shade);
+        run.overhead += run.unwatched_call_cost;
+        if (unlikely((shade->unit.cost += run.unwatched_call_cost) > run.fuse)) review_shade(shade);
         thread->scope.is_dark |= hides_nothing(shade);
     }
     else if (thread->scope.is_hooked && thread->top && thread->top->frame == thread->scope.frame) {
         shade = thread->top->loop ? &thread->top->loop->shade : &thread->top->code->shade;
-        run.overhead += unwatched_call_cost;
-        if (unlikely((shade->unit.cost += unwatched_call_cost) > run.fuse)) review_traced_caller(thread, shade);
+        run.overhead += run.unwatched_call_cost;
+        if (unlikely((shade->unit.cost += run.unwatched_call_cost) > run.fuse)) review_traced_caller(thread, shade);
     }
 }
 
-static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
+/* Code can be retired, or rest, and then no longer keeps its callers out of the dark. The steps' code stays. */
+static inline Code *likelier_lead(Code *earlier, Code *later)
+{
+    bool has_steps = earlier && live_steps.followed && live_steps.followed->code == earlier && code_is_live(earlier);
+    return has_steps || !later ? earlier : later;
+}
+
+PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
 {
     if (unlikely(!run.is_active)) set_evaluator(state, false);
     /* The call of a generator function only makes the generator. */
@@ -216,6 +178,9 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable;
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
     if (!is_watched) pay_for_unwatched_call(thread);
+    if (unlikely(run.has_errands) && !pauses_run_errands(thread))
+        return _PyEval_EvalFrameDefault(state, frame, is_throw);
+    uint64_t wakings = run.wakings;
     Scope outer = thread->scope;
     open_scope(state, thread, frame, code, is_watched, is_call && !is_throw);
     apply_scope(state, thread);
@@ -223,14 +188,18 @@ static PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);
 
     if (unlikely(generation != run.generation || !run.is_active)) return result;
+    if (unlikely(wakings != run.wakings)) {
+        wake_scope(&outer);
+        is_watched |= code->plan.probes != NULL;
+    }
     if (is_watched && code_is_live(code)) {
         notice_lost_hook(state, thread);
         leave(thread, frame, code, result != NULL);
     }
-    Code *reached = is_watched && code_is_live(code) ? code : thread->scope.reached;
+    Code *reached = likelier_lead(thread->scope.reached, is_watched && code_is_live(code) ? code : NULL);
     if (reached) {
-        outer.reached = reached;
-        if (outer.shade) outer.shade->leads_to = reached;
+        outer.reached = likelier_lead(outer.reached, reached);
+        if (outer.shade) outer.shade->leads_to = likelier_lead(outer.shade->leads_to, reached);
     }
     thread->scope = outer;
     apply_scope(state, thread);
@@ -260,14 +229,16 @@ static void fall_asleep(PyFrameObject *object, Thread *thread, Loop *hot)
     Code *code = hot->code;
     Loop *loop = hot;
     while (loop && loop->iterator_slot < 0) loop = loop->parent;
+    if (loop != live_steps.followed && budget_would_lose_schedule(code, loop)) return;
     if (loop && !alarm_set(object->f_frame, loop)) return;
     if (loop && loop != hot) budget_lower_loop(loop, OUTLINED, clock_now());
     if (!loop) {
-        code->unit.detail = OUTLINED;
+        budget_lower(&code->unit, OUTLINED, clock_now());
         for (int index = 0; index < code->plan.loop_count; index++)
             budget_lower_loop(&code->plan.loops[index], RETIRED, clock_now());
     }
-    code->has_slept = true;
+    code->has_slept |= !run.paused;
+    run.is_resting |= run.paused != 0;
     code->has_tripwire = false;
     stop_tracing(object, thread, loop ? &loop->shade : &code->shade);
 }
@@ -296,13 +267,6 @@ static void look_at_call(Frame *frame, Code *code, Probe *probe)
         Py_AddPendingCall(take_hook_back, NULL);
 }
 
-/* Asks for an event at each instruction while something lies ahead that has no line event. */
-static inline void set_stepping(PyFrameObject *object, const Code *code, const Probe *probe)
-{
-    bool steps = probe->precedes_silent_probe || looks_at_calls(code, probe);
-    object->f_trace_opcodes = (char)((object->f_trace_opcodes & ~OUR_STEPPING) | steps * OUR_STEPPING);
-}
-
 static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_line_event)
 {
     Frame *frame = object->f_frame;
@@ -315,11 +279,14 @@ static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_l
     if (probe->offset != offset) return;
     check_tripwire(code);
     Ticks now = clock_now();
-    if (probe->is_live) {
+    bool is_new = probe != thread->reached_asleep;
+    thread->reached_asleep = NULL;
+    if (probe->is_live && is_new) {
         thread_charge(thread, now);
         reach_probe(thread, thread->top, probe, now);
     }
     pay(thread, code, probe->unit, is_line_event ? run.probe_cost : 3 * run.probe_cost, now);
+    if (unlikely(run.has_errands) && !pauses_run_errands(thread)) return;
     Loop *loop = probe->pass_of;
     if (unlikely(loop && loop->unit.detail >= (loop->iterator_slot < 0 ? RETIRED : OUTLINED)) && code_is_live(code))
         fall_asleep(object, thread, loop);
@@ -353,7 +320,7 @@ static void on_stray_frame(PyFrameObject *object, Thread *thread, int event, PyO
     else if (enter(thread, frame, code, false)) on_line(object, thread, code, event == PyTrace_LINE);
 }
 
-static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value)
+int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *value)
 {
     PyThreadState *state = PyThreadState_Get();
     Thread *thread = run.recent ? thread_of(state) : NULL;
@@ -384,35 +351,6 @@ static int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObje
     else if (event == PyTrace_CALL && frame->f_code->co_flags & SUSPENDING_FLAGS && is_on_top(thread, frame))
         set_stepping(object, thread->top->code, probe_covering(&thread->top->code->plan, frame_offset(frame)));
     return 0;
-}
-
-int hooks_initialize(void) { return PyType_Ready(&alarm_type); }
-
-int hooks_install(void)
-{
-    unwatched_call_cost = from_ns(UNWATCHED_CALL_NS);
-    set_evaluator(PyThreadState_Get(), true);
-    return 0;
-}
-
-/* For a thread whose running frames were taken in. */
-void hooks_attach(PyThreadState *state, Thread *thread)
-{
-    thread->scope.is_hooked = true;
-    set_trace(state, thread, true);
-}
-
-void hooks_remove(void)
-{
-    set_evaluator(PyThreadState_Get(), false);
-    is_evaluating = false;
-    for (PyThreadState *state = first_thread_state(); state; state = PyThreadState_Next(state)) {
-        Thread *thread = state->c_tracefunc == on_trace ? thread_of(state) : NULL;
-        if (thread) set_trace(state, thread, false);
-        for (Frame *frame = current_frame(state); frame; frame = frame->previous)
-            if (frame->frame_obj) frame->frame_obj->f_trace_opcodes &= ~OUR_STEPPING;
-    }
-    tripwires_close();
 }
 
 #endif

@@ -105,6 +105,7 @@ CALLBACK(on_instruction)
         if (probe->flags & PROBE_LEAVES) stack_leave(thread, frame, how, now);
     }
     pay(thread, code, unit, cost, now);
+    if (unlikely(run.has_errands)) pauses_run_errands(thread);
     Py_RETURN_NONE;
 }
 
@@ -206,6 +207,11 @@ int hooks_install(void)
     long global = events.start | events.resume | events.throw | events.unwind;
     return succeeded(PyObject_CallMethod(monitoring, "set_events", "il", tool, global));
 }
+
+/* Events belong to code, not to threads or frames, so these have nothing to do. */
+void hooks_attach(PyThreadState *Py_UNUSED(state), Thread *Py_UNUSED(thread)) {}
+void hooks_pause(void) {}
+void hooks_resume(bool Py_UNUSED(has_rested)) {}
 
 void hooks_remove(void)
 {

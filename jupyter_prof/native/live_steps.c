@@ -26,7 +26,8 @@ static bool is_better(const Loop *loop, Ticks now)
                              (!followed->code->is_cell || followed->busy < from_ns(LONGEST_PRELUDE_NS)));
     }
     Ticks busy = loop->busy + now - loop->entered_at;
-    if (2 * busy < now - run.start || busy < from_ns(SHORTEST_INNER_STEP_NS) * loop->passes) return false;
+    Ticks since = followed && followed->is_running ? followed->entered_at : run.start;
+    if (2 * busy < now - since || busy < from_ns(SHORTEST_INNER_STEP_NS) * loop->passes) return false;
     /* Of two loops that run at once, the one with more passes is the inner. */
     return !followed || !followed->is_running || loop->passes >= followed->passes + 1;
 }
@@ -53,6 +54,7 @@ void live_steps_consider(Loop *loop, Ticks now)
     live_steps.has_switched = live_steps.count > 0 || loop->passes > 0;
     live_steps.is_fixed = loop->is_requested;
     live_steps.followed = loop;
+    live_steps.next_call = 0;
     memset(live_steps.starts, 0, sizeof live_steps.starts);
 }
 
@@ -69,6 +71,35 @@ void live_steps_begin(int64_t number, Ticks now)
 void live_steps_end(void)
 {
     if (live_steps.range) ranges_end(&live_steps.range);
+}
+
+/* The number of the step that is running or being fetched, or -1. */
+int64_t live_steps_current(void)
+{
+    const Loop *followed = live_steps.followed;
+    if (!followed) return live_steps.markers.passes ? live_steps.markers.passes : -1;
+    return followed->passes - (followed->pending_cut == NO_CUT);
+}
+
+void live_steps_announce(int64_t number, Ticks now)
+{
+    live_steps.announced = number;
+    live_steps.skips_this = live_steps.skips_next;
+    pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
+    if (number >= live_steps.next_call) live_steps.is_due = run.has_errands = true;
+}
+
+/* Leaves an exception if the plan is malformed. */
+void live_steps_take_plan(PyObject *plan, Ticks now)
+{
+    int records_this, records_next, is_scheduled;
+    long long next_call;
+    if (!PyArg_Parse(plan, "(ppLp)", &records_this, &records_next, &next_call, &is_scheduled)) return;
+    live_steps.skips_this = !records_this;
+    live_steps.skips_next = !records_next;
+    live_steps.next_call = next_call;
+    live_steps.is_scheduled = is_scheduled;
+    pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
 }
 
 /* Of the body of its innermost running loop, or else of its function. */
@@ -107,8 +138,10 @@ static void end_marked_step(Thread *thread, Ticks now)
         live_steps_begin(markers->passes, now);
     }
     live_steps_end();
-    tree_cut(now, markers->id, CUT_MARK, thread == run.owner);
     live_steps.count = ++markers->passes;
+    CutRow *cut = tree_cut(now, markers->id, CUT_MARK, thread == run.owner);
+    if (cut) cut->pass = markers->passes;
+    if (live_steps.listener) live_steps_announce(markers->passes, now);
     live_steps.awaited = loop_at_its_end(thread);
     if (!live_steps.awaited) live_steps_begin(markers->passes, now);
 }
@@ -120,6 +153,8 @@ void live_steps_mark(Thread *thread, int kind, Ticks now)
         live_steps.has_switched =
             (live_steps.has_switched && live_steps.followed) || live_steps.count > (kind == CUT_MARK);
         live_steps.is_fixed = markers->is_requested = true;
+        live_steps.skips_next = kind == CUT_MARK ? live_steps.skips_next : live_steps.skips_this;
+        live_steps.next_call = 0;
     }
     live_steps.followed = kind == CUT_MARK ? NULL : markers;
     thread_charge(thread, now);

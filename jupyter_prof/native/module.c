@@ -54,50 +54,52 @@ static void clear_run(void)
     vector_clear(&run.collections);
     codes_clear();
     Run old = run;
+    PyObject *listener = live_steps.listener;
     run = (Run){.generation = old.generation + 1};
     live_steps = (LiveSteps){0};
     phase = IDLE;
     PyObject *owned[] = {old.library_prefixes, old.hidden_prefixes,  old.measured_prefixes, old.cell_files,
-                         old.mentions,         old.threads_by_ident, old.step_file};
+                         old.mentions,         old.threads_by_ident, old.step_file,         listener};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(owned); index++) Py_XDECREF(owned[index]);
 }
 
-static void adopt_other_thread(PyThreadState *state)
+/* The user's frames from `frame` outwards. */
+static Thread *adopt_frames(PyThreadState *state, Frame *frame)
 {
     Frame *frames[MOST_ADOPTED_FRAMES];
     int count = 0;
-    for (Frame *frame = current_frame(state); frame && count < MOST_ADOPTED_FRAMES; frame = frame->previous) {
+    for (; frame && count < MOST_ADOPTED_FRAMES; frame = frame->previous) {
         Code *code = frame_is_python(frame) ? code_of(frame) : NULL;
         if (code && code->reach == EVERYWHERE) frames[count++] = frame;
     }
     Thread *thread = count ? thread_of(state) : NULL;
-    if (!thread) return;
-    while (count--) stack_adopt(thread, frames[count]);
-#if !HAS_MONITORING
-    hooks_attach(state, thread);
-#endif
+    while (thread && count--) stack_adopt(thread, frames[count]);
+    return thread;
 }
 
-/* The owner's stack holds whatever started the run. Only the block that is being profiled belongs to the profile. */
-static void adopt_owner(PyThreadState *state, Frame *block)
+static void adopt_other_thread(PyThreadState *state)
 {
-    for (Frame *frame = block ? block->previous : current_frame(state); frame && !run.floor; frame = frame->previous) {
-        Code *code = frame_is_python(frame) ? code_of(frame) : NULL;
-        if (!code || code->reach != EVERYWHERE) continue;
-        run.floor = frame;
-        run.floor_code = code->object;
-    }
+    Thread *thread = adopt_frames(state, current_frame(state));
+    if (thread) hooks_attach(state, thread);
+}
+
+/* The owner's stack holds whatever started the run. Unless the run can outlast the block, only that is profiled. */
+static void adopt_owner(PyThreadState *state, Frame *block, bool with_callers)
+{
     Code *code = block ? code_of(block) : NULL;
-    if (code) {
-        code->is_cell = true;
-        code->is_hidden = false;
-        code->reach = EVERYWHERE;
-        code->has_lines |= run.has_lines;
-        stack_adopt(run.owner, block);
-    }
-#if !HAS_MONITORING
+    if (code && !(with_callers && code->reach != EVERYWHERE)) code_take_as_cell(code);
     hooks_attach(state, run.owner);
-#endif
+    if (with_callers) {
+        adopt_frames(state, block);
+        return;
+    }
+    for (Frame *frame = block ? block->previous : current_frame(state); frame && !run.floor; frame = frame->previous) {
+        Code *outer = frame_is_python(frame) ? code_of(frame) : NULL;
+        if (!outer || outer->reach != EVERYWHERE) continue;
+        run.floor = frame;
+        run.floor_code = outer->object;
+    }
+    if (code) stack_adopt(run.owner, block);
 }
 
 static bool holds_only_text(PyObject *tuple)
@@ -164,6 +166,10 @@ static PyObject *watch(PyObject *Py_UNUSED(module), PyObject *arguments)
     else if (!code_find(code)) code_add(code, NULL);
     Code *known = code_find(code);
     if (!strcmp(how, "mention") && known && known->reach == EVERYWHERE) known->is_named = true;
+    if (!strcmp(how, "cell") && known) {
+        code_take_as_cell(known);
+        known->is_named = true;
+    }
     Py_RETURN_NONE;
 }
 
@@ -182,7 +188,8 @@ static PyObject *follow(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *block, *emitter;
-    if (!PyArg_ParseTuple(arguments, "OO", &block, &emitter) || !is_prepared()) return NULL;
+    int with_callers;
+    if (!PyArg_ParseTuple(arguments, "OpO", &block, &with_callers, &emitter) || !is_prepared()) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
     if ((block != Py_None && !PyFrame_Check(block)) ||
         (emitter != Py_None && !(PyTuple_Check(emitter) && PyTuple_GET_SIZE(emitter) == 6)))
@@ -197,7 +204,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
         return type ? NULL : PyErr_NoMemory();
     }
     if (emitter != Py_None) ranges_start(emitter);
-    adopt_owner(state, block == Py_None ? NULL : ((PyFrameObject *)block)->f_frame);
+    adopt_owner(state, block == Py_None ? NULL : ((PyFrameObject *)block)->f_frame, with_callers);
     for (PyThreadState *other = first_thread_state(); other; other = PyThreadState_Next(other))
         if (other != state) adopt_other_thread(other);
     run.start = run.last_cut = clock_now();
@@ -206,6 +213,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
     run.overhead = 0;
     budget_start(is_sampling && !run.is_exact, run.start);
     run.is_active = !run.failure;
+    pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, run.start);
     return PyBool_FromLong(is_sampling);
 }
 
@@ -220,10 +228,53 @@ static PyObject *collect(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
     if (phase != STOPPED) return PyErr_Format(PyExc_RuntimeError, "the recorder has no stopped run");
     /* A collection could run Python code that prepares another run. */
     bool collects = PyGC_Disable();
-    PyObject *result = export_run();
+    PyObject *result = export_run(0);
     if (collects) PyGC_Enable();
     clear_run();
     return result;
+}
+
+static PyObject *snapshot(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    size_t first_cut = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) return NULL;
+    if (!run.is_active || first_cut > run.cuts.length) Py_RETURN_NONE;
+    pauses_settle(clock_now());
+    bool collects = PyGC_Disable();
+    sampler_lock();
+    PyObject *result = export_run(first_cut);
+    sampler_unlock();
+    if (collects) PyGC_Enable();
+    return result;
+}
+
+static Thread *calling_thread(void) { return run.is_active ? thread_of(PyThreadState_Get()) : NULL; }
+
+static PyObject *listen_to_steps(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *listener, *plan;
+    if (!PyArg_ParseTuple(arguments, "OO", &listener, &plan) || !is_prepared()) return NULL;
+    Py_XSETREF(live_steps.listener, Py_NewRef(listener));
+    live_steps_take_plan(plan, run.start);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *switch_pause(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int reason, is_on;
+    if (!PyArg_ParseTuple(arguments, "ip", &reason, &is_on)) return NULL;
+    Thread *thread = calling_thread();
+    if (thread) pauses_switch(reason, is_on, clock_now());
+    if (thread && run.has_errands) pauses_run_errands(thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *discount(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    double seconds = PyFloat_AsDouble(argument);
+    if (PyErr_Occurred()) return NULL;
+    if (run.is_active && seconds > 0) budget_excuse(from_ns(seconds * 1e9));
+    Py_RETURN_NONE;
 }
 
 static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *argument)
@@ -231,14 +282,15 @@ static PyObject *mark(PyObject *Py_UNUSED(module), PyObject *argument)
     long kind = PyLong_AsLong(argument);
     if (kind < CUT_FETCH || kind > CUT_MARK)
         return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "no such mark");
-    Thread *thread = run.is_active ? thread_of(PyThreadState_Get()) : NULL;
+    Thread *thread = calling_thread();
     if (thread) live_steps_mark(thread, (int)kind, clock_now());
+    if (thread && run.has_errands) pauses_run_errands(thread);
     Py_RETURN_NONE;
 }
 
 static PyObject *task(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
 {
-    Thread *thread = run.is_active ? thread_of(PyThreadState_Get()) : NULL;
+    Thread *thread = calling_thread();
     return PyLong_FromLong(thread && thread->top ? Py_MAX(-thread->top->lane, 0) : 0);
 }
 
@@ -291,6 +343,10 @@ static PyMethodDef methods[] = {
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"collect", collect, METH_NOARGS, NULL},
+    {"snapshot", snapshot, METH_O, NULL},
+    {"listen", listen_to_steps, METH_VARARGS, NULL},
+    {"pause", switch_pause, METH_VARARGS, NULL},
+    {"discount", discount, METH_O, NULL},
     {"mark", mark, METH_O, NULL},
     {"task", task, METH_NOARGS, NULL},
     {"on_collection", _PyCFunction_CAST(on_collection), METH_FASTCALL, NULL},

@@ -2,7 +2,6 @@
  * body shows that the fetch gave an item: so a cut is made first and confirmed later. */
 #include "recorder.h"
 
-#define NO_CUT SIZE_MAX
 #define SHORT_PASS_NS 1e5
 #define MOST_COST_ROWS 4000000
 
@@ -65,9 +64,15 @@ static void begin_running(Loop *loop, Ticks now)
 void passes_fetch(Thread *thread, Loop *loop, bool is_first, Ticks now)
 {
     if (is_first) begin_running(loop, now);
-    if (unlikely(loop == live_steps.followed)) live_steps_end();
-    if (loop->is_muted || loop->passes < loop->marked) return;
-    if (cut(thread, loop, CUT_FETCH, now)) loop->pending_cut = run.cuts.length - 1;
+    if (unlikely(loop == live_steps.followed)) {
+        live_steps_end();
+        /* The fetch belongs to the next step. If none comes, passes_exit() switches back. */
+        if (live_steps.listener && loop->passes) pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_next, now);
+    }
+    CutRow *row = loop->is_muted || loop->passes < loop->marked ? NULL : cut(thread, loop, CUT_FETCH, now);
+    if (!row) return;
+    row->pass = loop->passes;
+    loop->pending_cut = run.cuts.length - 1;
 }
 
 void passes_confirm(Thread *thread, Loop *loop, Ticks now)
@@ -83,8 +88,13 @@ void passes_confirm(Thread *thread, Loop *loop, Ticks now)
         loop->marked = loop->passes + loop->stride;
         if (loop != live_steps.followed && (thread == run.owner || loop->is_requested)) live_steps_consider(loop, now);
     }
-    if (loop == live_steps.followed) live_steps_begin(loop->passes, now);
-    else if (unlikely(loop == live_steps.awaited)) live_steps_begin(live_steps.count, now);
+    if (loop == live_steps.followed) {
+        live_steps_begin(loop->passes, now);
+        if (live_steps.listener) live_steps_announce(loop->passes, now);
+    }
+    else if (unlikely(loop == live_steps.awaited)) {
+        live_steps_begin(live_steps.count, now);
+    }
     loop->passes++;
     if (unlikely(loop->cut_limit <= 0)) ration_cuts(loop, now);
 }
@@ -97,7 +107,10 @@ void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now)
         else if (loop->unit.detail == RETIRED || !loop->passes) continue;
         loop->is_running = false;
         loop->pending_cut = NO_CUT;
-        if (loop == live_steps.followed) live_steps_end();
+        if (loop == live_steps.followed) {
+            live_steps_end();
+            if (live_steps.listener) pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
+        }
         if (!loop->is_muted) cut(thread, loop, CUT_EXIT, now);
     }
 }

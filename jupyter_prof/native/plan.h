@@ -4,7 +4,7 @@
 #include "interpreter.h"
 #include "system.h"
 
-/* Detail only falls within a run. Coming back would put a periodic cost into the steps. */
+/* Detail only falls, but for what a pause took. Coming back would put a periodic cost into the steps. */
 typedef enum {
     TRACED,
     OUTLINED, /* Lines are left to the sampler; calls or passes are still marked. */
@@ -14,6 +14,7 @@ typedef enum {
 /* What the budget switches off as one: a loop, or a function's lines outside its loops. */
 typedef struct {
     Detail detail;
+    Detail kept; /* The same, apart from pauses. */
     Ticks cost, since; /* Of its events since the budget last looked at it. */
 } Unit;
 

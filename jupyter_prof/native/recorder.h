@@ -1,8 +1,8 @@
 /* The state of the one run that can be in progress, and what each file offers the others.
  *
  * The GIL guards all of it. A hook runs no Python code, so no other thread gets in, no signal handler raises and the
- * user's exception state is untouched. The one exception is ranges_prepare(). The sampler reads only what is marked
- * _Atomic here, and what does not change once it is published.
+ * user's exception state is untouched. The exceptions are ranges_prepare() and pauses_run_errands(). The sampler
+ * reads only what is marked _Atomic here, and what does not change once it is published.
  */
 #pragma once
 
@@ -91,7 +91,7 @@ typedef struct Thread {
     size_t capacity;
     _Atomic(Node *) node; /* It is dirty, or `since` lies before the last cut. */
     _Atomic(Frame *) anchor; /* The frame of `node`. */
-    _Atomic bool has_run_watched_code;
+    _Atomic bool has_run_watched_code, is_on_errand;
     bool is_dormant; /* It was inside watched code at the start and has not moved since. */
     bool callee_awaits;
     Ticks since, wall_baseline, cpu_baseline;
@@ -100,6 +100,7 @@ typedef struct Thread {
 #if !HAS_MONITORING
     Scope scope;
     Py_tracefunc chained;
+    const Probe *reached_asleep; /* An Alarm reached it and woke the frame, so its trace event is yet to come. */
 #endif
 } Thread;
 
@@ -122,8 +123,12 @@ typedef struct {
 typedef struct {
     int64_t start, end;
 } CollectionRow;
+typedef struct {
+    int64_t time, reasons;
+} SwitchRow;
 
-enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK };
+enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK };
+enum { PAUSED_BY_SCHEDULE = 1, PAUSED_BY_USER = 2, PAUSED_OFF_CLOCK = 4 };
 
 typedef struct {
     bool is_active;
@@ -145,13 +150,22 @@ typedef struct {
     PyCodeObject *floor_code;
     int thread_count, node_count, task_count;
 
-    Vector costs, intervals, spans, cuts, collections;
+    _Atomic int paused; /* The reasons. */
+    bool is_resting; /* A pause has taken detail that is not back yet. */
+    bool has_errands, must_wake, is_telling;
+    uint64_t wakings;
+
+    Vector costs, intervals, spans, cuts, collections, switches;
     int64_t dropped_spans;
     bool is_tree_full;
     Ticks start, last_cut, last_cell_exit, long_interval;
     _Atomic Ticks first_retirement;
 
     Ticks overhead, fuse, probe_cost, call_cost, cut_cost;
+#if !HAS_MONITORING
+    Ticks unwatched_call_cost;
+    bool is_evaluating;
+#endif
 } Run;
 
 extern Run run;
@@ -168,6 +182,7 @@ void code_refresh(Code *code);
 void code_measure(PyCodeObject *object);
 void code_name(PyCodeObject *object);
 void code_mark_steps(PyCodeObject *object);
+void code_take_as_cell(Code *code);
 void codes_clear(void);
 
 static inline Code *code_find(PyCodeObject *object) { return (Code *)map_get(&run.code_table, (uintptr_t)object); }
@@ -247,9 +262,12 @@ static inline bool is_on_top(const Thread *thread, const Frame *frame)
 void suspension_begin(Thread *thread, Entry *entry, Departure how, Ticks now);
 void suspension_end(Entry *entry, bool is_call, Ticks now);
 void suspension_abandon(Frame *frame, Ticks now);
+void suspensions_charge(Ticks now);
+void suspensions_forget(Code *code, Ticks now);
 void suspensions_close(Ticks now);
 
 /* passes.c */
+#define NO_CUT SIZE_MAX
 bool loop_register(Loop *loop, Code *code);
 void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now);
 void passes_fetch(Thread *thread, Loop *loop, bool is_first, Ticks now);
@@ -267,20 +285,37 @@ typedef struct {
     int64_t count;
     Ticks starts[RECENT_STEPS + 1];
     PyObject *range;
+
+    PyObject *listener; /* Owned. _native.pyi describes it, and the plan that it returns. */
+    int64_t announced, next_call;
+    bool is_due, is_scheduled, skips_this, skips_next;
 } LiveSteps;
 extern LiveSteps live_steps;
 void live_steps_consider(Loop *loop, Ticks now);
 void live_steps_begin(int64_t number, Ticks now);
 void live_steps_end(void);
+int64_t live_steps_current(void);
+void live_steps_announce(int64_t number, Ticks now);
+void live_steps_take_plan(PyObject *plan, Ticks now);
 void live_steps_mark(Thread *thread, int kind, Ticks now);
+
+/* pauses.c */
+void pauses_settle(Ticks now);
+void pauses_switch(int reason, bool is_on, Ticks now);
+/* Runs Python code. After false the run is over, and the caller's pointers into it are dead. */
+bool pauses_run_errands(Thread *thread);
 
 /* budget.c */
 void budget_start(bool may_retire, Ticks now);
+void budget_set_fuse(void);
+void budget_excuse(Ticks overhead);
+void budget_lower(Unit *unit, Detail detail, Ticks now);
+void budget_wake(Ticks now);
+bool budget_would_lose_schedule(const Code *code, const Loop *loop);
 bool budget_is_strained_by(Unit *unit, double share, Ticks now);
 bool budget_is_worth_lines(Ticks cost, Ticks now);
 void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now);
 void budget_lower_loop(Loop *loop, Detail detail, Ticks now);
-void budget_note_retirement(Ticks now);
 
 /* ranges.c */
 extern bool ranges_are_on;
@@ -293,14 +328,16 @@ PyObject *ranges_open_step(int64_t number);
 void ranges_end(PyObject **range);
 void ranges_stop(void);
 
-/* hooks_monitoring.c, or hooks_311.c */
+/* hooks_monitoring.c, or install_311.c */
 int hooks_initialize(void);
 int hooks_install(void);
 void hooks_watch(Code *code);
+void hooks_pause(void);
+void hooks_resume(bool has_rested);
 void hooks_remove(void);
+void hooks_attach(PyThreadState *state, Thread *thread);
 #if !HAS_MONITORING
 void hooks_meet(Code *code);
-void hooks_attach(PyThreadState *state, Thread *thread);
 extern PyTypeObject alarm_type;
 #endif
 

@@ -67,7 +67,7 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
     while (thread && thread->state_id != target->id) thread = thread->next;
     Node *node = thread ? thread->node : NULL;
     /* Until something is retired, a thread outside watched code is running none of the user's. */
-    if (!node && !run.first_retirement) {
+    if (run.paused || (thread && thread->is_on_errand) || (!node && !run.first_retirement)) {
         target->cpu = -1;
         return;
     }

@@ -160,7 +160,7 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
         }
         if (code->is_named && run.has_spans) {
             if (entry->span < 0) begin_span(entry, now);
-            if (unlikely(ranges_are_on) && is_call) ranges_open(thread, entry);
+            if (unlikely(ranges_are_on) && is_call && !run.paused) ranges_open(thread, entry);
         }
     }
     else if (!is_call && code->object->co_flags & SUSPENDING_FLAGS) {
@@ -197,7 +197,8 @@ void stack_adopt(Thread *thread, Frame *frame)
     thread->since = 0;
 }
 
-/* Retired code reports no exits, so its frames come off every stack now. Their spans stay without an end. */
+/* Retired code reports no exits, so its frames come off every stack now. Their spans stay without an end,
+ * unless a pause is going to cut them off anyway. */
 void stacks_forget(Code *code, Thread *current, Ticks now)
 {
     for (Thread *thread = run.threads; thread; thread = thread->next) {
@@ -206,6 +207,7 @@ void stacks_forget(Code *code, Thread *current, Ticks now)
         int pushed = 0;
         for (Entry *entry = thread->entries; entry < thread->entries + count; entry++) {
             if (entry->code == code) {
+                if (run.paused) end_span(entry, now);
                 ranges_end(&entry->range);
                 pushed += entry->pushed;
                 continue;

@@ -71,6 +71,29 @@ void suspension_abandon(Frame *frame, Ticks now)
     release(suspension, now);
 }
 
+static Suspension *in_slot(size_t index)
+{
+    Suspension *suspension = (Suspension *)suspensions.slots[index].value;
+    return suspension && suspension->entry.code ? suspension : NULL;
+}
+
+void suspensions_charge(Ticks now)
+{
+    for (size_t index = 0; suspensions.slots && index <= suspensions.mask; index++) {
+        Suspension *suspension = in_slot(index);
+        if (!suspension || !suspension->waiting_at || !code_is_live(suspension->entry.code)) continue;
+        add_wait(suspension, now);
+        suspension->since = now;
+    }
+}
+
+/* Resting code can finish unseen, and must not be taken to be waiting still when it wakes. */
+void suspensions_forget(Code *code, Ticks now)
+{
+    for (size_t index = 0; suspensions.slots && index <= suspensions.mask; index++)
+        if (in_slot(index) && in_slot(index)->entry.code == code) release(in_slot(index), now);
+}
+
 void suspensions_close(Ticks now)
 {
     for (size_t index = 0; suspensions.slots && index <= suspensions.mask; index++) {

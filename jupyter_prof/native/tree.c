@@ -94,6 +94,7 @@ void tree_mark_dirty(Node *node)
 
 void tree_add_interval(Node *node, Ticks start, Ticks end, Ticks wait)
 {
+    if (run.paused) return;
     if (start >= run.last_cut) {
         node->time += end - start;
         node->wait += wait;
@@ -111,7 +112,7 @@ CutRow *tree_cut(Ticks now, int loop, int kind, bool by_owner)
 {
     EACH(Node *, each, run.dirty) {
         Node *node = *each;
-        if (node->count || node->time) {
+        if ((node->count || node->time) && !run.paused) {
             CostRow *row = PUSH(run.costs, CostRow);
             if (!row) return run_fail(OUT_OF_MEMORY);
             *row = (CostRow){node->id, node->count, node->time, node->wait};
@@ -144,6 +145,6 @@ void tree_clear(void)
         for (int index = 0; index < node_count_of((*context)->code); index++) free_links(&(*context)->nodes[index]);
         free(*context);
     }
-    Vector *vectors[] = {&run.contexts, &run.dirty, &run.costs, &run.intervals, &run.cuts};
+    Vector *vectors[] = {&run.contexts, &run.dirty, &run.costs, &run.intervals, &run.cuts, &run.switches};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(vectors); index++) vector_clear(vectors[index]);
 }

@@ -2,18 +2,13 @@
 
 import linecache
 import re
-import sys
 from typing import Any
 
 from jupyter_prof.contract.sources import SourceText, read_file
+from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.text import split_lines
 
 TIMED_FILES = ("<timed exec>", "<timed eval>")
-
-
-def current_shell() -> Any:
-    ipython = sys.modules.get("IPython")
-    return ipython.get_ipython() if ipython else None
 
 
 def cell_label(number: int | None) -> str:

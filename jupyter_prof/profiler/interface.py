@@ -1,64 +1,204 @@
-"""`Profiler`: a run around a `with` block. It needs no IPython."""
+"""`Profiler`: a run around a block, a call, or whatever lies between `start` and `stop`. It needs no IPython."""
 
 from __future__ import annotations
 
+import atexit
 import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
-from jupyter_prof.contract.backend import StepEvent
+from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Target
+from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.options import Options
-from jupyter_prof.profiler.cell_sources import CellSources
-from jupyter_prof.profiler.run import AlreadyRunningError, Run
+from jupyter_prof.contract.reported import Reported
+from jupyter_prof.profiler import current, markers, registry
+from jupyter_prof.profiler.run import Run
+from jupyter_prof.profiler.targets import block_target, call_target
+from jupyter_prof.profiler.wrapping import Function, wrap
 
 if TYPE_CHECKING:
-    from types import FrameType
+    import pandas as pd
 
     from jupyter_prof.profile import Profile
 
 
 class Profiler:
-    """Profiles a `with` block as `%%profile` does a cell, and shows the report unless `quiet` is set.
+    """Profiles as `%%profile` does, and shows the report unless `quiet` is set.
 
-    The keywords are the magic's options: `nvtx`, `exact`, `level`, `functions`, `modules`, `skip`, `step`,
-    `line_profiler`, `name`, `view` and `quiet`. Functions and modules can be given as objects or by name.
+    Use it as a context manager, as a decorator, or through `start()` and `stop()`, as often as you like. The other
+    keywords are the magic's options; `-f`, `-m`, `--with` and `-q` are `functions`, `modules`, `backends` and `quiet`.
     """
 
-    def __init__(self, **options: Any) -> None:
-        self._options = Options.checked(options)
-        self._run: Run | None = None
+    def __init__(
+        self, *misplaced: object, enabled: bool = True, on_trace_ready: Callable[[Profile], object] | None = None, **options: Any
+    ) -> None:
+        if misplaced:
+            raise TypeError("jp.Profiler takes only keywords. As a decorator it needs its brackets: @jp.Profiler().")
+        if not isinstance(enabled, bool):
+            raise OptionError(f"enabled is True or False, not {enabled!r}.")
+        if on_trace_ready is not None and not callable(on_trace_ready):
+            raise OptionError(f"on_trace_ready is a function that takes a Profile, not {on_trace_ready!r}.")
+        self.enabled = enabled
+        """While it is false, nothing starts."""
         self.profile: Profile | None = None
-        """The profile of the last block that has ended."""
+        """The profile of the last run that has ended."""
+        self._options, self._on_trace_ready = Options.checked(options), on_trace_ready
+        self._backends = registry.enabled_by(self._options) if enabled else None
+        self._run: Run | None = None
+        self._has_started = self._is_borrowed = False
+        self._reported, self._origin = Reported(), time.monotonic()
+        self._next_reference_time: float | None = None
+        self._lock, self._entering = threading.Lock(), threading.Lock()
 
-    def __enter__(self) -> Self:
+    def enable(self, *backends: str | Backend) -> Self:
+        """Add backends, by name or instance, for the runs to come."""
         if self._run:
-            raise AlreadyRunningError
-        self._run = Run(self._options, _target(sys._getframe(1)))
-        try:
-            self._run.start()
-        except BaseException:
-            self._run.stop()
-            self._run = None
-            raise
+            raise RuntimeError("A backend cannot be enabled while the profile is running. Enable it before start().")
+        options = Options.checked(vars(self._options) | {"backends": (*self._options.backends, *backends)})
+        if self._backends is not None:
+            self._backends = registry.with_added(self._backends, backends)
+        self._options = options
         return self
 
-    def __exit__(self, *_error: object) -> None:
-        run, self._run = self._run, None
-        if run and (profile := run.finish()):
+    def _enabled_backends(self) -> list[Backend]:
+        if self._backends is None:
+            self._backends = registry.enabled_by(self._options)
+        return self._backends
+
+    def get(self, name: str) -> Backend:
+        """The enabled backend of this name."""
+        by_name = {each.name: each for each in self._enabled_backends()}
+        if name not in by_name:
+            known = f"The enabled ones are {', '.join(by_name)}." if by_name else "None is."
+            raise LookupError(f"No backend called {name!r} is enabled. {known}{suggestion(str(name), by_name)}")
+        return by_name[name]
+
+    def _start(self, target: Target) -> None:
+        run = Run(self._options, target, self._enabled_backends(), self._on_trace_ready)
+        run.context.reported.reference_time, self._next_reference_time = self._next_reference_time, None
+        self._stand_for(run)
+        # A script may end without a stop, and its profile is still to be shown and written.
+        atexit.register(self._finish)
+        try:
+            run.start()
+        except BaseException:
+            self._run = None
+            atexit.unregister(self._finish)
+            run.stop()
+            raise
+
+    def _stand_for(self, run: Run) -> None:
+        run.owner, self._run, self._has_started = self, run, True
+        self._reported, self._origin = run.context.reported, run.started
+
+    def _finish(self) -> None:
+        with self._lock:
+            run, self._run = self._run, None
+        if not run:
+            return
+        run.stop()
+        atexit.unregister(self._finish)
+        profile, self._origin = run.finish(), run.started
+        if profile:
             self.profile = profile
             run.show(profile)
 
-    def step(self) -> None:
+    def start(self) -> Self:
+        if self.enabled:
+            self._start(block_target(sys._getframe(1), outlasts_block=True))
+        return self
+
+    def stop(self) -> Profile | None:
+        """End the run and return its profile. Calling it again returns the same."""
+        if self._is_borrowed:
+            raise RuntimeError("This profile was started by a magic or by jupyter-prof, and is ended by it too.")
+        if self.enabled and not self._has_started:
+            raise RuntimeError("stop() was called before start().")
+        self._finish()
+        return self.profile
+
+    def __enter__(self) -> Self:
+        if self.enabled:
+            self._start(block_target(sys._getframe(1), outlasts_block=False))
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._finish()
+
+    def __call__(self, function: Function) -> Function:
+        """Profile each call. One that comes while this profiler is running is part of that run."""
+
+        @contextmanager
+        def profiling() -> Iterator[None]:
+            if not self.enabled or self._run or not self._entering.acquire(blocking=False):
+                yield
+                return
+            try:
+                self._start(call_target(function))
+                yield
+            finally:
+                self._entering.release()
+                self._finish()
+
+        return wrap(function, profiling)
+
+    def step(self, label: str | None = None, items: float | None = None) -> None:
         """End a step, as `jp.step()` does."""
         if self._run:
-            self._run.step(StepEvent.MARK)
+            markers.step(label, items)
+
+    @property
+    def entries(self) -> pd.DataFrame:
+        """What has been tracked so far. Columns: `category, name, value`."""
+        from jupyter_prof.analysis.frames import entries_frame
+
+        return entries_frame([each[:3] for each in list(self._reported.entries)])
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The marks so far. Columns: `name, time_s`, which counts from `reference_time`."""
+        from jupyter_prof.analysis.frames import events_frame
+
+        events, reference = list(self._reported.events), self._reference_of_run()
+        return events_frame([name for name, _ in events], [when - reference for _, when in events])
+
+    def clear_entries(self) -> None:
+        """Forget what has been tracked so far. Events stay."""
+        self._reported.clear_entries()
+
+    def _reference_of_run(self) -> float:
+        if self._reported.reference_time is not None:
+            return self._reported.reference_time
+        return self._run.started if self._run else self._origin
+
+    @property
+    def reference_time(self) -> float:
+        """The `time.monotonic()` that events count from: the run's start, unless it is set before or during the run."""
+        return self._reference_of_run() if self._next_reference_time is None else self._next_reference_time
+
+    @reference_time.setter
+    def reference_time(self, value: float) -> None:
+        if not isinstance(value, Real) or isinstance(value, bool) or not abs(float(value)) < float("inf"):
+            raise TypeError(f"reference_time is a value of time.monotonic(), not {value!r}.")
+        if self._run:
+            self._reported.reference_time = float(value)
+        else:
+            self._next_reference_time = float(value)
 
 
-def _target(frame: FrameType) -> Target:
-    # `ExitStack.enter_context` enters on behalf of its caller.
-    while frame.f_back and frame.f_globals.get("__name__") == "contextlib":
-        frame = frame.f_back
-    sources, code = CellSources(), frame.f_code
-    source = sources.find(code.co_filename, code.co_qualname, code.co_firstlineno)
-    identity = f"{code.co_filename}:{frame.f_lineno}"
-    return Target(code.co_filename, source, frame.f_globals, sources.find, frame, identity, is_cell=False)
+def running() -> Profiler | None:
+    """The `Profiler` that is running, also under a magic, or `None`."""
+    run = current.run
+    if not isinstance(run, Run):
+        return None
+    if not isinstance(run.owner, Profiler):
+        borrowed = Profiler()
+        borrowed._options, borrowed._backends, borrowed._is_borrowed = run.context.options, run.backends, True
+        borrowed._stand_for(run)
+        return borrowed
+    return run.owner

@@ -65,24 +65,34 @@ def functions_behind(value: object, depth: int = 0) -> Iterator[FunctionType]:
         yield from functions_behind(inner, depth + 1)
 
 
-def innermost_codes(value: object) -> list[CodeType]:
+def innermost_functions(value: object) -> list[FunctionType]:
     """A decorator's wrapper is shared by all that it wraps, so the function inside stands for it."""
-    return [
-        each.__code__ for each in functions_behind(value) if not any(functions_behind(vars(each).get("__wrapped__")))
-    ]
+    return [each for each in functions_behind(value) if not any(functions_behind(vars(each).get("__wrapped__")))]
 
 
-def codes_in(value: Any, depth: int = 0) -> list[CodeType]:
-    """Of a function, or of all that a class or module defines itself."""
+def innermost_codes(value: object) -> list[CodeType]:
+    return [each.__code__ for each in innermost_functions(value)]
+
+
+def functions_in(value: Any, depth: int = 0) -> list[FunctionType]:
+    """A function, or all that a class or module defines itself."""
     if not is_a(value, type, ModuleType):
-        return innermost_codes(value)
+        return innermost_functions(value)
     members = [each for each in list(vars(value).values()) if not is_a(each, ModuleType)]
     home = vars(value).get("__module__" if is_a(value, type) else "__name__")
     classes = [each for each in members if is_a(each, type) and vars(each).get("__module__") == home and depth < 2]
-    codes = [code for each in members if not is_a(each, type) for code in innermost_codes(each)]
+    found = [function for each in members if not is_a(each, type) for function in innermost_functions(each)]
     if is_a(value, ModuleType):
-        codes = [code for code in codes if code.co_filename == vars(value).get("__file__")]
-    return codes + [code for each in classes for code in codes_in(each, depth + 1)]
+        found = [each for each in found if each.__code__.co_filename == vars(value).get("__file__")]
+    return found + [function for each in classes for function in functions_in(each, depth + 1)]
+
+
+def codes_in(value: object) -> list[CodeType]:
+    return [each.__code__ for each in functions_in(value)]
+
+
+def name_of(value: object) -> str:
+    return str(getattr(value, "__qualname__", None) or getattr(value, "__name__", None) or repr(value))
 
 
 def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...]) -> Iterator[CodeType]:

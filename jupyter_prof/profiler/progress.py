@@ -7,9 +7,10 @@ from collections import defaultdict
 
 from jupyter_prof.analysis.wording import gist
 from jupyter_prof.contract.backend import Backend
-from jupyter_prof.contract.context import Context, Progress
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Progress
 from jupyter_prof.model.text import split_lines
-from jupyter_prof.profiler.cell_sources import current_shell
+from jupyter_prof.model.shell import current_shell
 from jupyter_prof.profiler.outputs import OutputArea
 from jupyter_prof.views.progress import progress_bundle
 
@@ -19,7 +20,8 @@ LONGEST_INTERVAL_S = 5.0
 
 
 class ProgressBackend(Backend):
-    name = "progress display"
+    name = "progress"
+    follows_schedule = False
     _area: OutputArea | None = None
 
     def prepare(self, context: Context) -> None:
@@ -57,7 +59,7 @@ class ProgressBackend(Backend):
                 return
             elapsed_s = time.monotonic() - self._started
             try:
-                now = self.context.progress() or Progress(0, [], [])
+                now = self.context.engine.progress() or Progress(0, [], [])
                 self._area.show(progress_bundle(elapsed_s, now.steps, now.recent_steps_s, self._costliest(now)))
             except Exception as error:
                 self.context.notes.append(f"Progress could not be shown: {type(error).__name__}: {error}")

@@ -9,10 +9,12 @@ from typing import Any
 
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context, LoopPlace
-from jupyter_prof.contract.options import OptionError, suggestion
+from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.profiler import paths
 from jupyter_prof.profiler.bindings import Bindings
-from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, user_codes
+from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
+from jupyter_prof.profiler.measuring import measured_codes
+from jupyter_prof.contract.sources import SourceText
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Requests:
         """Fills in the context's scope, or raises `OptionError`."""
         self._context, self._target = context, context.target
         self._bindings = Bindings(self._target.source)
-        self._codes: list[tuple[CodeType, str]] = []
+        self._codes = [(code, "lines") for code in measured_codes()]
         self._later: list[Request] = []
         options, scope, block = context.options, context.scope, self._target.block
 
@@ -46,9 +48,10 @@ class Requests:
         scope.measured_prefixes = paths.spellings(measured)
         if self._target.is_cell:
             scope.cell_files.add(self._target.file)
-        scope.mentions.update(
-            block.f_code.co_names if block else self._bindings.mentions if self._target.is_cell else ()
-        )
+        if self._target.function:
+            self._codes.append((self._target.function, "cell"))
+        code = block.f_code if block else self._target.function
+        scope.mentions.update(code.co_names if code else self._bindings.mentions if self._target.is_cell else ())
         if is_a(options.step, bool):
             raise OptionError(f"--step takes a function or a line number, not {options.step}.")
         if isinstance(options.step, int):
@@ -60,11 +63,11 @@ class Requests:
         return look_up(name, self._target.namespace)
 
     def _may_come_later(self, name: str) -> bool:
-        return self._target.is_cell and self._bindings.may_bind(name)
+        return self._target.spans_cells or (self._target.is_cell and self._bindings.may_bind(name))
 
     def _add(self, flag: str, wanted: Any) -> list[str]:
         """Returns the paths to measure, where it is a module."""
-        request, value = Request(flag, wanted if type(wanted) is str else _name_of(wanted)), wanted
+        request, value = Request(flag, wanted if type(wanted) is str else name_of(wanted)), wanted
         if type(wanted) is str:
             if not all(part.isidentifier() for part in wanted.split(".")):
                 raise OptionError(f"{flag} takes a name such as `train` or `model.forward`, not {wanted!r}.")
@@ -96,7 +99,7 @@ class Requests:
         return paths.module_paths(value) if is_a(value, ModuleType) else found
 
     def _measured_paths(self, wanted: Any) -> list[str]:
-        found, name = self._module_paths(wanted), wanted if type(wanted) is str else _name_of(wanted)
+        found, name = self._module_paths(wanted), wanted if type(wanted) is str else name_of(wanted)
         if found is None and type(wanted) is str and self._may_come_later(wanted):
             self._later.append(Request("-m", wanted))
         elif found is None:
@@ -111,7 +114,7 @@ class Requests:
             return [path, *(found or ())]
         if found is None:
             raise OptionError(
-                f"--skip {wanted if type(wanted) is str else _name_of(wanted)}: there is no such path or module."
+                f"--skip {wanted if type(wanted) is str else name_of(wanted)}: there is no such path or module."
             )
         return found
 
@@ -129,16 +132,25 @@ class Requests:
     def watch_all(self, watch: Callable[[CodeType, str], None]) -> None:
         for code, how in self._codes:
             watch(code, how)
-        for name in self._context.scope.mentions:
-            value = self._target.namespace.get(name)
-            for code in () if is_a(value, type, ModuleType) else innermost_codes(value):
-                watch(code, "mention")
+        self._watch_mentions(self._context.scope.mentions, watch)
         # Python 3.11 can vouch for a count only if it knew the function before anything was left unwatched, and
         # line_profiler has to know equal functions before they run.
         if sys.version_info < (3, 12) or self._context.options.line_profiler:
             for code in user_codes(self._target.namespace, self._context.scope.library_prefixes):
                 watch(code, "known")
         self.watch_new(watch)
+
+    def _watch_mentions(self, names: set[str], watch: Callable[[CodeType, str], None]) -> None:
+        for name in names:
+            value = self._target.namespace.get(name)
+            for code in () if is_a(value, type, ModuleType) else innermost_codes(value):
+                watch(code, "mention")
+
+    def add_cell(self, file: str, source: SourceText, watch: Callable[[CodeType, str], None]) -> None:
+        self._bindings = Bindings(source)
+        self._context.scope.cell_files.add(file)
+        self._context.scope.mentions.update(self._bindings.mentions)
+        self._watch_mentions(self._bindings.mentions, watch)
 
     def watch_new(self, watch: Callable[[CodeType, str], None]) -> None:
         for request in self._later:
@@ -168,7 +180,3 @@ class Requests:
 
 def _codes_for(request: Request, value: object) -> list[CodeType]:
     return innermost_codes(value) if request.how == "steps" else codes_in(value)
-
-
-def _name_of(value: object) -> str:
-    return str(getattr(value, "__qualname__", None) or getattr(value, "__name__", None) or repr(value))

@@ -1,4 +1,4 @@
-"""One run: its backends from their preparation to the profile. A fault in one of them becomes a note."""
+"""One run, from the preparation of its backends to its profile."""
 
 from __future__ import annotations
 
@@ -6,21 +6,27 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from types import CodeType
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from jupyter_prof.backends.nvtx import NvtxBackend
-from jupyter_prof.contract.backend import Backend, StepEvent
+from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context, Target
-from jupyter_prof.contract.options import OptionError, Options
-from jupyter_prof.profiler import history
+from jupyter_prof.contract.engine import Engine, Part, Pause
+from jupyter_prof.contract.options import Options
+from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.profiler import current, history, provenance, registry
+from jupyter_prof.profiler.lineup import Lineup, fault
+from jupyter_prof.profiler.marker_calls import calls_markers
+from jupyter_prof.profiler.parts import Parts
 from jupyter_prof.profiler.progress import ProgressBackend
 from jupyter_prof.profiler.requests import Requests
+from jupyter_prof.profiler.scheduler import Cycle, Scheduler
 
 if TYPE_CHECKING:
+    from jupyter_prof.model.recording import Recording
     from jupyter_prof.profile import Profile
 
 
@@ -31,122 +37,180 @@ class AlreadyRunningError(RuntimeError):
         )
 
 
-def _engine(context: Context) -> Backend:
-    if not context.options.line_profiler:
-        try:
-            from jupyter_prof.backends.tracer import Tracer
-        except ImportError:
-            context.notes.append(
-                "The C module is missing, so line_profiler measured the lines, which slows Python code. "
-                "Install again with a C compiler, on CPython 3.11 to 3.14."
-            )
-        else:
-            return Tracer()
-    from jupyter_prof.backends.line_profiler import LineProfilerEngine
-
-    return LineProfilerEngine()
-
-
 class Run:
-    active: ClassVar[Run | None] = None
-    """The run that markers report to."""
-
-    def __init__(self, options: Options, target: Target) -> None:
+    def __init__(
+        self,
+        options: Options,
+        target: Target,
+        backends: list[Backend] | None = None,
+        on_trace_ready: Callable[[Profile], object] | None = None,
+    ) -> None:
         """Raises `OptionError` or `AlreadyRunningError`, with nothing changed."""
-        if Run.active:
+        if current.run:
             raise AlreadyRunningError
         self.context = context = Context(options, target)
+        self.backends = registry.enabled_by(options) if backends is None else backends
         self.thread, self._process = threading.get_ident(), os.getpid()
+        self.is_paused = False
+        self.owner: object = None
+        """The `Profiler` that stands for it."""
+        self._on_trace_ready, self._gaps = on_trace_ready, 0
         self._requests = Requests(context)
         if options.step is None:
             context.scope.loop = history.previous_step_loop(target)
-        self._prepared: list[Backend] = []
-        self._running: list[Backend] = []
-        self._started = self._stopped = time.monotonic()
-        # The engine starts last and stops first, so that it sees none of the others.
-        extra = [
-            getattr(__import__(f"jupyter_prof.backends.{name}", fromlist=["_"]), f"{name.title()}Backend")()
-            for name in ("hardware", "memory")
-            if getattr(options, name)
-        ]
-        shown = [*[ProgressBackend()] * (not options.quiet), *[NvtxBackend()] * options.nvtx]
-        for backend in [*shown, *extra, _engine(context)]:
-            with self._noting_faults(f"The {backend.name} could not be set up"):
-                backend.prepare(context)
-                self._prepared.append(backend)
+        shows_progress = not (options.quiet or target.spans_cells)
+        lined_up = [*[ProgressBackend()] * shows_progress, *registry.line_up(self.backends, context)]
+        self._lineup = Lineup(context, lined_up)
+        self._parts = Parts(context, self._describe)
+        context.part = self._parts.following
+        self._scheduler = Scheduler(context, self._lineup, self.off_clock, self._hand_over if on_trace_ready else None)
+        if options.schedule or self._lineup.steppers:
+            target.has_markers = calls_markers(target)
+        self._prepare()
+        self.started = self._stopped = time.monotonic()
+        self._started_at = time.time()
+
+    def _prepare(self) -> None:
+        context, options = self.context, self.context.options
+        if options.output_dir:
+            context.folder.create(options.output_dir, provenance.host(), provenance.rank(), options.keep_files)
+        try:
+            self._lineup.prepare(self._lineup.backends, may_refuse=True)
+        except BaseException:
+            context.folder.tidy()
+            raise
+        context.engine = next((each for each in self._lineup.backends if isinstance(each, Engine)), context.engine)
         with self._noting_faults("The functions to measure could not be looked up"):
-            self._requests.watch_all(context.watch)
+            self._requests.watch_all(context.engine.watch)
 
     @contextmanager
     def _noting_faults(self, loss: str) -> Iterator[None]:
         try:
             yield
-        except OptionError:
-            raise
         except Exception as error:
-            self._note_fault(loss, error)
+            self.context.note(fault(loss, error))
 
-    def _note_fault(self, loss: str, error: Exception) -> None:
-        self.context.notes.append(f"{loss}: {type(error).__name__}: {error}")
+    @property
+    def is_running(self) -> bool:
+        return current.run is self
 
     def start(self) -> None:
-        Run.active = self
-        self._started = time.monotonic()
-        for backend in list(self._prepared):
-            self._running.append(backend)
-            try:
-                backend.start()
-            except Exception as error:
-                self._note_fault(f"The {backend.name} could not start, so what it measures is missing", error)
-                self._prepared.remove(backend)
+        current.replace(self)
+        self.started, self._started_at = time.monotonic(), time.time()
+        self._scheduler.start()
         self.context.target.block = None
+
+    def add_cell(self, file: str, source: SourceText) -> None:
+        """The run goes on in another cell."""
+        with self._noting_faults("A cell could not be set up for measuring"):
+            self._requests.add_cell(file, source, self.context.engine.watch)
 
     def before_statement(self, code: CodeType) -> None:
         """The shell is about to run a top-level statement."""
+        engine = self.context.engine
         try:
-            self._requests.watch_new(self.context.watch)
-            self._requests.watch_definitions(code, self.context.watch)
-            self.context.before_statement()
+            self._requests.watch_new(engine.watch)
+            self._requests.watch_definitions(code, engine.watch)
+            engine.before_statement()
         except Exception as error:
-            self._note_fault("A statement could not be set up for measuring", error)
+            self.context.note(fault("A statement could not be set up for measuring", error))
 
-    def step(self, event: StepEvent) -> None:
-        for backend in self._running:
-            backend.step(event)
+    def stop_clock(self) -> None:
+        self._gaps += 1
+        self.context.engine.pause(Pause.OFF_CLOCK, True)
+
+    def start_clock(self) -> None:
+        self._gaps -= 1
+        self.context.engine.pause(Pause.OFF_CLOCK, self._gaps > 0)
+
+    @contextmanager
+    def off_clock(self) -> Iterator[None]:
+        self.stop_clock()
+        try:
+            yield
+        finally:
+            if self.is_running:
+                self.start_clock()
 
     def stop(self) -> None:
         """Can be called again, as it is after an interrupt that came in the middle."""
-        while self._running:
-            try:
-                self._running[-1].stop()
-            except Exception as error:
-                self._note_fault(f"The {self._running[-1].name} did not stop cleanly", error)
-            self._running.pop()
-        if Run.active is self:
-            Run.active, self._stopped = None, time.monotonic()
+        self._scheduler.is_over = True
+        self._lineup.stop()
+        if self.is_running:
+            current.replace(None)
+            self._stopped = time.monotonic()
+
+    def _describe(self, recording: Recording) -> Recording:
+        from jupyter_prof.model.recording import Provenance
+
+        context, versions = self.context, {}
+        with self._noting_faults("The versions of libraries could not be read"):
+            versions = provenance.versions(context, (each.file for each in recording.sources))
+        options = provenance.stored_options(context.options, self.backends)
+        return replace(
+            recording,
+            name=context.options.name,
+            notes=tuple(dict.fromkeys([*context.notes, *recording.notes])),
+            provenance=Provenance(self._started_at, provenance.host(), self._process, provenance.rank(), options, versions),
+        )
+
+    def _hand_over(self, cycle: Cycle) -> None:
+        from jupyter_prof.profile import Profile
+
+        with self._noting_faults("A cycle's profile could not be made"):
+            if os.getpid() == self._process and (recording := self._parts.of_cycle(cycle)):
+                self._call_back(Profile(recording))
+
+    def _call_back(self, profile: Profile) -> None:
+        try:
+            if self._on_trace_ready:
+                self._on_trace_ready(profile)
+        except (Exception, SystemExit) as error:
+            self._warn(fault("on_trace_ready raised an error", error))
+
+    def _warn(self, note: str) -> None:
+        """For a loss that the user must hear of, even without a report."""
+        if note not in self.context.notes:
+            print(f"jupyter_prof: {note}", file=sys.stderr)
+        self.context.note(note)
 
     def finish(self) -> Profile | None:
-        """`None` in a forked child, which leaves the report to its parent."""
+        """Call it once. `None` in a forked child, which leaves the report to its parent."""
         self.stop()
         if os.getpid() != self._process:
             return None
-        context = self.context
-        for backend in reversed(self._prepared):
-            with self._noting_faults(f"What the {backend.name} recorded was lost"):
-                backend.collect()
+        self._lineup.collect()
 
-        from jupyter_prof.analysis.comparison import change_line
-        from jupyter_prof.analysis.totals import Totals
-        from jupyter_prof.model.recording import Recording
+        from jupyter_prof.model.recording import Pauses, Recording
         from jupyter_prof.profile import Profile
+        from jupyter_prof.profiler import building, ending
 
-        recording, change = context.recording or Recording("none", self._stopped - self._started), ""
+        context, cycle = self.context, self._scheduler.cycle
+        if context.recording and context.engine.gaps is not None:
+            whole = Part(context.recording, context.origin, context.engine.gaps, 0)
+        else:
+            whole = Part(Recording("none", self._stopped - self.started), self.started, Pauses.from_rows(), 0)
+        recording = whole.recording
+        with self._noting_faults("What markers and backends reported was lost"):
+            recording = building.build(whole, context.reported)
+        context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
+        profile = Profile(self._describe(recording))
         if (previous := history.previous_run(context.target)) and context.recording:
             with self._noting_faults("This run could not be compared with the previous one"):
-                change = change_line(previous.profile._totals, Totals(recording))
-        notes = tuple(dict.fromkeys([*context.notes, *self._requests.notes()]))
-        profile = Profile(replace(recording, name=context.options.name, notes=notes), change)
+                profile._compare_with(previous.profile)
         history.remember(profile, context.target, context.step_loop)
+
+        if context.run_folder:
+            for loss in ending.write(profile, context.run_folder):
+                self._warn(loss)
+        if self._on_trace_ready and not context.options.schedule:
+            self._call_back(profile)
+        elif self._on_trace_ready and cycle:
+            with self._noting_faults("A cycle's profile could not be made"):
+                start_s = building.seconds_in(whole, cycle.started)
+                self._call_back(Profile(self._parts.of_last_cycle(cycle, profile._recording, start_s)))
+        context.folder.tidy()
+        profile._add_notes(context.notes)
         return profile
 
     def show(self, profile: Profile) -> None:
@@ -157,3 +221,5 @@ class Run:
         except Exception as error:
             print(f"jupyter_prof could not show its report ({type(error).__name__}: {error}).", file=sys.stderr)
             print("The profile is kept in jupyter_prof.last().", file=sys.stderr)
+        if profile.folder:
+            print(f"Saved in {profile.folder}")

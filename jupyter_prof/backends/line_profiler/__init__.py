@@ -3,35 +3,49 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
+from types import CodeType
 
 from jupyter_prof.backends.line_profiler.calls import Calls
 from jupyter_prof.backends.line_profiler.lines import Lines
 from jupyter_prof.backends.line_profiler.passes import Passes
-from jupyter_prof.contract.backend import Backend, StepEvent
-from jupyter_prof.contract.context import Context, Progress
+from jupyter_prof.backends.statements import Statements
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Engine, Part, Pause, Progress, StepEvent, StepPlan
+from jupyter_prof.contract.reported import Range
+from jupyter_prof.contract.sources import SourceText
 
 
-class LineProfilerEngine(Backend):
-    name = "line_profiler engine"
+class LineProfilerEngine(Engine):
+    name = "line_profiler"
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
         self._lines = Lines()
-        self._passes = Passes(context, lambda time_s: self._calls.take_snapshot(time_s))
+        self._passes = Passes(
+            context,
+            lambda time_s: self._calls.take_snapshot(time_s),
+            lambda seconds, line: self._calls.excuse(seconds, line),
+        )
         self._calls: Calls = Calls(context, self._lines, self._passes)
         self._outer_traces = sys.gettrace(), threading.gettrace()
-        context.watch = self._calls.watch
-        context.before_statement = self._before_statement
-        context.progress = lambda: Progress(*self._passes.recent(), self._calls.recent_line_times())
+        self._statements: dict[SourceText, Statements] = {}
         if context.options.level == "all":
             context.notes.append("--level all needs the native recorder, so library code was not measured.")
+
+    def watch(self, code: CodeType, how: str) -> None:
+        self._calls.watch(code, how)
+
+    def listen(self, listener: Callable[[int], StepPlan], plan: StepPlan) -> None:
+        self._passes.listener, self._passes.plan = listener, plan
 
     def start(self) -> None:
         self._lines.separate_twins(self._calls.known_codes)
         threading.settrace(self._calls.on_call)
         self._calls.origin = self._passes.origin = time.monotonic()
+        self._passes.follow_plan()
         if block := self.context.target.block:
-            self._calls.adopt(block)
+            self._calls.adopt(block, self.context.target.outlasts_block)
         self._hook()
 
     def _hook(self) -> None:
@@ -39,14 +53,29 @@ class LineProfilerEngine(Backend):
         sys.settrace(self._calls.on_call)
         self._lines.enable()
 
-    def _before_statement(self) -> None:
+    def before_statement(self) -> None:
         """An exception inside a trace function, such as a RecursionError, removes it."""
         if not self._calls.is_inside_cell:
             self._lines.disable()
             self._hook()
 
-    def step(self, event: StepEvent) -> None:
+    def mark(self, event: StepEvent) -> None:
         self._passes.mark(event)
+
+    def pause(self, reason: Pause, is_on: bool) -> None:
+        if not self._calls.is_over and self._passes.switch(reason, is_on, self._passes.now_s()):
+            self._passes.take_due_snapshot()
+
+    def progress(self) -> Progress:
+        return Progress(*self._passes.recent(), self._calls.recent_line_times())
+
+    def part(self, start: int, ranges: list[Range]) -> Part | None:
+        from jupyter_prof.backends.line_profiler.reading import read
+
+        if self._calls.is_over:
+            return None
+        self._calls.take_snapshot(self._passes.now_s())
+        return read(self.context, self._calls, self._statements, ranges, start)
 
     def stop(self) -> None:
         self._lines.disable()
@@ -56,7 +85,7 @@ class LineProfilerEngine(Backend):
         self._passes.close()
         self._lines.restore()
 
-    def collect(self) -> None:
+    def whole(self, ranges: list[Range]) -> Part:
         from jupyter_prof.backends.line_profiler.reading import read
 
-        read(self.context, self._calls, self._passes, self._lines)
+        return read(self.context, self._calls, self._statements, ranges, None)

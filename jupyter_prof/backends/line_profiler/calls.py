@@ -16,6 +16,7 @@ from typing import Any
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.names import is_comprehension
 
 TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -95,7 +96,7 @@ class Calls:
             self.known_codes.append(code)
         if known := self.watched.get(id(code)):
             known.is_hidden &= decided.is_hidden
-            for name in ("is_user_code", "has_lines", "is_named", "is_step"):
+            for name in ("is_user_code", "is_cell", "has_lines", "is_named", "is_step"):
                 setattr(known, name, getattr(known, name) or getattr(decided, name))
         for inner in code.co_consts if how == "lines" else ():
             if isinstance(inner, CodeType):
@@ -103,10 +104,11 @@ class Calls:
 
     def _decide(self, code: CodeType) -> Watched:
         scope, file, wishes = self.context.scope, code.co_filename, self._requests.get(label_of(code), set())
-        is_cell, is_measured = file in scope.cell_files, "lines" in wishes or _is_under(file, scope.measured_prefixes)
+        is_cell = file in scope.cell_files or "cell" in wishes
+        is_measured = "lines" in wishes or _is_under(file, scope.measured_prefixes)
         is_hidden = not is_cell and not is_measured and _is_under(file, scope.hidden_prefixes)
         # Their time is on their line already, and each item would cost an event here.
-        is_hidden |= code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+        is_hidden |= is_comprehension(code.co_name)
         is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
         is_user_code = is_cell or not (is_hidden or is_generated or _is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)
@@ -118,7 +120,7 @@ class Calls:
             is_hidden,
             is_cell,
             has_lines=is_measured or (is_user_code and self.context.options.has_lines),
-            is_named=is_function and (is_mentioned or bool(wishes & {"lines", "steps"})),
+            is_named=is_function and (is_mentioned or bool(wishes & {"lines", "steps", "cell"})),
             is_step="steps" in wishes,
         )
 
@@ -132,12 +134,27 @@ class Calls:
             above = above.f_back
         return (self.running[id(above)], above.f_lineno or 0) if above else (None, 0)
 
-    def adopt(self, block: FrameType) -> None:
-        watched = self.watched[id(block.f_code)] = self._decide(block.f_code)
-        watched.is_cell = watched.is_user_code = True
-        watched.has_lines |= self.context.options.has_lines
-        watched.is_named = False
-        block.f_trace = self._enter(block, watched, is_call=False, follows_loops=True)
+    def adopt(self, block: FrameType, with_callers: bool) -> None:
+        frames = [block]
+        while with_callers and (caller := frames[-1].f_back):
+            frames.append(caller)
+        for frame in reversed(frames):
+            watched = self._decide(frame.f_code)
+            if watched.is_user_code or not with_callers:
+                self.watched[id(frame.f_code)] = watched
+                watched.is_cell = watched.is_user_code = True
+                watched.has_lines |= self.context.options.has_lines
+                watched.is_named = False
+                frame.f_trace = self._enter(frame, watched, is_call=False, follows_loops=True)
+
+    def excuse(self, seconds: float, line: int | None) -> None:
+        """Takes time off the running line, or off this line of the same function."""
+        caller, running_line = self._caller_of(sys._getframe())
+        if caller:
+            watched = caller.path.watched
+            caller.in_callees_s += seconds
+            if watched.has_lines:
+                self.adjustments_s[watched.label, line or running_line] -= seconds
 
     def on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         if self.is_over:
@@ -146,7 +163,7 @@ class Calls:
             return None
         code = frame.f_code
         watched = self.watched.get(id(code)) or self.watched.setdefault(id(code), self._decide(code))
-        if watched.is_hidden:
+        if watched.is_hidden or self.passes.teller == threading.get_ident():
             return None
         if self.passes.is_snapshot_due:
             self.passes.take_due_snapshot()
@@ -157,7 +174,8 @@ class Calls:
             return None
         opcode, argument = code.co_code[frame.f_lasti : frame.f_lasti + 2]
         is_call = not code.co_flags & SUSPENDS or (opcode == opmap["RESUME"] and argument & 3 == 0)
-        return self._enter(frame, watched, is_call, watched.is_cell and not code.co_flags & inspect.CO_OPTIMIZED)
+        is_top = not code.co_flags & inspect.CO_OPTIMIZED or code is self.context.target.function
+        return self._enter(frame, watched, is_call, watched.is_cell and is_top)
 
     def _enter(self, frame: FrameType, watched: Watched, is_call: bool, follows_loops: bool) -> Activation:
         if watched.has_lines and not watched.is_registered:
@@ -205,7 +223,7 @@ class Calls:
             activation.leave(now)
         for activation in [*self.running.values(), *self.suspended.values()]:
             activation.end(now)
-        self.end = self.end or now - self.origin
+        self.end = (self.context.target.is_cell and self.end) or now - self.origin
         self.take_snapshot(now - self.origin)
 
 
@@ -234,7 +252,7 @@ class Activation:
         if not (watched.is_named and calls.context.options.has_functions):
             return
         self._span_start = self._span_start or self.started
-        if is_call:
+        if is_call and not calls.passes.paused:
             calls.passes.ranges.begin_call(self, watched.code.co_qualname)
 
     def __call__(self, frame: FrameType, event: str, _argument: object) -> Activation | None:

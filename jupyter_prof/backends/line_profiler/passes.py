@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import threading
 import time
 from array import array
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
-from jupyter_prof.contract.backend import StepEvent
+from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 
 MOST_STEPS = 250_000
@@ -39,8 +40,16 @@ class Loop:
 
 
 class Passes:
-    def __init__(self, context: Context, take_snapshot: Callable[[float], None]) -> None:
-        self._context, self._take_snapshot = context, take_snapshot
+    def __init__(
+        self, context: Context, take_snapshot: Callable[[float], None], excuse: Callable[[float, int | None], None]
+    ) -> None:
+        self._context, self._take_snapshot, self._excuse = context, take_snapshot, excuse
+        self.listener: Callable[[int], StepPlan] | None = None
+        self.plan = StepPlan(True, True, NEVER, False)
+        self.teller = 0
+        """The thread that is in the listener."""
+        self.paused = 0
+        self.switches: list[tuple[float, int]] = []
         self.origin = 0.0
         self.in_cell_s = 0.0
         """The time in the cell's statements, without the shell's between them."""
@@ -74,6 +83,32 @@ class Passes:
 
     def fetch(self, loop: Loop) -> None:
         loop.fetched_s = self._cut(loop)
+        if loop is self.followed and loop.passes:
+            self.switch(Pause.BY_SCHEDULE, not self.plan.records_next, loop.fetched_s)
+
+    def switch(self, reason: Pause, is_on: bool, time_s: float) -> bool:
+        """Returns whether anything changed. Then a snapshot is due, which parts the costs before from those after."""
+        before, self.paused = self.paused, self.paused | reason if is_on else self.paused & ~reason
+        if before != self.paused:
+            self.switches.append((time_s, self.paused))
+            self._due_s, self.is_snapshot_due = time_s, True
+        return before != self.paused
+
+    def follow_plan(self) -> None:
+        self.switch(Pause.BY_SCHEDULE, not self.plan.records_this, self.now_s() if self.followed else 0.0)
+
+    def _announce(self, loop: Loop, is_new: bool) -> None:
+        self.plan = self.plan._replace(records_this=self.plan.records_next)
+        if self.listener and not self.teller and (is_new or loop.passes - 1 >= self.plan.next_call):
+            self.teller, before_s = threading.get_ident(), self.now_s()
+            try:
+                self.plan = self.listener(loop.passes - 1)
+            finally:
+                self.teller = 0
+                # From 3.12 line_profiler has yet to hear that the header is over.
+                in_header = loop.header and sys.version_info >= (3, 12)
+                self._excuse(self.now_s() - before_s, loop.header.first_line if loop.header and in_header else None)
+        self.follow_plan()
 
     def _cut(self, loop: Loop) -> float:
         now_s = self.now_s()
@@ -100,6 +135,7 @@ class Passes:
             loop.starts.append(loop.fetched_s)
         if len(loop.starts) > MOST_STEPS:
             loop.starts, loop.stride = loop.starts[::10], loop.stride * 10
+        earlier = self.followed
         if loop is self._awaited:
             self._awaited = None
             self.ranges.begin_step(self, self.marked.passes - 1)
@@ -109,11 +145,13 @@ class Passes:
             if not self._awaited:
                 self.ranges.begin_step(self, loop.passes)
         loop.passes, loop.fetched_s = loop.passes + 1, None
+        if loop is self.followed:
+            self._announce(loop, is_new=loop is not earlier or loop.passes <= 2)
 
     def _is_to_follow(self, loop: Loop, is_outermost: bool) -> bool:
         if not loop.header:
             return loop is not self.called or not (self.iterated.passes or self.marked.passes)
-        if self.iterated.passes or self.marked.passes:
+        if self.iterated.passes or self.marked.passes or self._context.target.has_markers:
             return False
         if (wanted := self._context.scope.loop) and wanted.file in self.loops:
             return (loop.file, loop.header.first_line) == wanted[:2]
@@ -126,13 +164,16 @@ class Passes:
             return not followed or (is_outermost and not followed.is_running and followed.busy_s < LONGEST_PRELUDE_S)
         now_s = self.now_s()
         busy_s = loop.busy_s + now_s - loop.entered_s
-        if 2 * busy_s < now_s or busy_s < SHORTEST_INNER_STEP_S * loop.passes:
+        since_s = followed.entered_s if followed and followed.is_running else 0.0
+        if 2 * busy_s < now_s - since_s or busy_s < SHORTEST_INNER_STEP_S * loop.passes:
             return False
         return not followed or not followed.is_running or loop.passes > followed.passes
 
     def exit(self, loop: Loop) -> None:
         loop.is_running, loop.fetched_s, loop.end_s = False, None, self._cut(loop)
         loop.busy_s += loop.end_s - loop.entered_s
+        if loop is self.followed:
+            self.switch(Pause.BY_SCHEDULE, not self.plan.records_this, loop.end_s)
 
     def call_began(self, function: Label) -> None:
         self.step_function = function

@@ -1,16 +1,31 @@
 """The native engine: exact tracing while it is cheap, and samples once code is hot."""
 
+from __future__ import annotations
+
 import gc
 import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import jupyter_prof._native as _native
-from jupyter_prof.contract.backend import Backend, StepEvent
-from jupyter_prof.contract.context import Context, Progress
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Engine, Part, Progress, StepPlan
+from jupyter_prof.contract.reported import Range
+
+if TYPE_CHECKING:
+    from jupyter_prof.backends.tracer.reading import Reader
 
 
-class Tracer(Backend):
-    name = "native recorder"
+class Tracer(Engine):
+    name = "native"
     _is_sampling = False
+
+    watch = staticmethod(_native.watch)
+    mark = staticmethod(_native.mark)
+    pause = staticmethod(_native.pause)
+    discount = staticmethod(_native.discount)
+    current_task = staticmethod(_native.task)
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
@@ -27,22 +42,28 @@ class Tracer(Backend):
             spans=options.has_functions,
             libraries=options.level == "all",
         )
-        if scope.loop:
-            _native.follow(*scope.loop, options.step is not None)
-        elif options.step is not None:
-            # The steps are a function's calls, so no loop is to be followed until the first.
+        if context.target.has_markers or (options.step is not None and not scope.loop):
+            # The steps are marks or a function's calls, so no loop is to be followed until the first.
             _native.follow("", 0, 0, True)
-        context.watch = _native.watch
-        context.current_task = _native.task
-        context.progress = _progress
+        elif scope.loop:
+            _native.follow(*scope.loop, options.step is not None)
+
+    def listen(self, listener: Callable[[int], StepPlan], plan: StepPlan) -> None:
+        _native.listen(listener, plan)
 
     def start(self) -> None:
+        target = self.context.target
         gc.callbacks.append(_native.on_collection)
         self._started = _native.clocks()
-        self._is_sampling = _native.start(self.context.target.block, self.context.emitter)
+        self._is_sampling = _native.start(target.block, target.outlasts_block, self.context.emitter)
 
-    def step(self, event: StepEvent) -> None:
-        _native.mark(event)
+    def progress(self) -> Progress | None:
+        values = _native.progress()
+        return Progress(*values) if values else None
+
+    def part(self, start: int, ranges: list[Range]) -> Part | None:
+        exported = _native.snapshot(start)
+        return self._read(exported, _native.clocks(), ranges, is_part=True) if exported else None
 
     def stop(self) -> None:
         _native.stop()
@@ -50,15 +71,17 @@ class Tracer(Backend):
         if _native.on_collection in gc.callbacks:
             gc.callbacks.remove(_native.on_collection)
 
-    def collect(self) -> None:
-        exported = _native.collect()
+    def whole(self, ranges: list[Range]) -> Part:
+        return self._read(_native.collect(), self._stopped, ranges, is_part=False)
 
+    @cached_property
+    def _reader(self) -> Reader:
+        from jupyter_prof.backends.tracer.reading import Reader
+
+        return Reader(self.context)
+
+    def _read(self, exported: dict[str, Any], clocks: tuple[int, float], ranges: list[Range], is_part: bool) -> Part:
         from jupyter_prof.backends.tracer.raw import Raw
-        from jupyter_prof.backends.tracer.reading import read
 
-        read(Raw(exported, self._started, self._stopped, self._is_sampling), self.context)
-
-
-def _progress() -> Progress | None:
-    values = _native.progress()
-    return Progress(*values) if values else None
+        raw = Raw(exported, self._started, clocks, self._is_sampling, self.context.target.is_cell and not is_part)
+        return self._reader.read(raw, ranges, is_part)

@@ -11,11 +11,12 @@ from itertools import islice, pairwise
 from opcode import opname
 
 import jupyter_prof._native as _native
-from jupyter_prof.backends.assembly import is_top_level
+from jupyter_prof.model.names import is_top_level
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.tracer.raw import NONE, Code, Loop
 
 Flow = list[tuple[int, int, tuple[int, int, int]]]
+HitCounters = dict[int, list[int] | None]
 
 
 def has_statements(name: str) -> bool:
@@ -23,7 +24,7 @@ def has_statements(name: str) -> bool:
     return is_top_level(name) or not (name.startswith("<") or name == "__annotate__")
 
 
-def hit_counters(code: Code, loops: list[Loop], statements: Statements) -> dict[int, list[int] | None]:
+def hit_counters(code: Code, loops: list[Loop], statements: Statements) -> HitCounters:
     """For each statement's compiled line, the places of its counters in a context. `None` where none counts it."""
     if not has_statements(code.object.co_name):
         return {}
@@ -39,7 +40,7 @@ def hit_counters(code: Code, loops: list[Loop], statements: Statements) -> dict[
         if not loop.is_comprehension and any(probe.pass_of == loop.id for probe in code.probes):
             copies.setdefault(statements.of_line.get(loop.line, loop.line), []).append(loop.id)
 
-    counters: dict[int, list[int] | None] = dict(entries)
+    counters: HitCounters = dict(entries)
     for statement in entries.keys() & statements.loops.keys():
         header, own = statements.loops[statement], copies.get(statement, [])
         passes = [len(code.probes) + loop - code.first_loop for loop in own]

@@ -45,6 +45,8 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
         yield f"{_listed(retired)} ran too often to mark each call, so later calls have no {what}."
     if context.emitter:
         yield from _step_range_notes(raw, step_loop)
+    if context.options.schedule and _followed_another(raw, step_loop):
+        yield "For part of the run, the schedule followed another loop than the report's. Use --step to fix one."
     if not raw.is_sampling:
         yield (
             "This system does not let the sampler read the process's own memory, so all user code was traced, "
@@ -62,10 +64,14 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
         yield f"`{file}` has changed since it was imported, so its text may not match its costs, and hits may be off."
 
 
+def _followed_another(raw: Raw, step_loop: int) -> bool:
+    return raw.has_switched_loops or raw.followed_loop not in (NONE, step_loop)
+
+
 def _step_range_notes(raw: Raw, step_loop: int) -> Iterator[str]:
     if step_loop != NONE and raw.loops[step_loop].is_retired:
         yield "NVTX `step` ranges mark single passes, and stop where the loop proved too hot to mark."
     elif step_loop != NONE and raw.loops[step_loop].stride > 1:
         yield "NVTX `step` ranges mark single passes, not the report's runs of passes."
-    elif raw.has_switched_loops or (raw.followed_loop not in (NONE, step_loop)):
+    elif _followed_another(raw, step_loop):
         yield "For part of the run, NVTX `step` ranges followed another loop than the report's. Use --step to fix one."

@@ -3,13 +3,16 @@
 The rows repeat the structs of native/recorder.h, sampler.h and stack_reader.h.
 """
 
+from functools import cached_property
 from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jupyter_prof.backends.assembly import pauses_and_gaps
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import Pauses
 
 NONE = -1
 MARKERS = 0
@@ -78,7 +81,12 @@ def _rows(data: bytes, **columns: str) -> NDArray[Any]:
 
 class Raw:
     def __init__(
-        self, exported: dict[str, Any], started: tuple[int, float], stopped: tuple[int, float], is_sampling: bool
+        self,
+        exported: dict[str, Any],
+        started: tuple[int, float],
+        stopped: tuple[int, float],
+        is_sampling: bool,
+        ends_with_cell: bool,
     ) -> None:
         self.is_sampling = is_sampling
         self.tick_s = (stopped[1] - started[1]) / max(stopped[0] - started[0], 1)
@@ -109,6 +117,7 @@ class Raw:
             by_owner="i2",
         )
         self.collections = _rows(exported["collections"], start="i8", end="i8")
+        self.switches = _rows(exported["switches"], time="i8", reasons="i8")
         self.stacks = _rows(exported["stacks"], parent="i4", description="i4", offset="i4", line="i4")
         self.samples = _rows(exported["samples"], time="i8", weight="i8", wait="i8", thread="i8", node="i4", stack="i4")
         self.gauges = _rows(exported["gauges"], time="i8", loop="i8", passes="i8")
@@ -116,15 +125,26 @@ class Raw:
         self.cut_times = self.times(self.cuts["time"])
         stopped_s = float(self.cut_times[-1]) if len(self.cuts) else 0.0
         # After the cell's last statement the shell formats a traceback, or waits in the debugger.
-        self.wall_s = self._time(exported["last_cell_exit"]) or stopped_s
-        self.first_retirement_s = self._time(exported["first_retirement"])
-        self.overhead_s: float = min(exported["overhead"] * self.tick_s, self.wall_s)
+        self.wall_s = (ends_with_cell and self._time(exported["last_cell_exit"])) or stopped_s
+        # A part of a run has the cut at which it begins as its first.
+        opening = self.cuts[0] if exported["first_cut"] else {"time": self._origin, "overhead": 0, "costs_before": 0}
+        self.start_s = float(opening["time"] - self._origin) * self.tick_s
+        self._earlier_costs = int(opening["costs_before"])
+        self.cut_count: int = exported["cut_count"]
+        self.live_step: int = exported["live_step"]
+        overhead_s = float(exported["overhead"] - opening["overhead"]) * self.tick_s
+        self.overhead_s = min(overhead_s, self.wall_s - self.start_s)
         self.missed_samples: int = exported["missed_samples"]
         self.dropped_spans: int = exported["dropped_spans"]
         self.is_tree_full: bool = exported["is_tree_full"]
         self.followed_loop: int = exported["followed_loop"]
         self.has_switched_loops: bool = exported["has_switched_loops"]
         self.failure: str | None = exported["failure"]
+
+    @cached_property
+    def pauses(self) -> tuple[Pauses, Pauses]:
+        """All of them since the run began, and those that are off the clock."""
+        return pauses_and_gaps(self.times(self.switches["time"]), self.switches["reasons"], self.wall_s)
 
     def _time(self, ticks: int) -> float | None:
         return (ticks - self._origin) * self.tick_s if ticks else None
@@ -140,7 +160,7 @@ class Raw:
 
     def cost_periods(self) -> tuple[Floats, Floats]:
         """For each row of `costs`, the two cuts that it lies between."""
-        counts = np.diff(self.cuts["costs_before"], prepend=0)
+        counts = np.diff(self.cuts["costs_before"], prepend=self._earlier_costs)
         unfinished = len(self.costs) - int(counts.sum())
         times = np.concatenate([[0.0], self.cut_times, self.cut_times[-1:] if len(self.cuts) else [0.0]])
         cuts = np.repeat(np.arange(len(counts) + 1), np.append(counts, unfinished))

@@ -9,41 +9,60 @@ from jupyter_prof.backends.tracer.notes import notes
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.steps import StepFinder
 from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Part
+from jupyter_prof.contract.reported import Range
+from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Collections, Costs, Steps
 
 
-def read(raw: Raw, context: Context) -> None:
-    assembly = Assembly(context)
-    tree = Tree(raw, context, assembly)
-    found = StepFinder(raw, context, tree, assembly).find()
-    shares = StepShares(found.boundaries)
-    _, owner, owner_name = raw.threads[0]
-    timeline = Timeline(owner, owner_name or "MainThread")
-    thread_lanes = _thread_lanes(raw, timeline)
+class Reader:
+    """Keeps what is slow to work out of code and source, from one part of the run to the next."""
 
-    reader = CostReader(raw, tree, shares, thread_lanes)
-    hits, calls = reader.counts()
-    traced = reader.traced_times()
-    landed = reader.land(traced, lambda native_id: timeline.lane(native_id, raw.thread_names.get(native_id)))
-    costs = merged(Costs.concat([hits, reader.divide(traced, landed)]))
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._statements: dict[SourceText, Statements] = {}
+        self._counters: dict[int, HitCounters] = {}
 
-    _add_spans(raw, timeline, thread_lanes)
-    timeline.add_annotations(context, raw.monotonic_origin)
-    context.notes += notes(raw, context, assembly, tree, costs, found.loop)
-    context.recording = assembly.recording(
-        "native",
-        raw.wall_s,
-        timeline,
-        overhead_s=raw.overhead_s,
-        costs=costs,
-        calls=calls,
-        samples=as_samples(landed),
-        steps=_steps(raw, found.boundaries),
-        step_origin=found.origin,
-        collections=_collections(raw, shares),
-    )
+    def read(self, raw: Raw, ranges: list[Range], is_part: bool) -> Part:
+        context = self._context
+        assembly = Assembly(context, self._statements)
+        tree = Tree(raw, context, assembly, self._counters)
+        finder = StepFinder(raw, context, tree, assembly)
+        found = finder.followed() if is_part else finder.find()
+        shares = StepShares(found.boundaries, found.numbers)
+        _, owner, owner_name = raw.threads[0]
+        timeline = Timeline(owner, owner_name or "MainThread")
+        thread_lanes = _thread_lanes(raw, timeline)
+
+        reader = CostReader(raw, tree, shares, thread_lanes)
+        hits, calls = reader.counts()
+        traced = reader.traced_times()
+        landed = reader.land(traced, lambda native_id: timeline.lane(native_id, raw.thread_names.get(native_id)))
+        costs = merged(Costs.concat([hits, reader.divide(traced, landed)]))
+
+        _add_spans(raw, timeline, thread_lanes)
+        timeline.add_ranges(ranges, raw.monotonic_origin)
+        pauses, gaps = raw.pauses
+        recording = assembly.recording(
+            "native",
+            raw.start_s,
+            raw.wall_s,
+            timeline,
+            overhead_s=raw.overhead_s,
+            costs=costs,
+            calls=calls,
+            samples=as_samples(landed),
+            steps=_steps(raw, found.boundaries, shares.numbers),
+            step_origin=found.origin,
+            collections=_collections(raw, shares),
+            pauses=pauses,
+            notes=tuple(notes(raw, context, assembly, tree, costs, found.loop)),
+        )
+        return Part(recording, raw.monotonic_origin, gaps, raw.cut_count)
 
 
 def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
@@ -55,17 +74,17 @@ def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
 
 
 def _add_spans(raw: Raw, timeline: Timeline, thread_lanes: Ints) -> None:
-    rows = raw.spans[raw.spans["end"] != 0]
+    rows = raw.spans
     codes, inverse = np.unique(rows["code"], return_inverse=True)
     labels = [timeline.label(raw.codes[code].object.co_qualname, "function") for code in codes.tolist()]
     lanes = np.where(rows["lane"] < 0, rows["lane"], thread_lanes[rows["lane"].clip(0)].clip(0))
     timeline.add(np.array(labels, np.int64)[inverse], lanes, raw.times(rows["start"]), raw.times(rows["end"]))
 
 
-def _steps(raw: Raw, boundaries: Floats) -> Steps:
+def _steps(raw: Raw, boundaries: Floats, numbers: Ints) -> Steps:
     overhead = np.interp(boundaries, np.append(0.0, raw.cut_times), np.append(0, raw.cuts["overhead"])) * raw.tick_s
     duration_s = np.diff(boundaries)
-    return Steps(np.arange(len(duration_s)), boundaries[:-1], duration_s, np.diff(overhead).clip(0, duration_s))
+    return Steps(numbers, boundaries[:-1], duration_s, np.diff(overhead).clip(0, duration_s))
 
 
 def _collections(raw: Raw, shares: StepShares) -> Collections:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.pauses import paused_before
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.statements import Header
+from jupyter_prof.backends.step_shares import steps_from
 from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
-from jupyter_prof.contract.backend import StepEvent
+from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import StepOrigin
@@ -30,12 +32,15 @@ class FoundSteps:
     boundaries: Floats = field(default_factory=lambda: np.zeros(0))
     origin: StepOrigin | None = None
     loop: int = NONE
+    numbers: Ints | None = None
+    """Where they do not count from 0."""
 
 
 class StepFinder:
     def __init__(self, raw: Raw, context: Context, tree: Tree, assembly: Assembly) -> None:
         self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
         self._passes_a_step = 1
+        self._pauses, self._gaps = raw.pauses
 
     def find(self) -> FoundSteps:
         found = self._find()
@@ -45,6 +50,25 @@ class StepFinder:
             return FoundSteps()
         end_s = min(found.boundaries[len(starts)], self._raw.wall_s)
         return FoundSteps(np.append(starts, end_s), replace(found.origin, passes=self._passes_a_step), found.loop)
+
+    def followed(self) -> FoundSteps:
+        """The steps of a part of the run, as they are followed while it lasts."""
+        raw = self._raw
+        loop = raw.loops[MARKERS if raw.followed_loop == NONE else raw.followed_loop]
+        if raw.live_step < 0 or loop.is_retired or loop.is_muted:
+            return FoundSteps()
+        rows = np.flatnonzero(raw.cuts["loop"] == loop.id)
+        is_start = np.isin(raw.cuts["kind"][rows], [StepEvent.PASS, StepEvent.MARK])
+        is_start[-1:] |= raw.cuts["kind"][rows[-1:]] == StepEvent.FETCH
+        numbers, firsts = np.unique(raw.cuts["number"][rows[is_start]], return_index=True)
+        earlier = int(numbers[0] - 1 if len(numbers) else raw.live_step) // loop.stride * loop.stride
+        starts = np.maximum.accumulate(raw.cut_times[rows[is_start]][firsts])
+        boundaries, numbers = steps_from(raw.start_s, raw.wall_s, starts, numbers, earlier)
+        if loop.id == MARKERS:
+            origin = StepOrigin("jp.step()" if raw.followed_loop == NONE else "jp.steps()")
+        else:
+            origin = self._loop_origin(loop, []) if loop.line else self._call_origin(loop)
+        return FoundSteps(boundaries, origin, loop.id, numbers)
 
     def _find(self) -> FoundSteps:
         if marked := self._from_markers():
@@ -69,11 +93,11 @@ class StepFinder:
 
     def _from_calls(self) -> FoundSteps | None:
         loops = [loop for loop in self._raw.loops if loop.code != NONE and loop.line == 0 and loop.passes]
-        if not loops:
-            return None
-        function = self._assembly.functions[self._tree.place(self._raw.codes[loops[0].code]).function]
-        origin = StepOrigin(f"{function.name}()", function.source, function.line)
-        return FoundSteps(self._boundaries(loops), origin, loops[0].id)
+        return FoundSteps(self._boundaries(loops), self._call_origin(loops[0]), loops[0].id) if loops else None
+
+    def _call_origin(self, loop: Loop) -> StepOrigin:
+        function = self._assembly.functions[self._tree.place(self._raw.codes[loop.code]).function]
+        return StepOrigin(f"{function.name}()", function.source, function.line)
 
     def _from_requested_loop(self) -> FoundSteps | None:
         file, first_line, last_line = self._context.scope.loop or ("", 0, 0)
@@ -93,7 +117,7 @@ class StepFinder:
         busy_s = {loop: self._busy_s(loop) for loop in self._user_loops() if not loop.is_shared}
         least_s = least_busy_s(max(busy_s.values(), default=0), run_s)
         long_enough = [loop for loop in busy_s if busy_s[loop] >= least_s]
-        chosen, others = choose_loop([self._candidate(loop) for loop in long_enough], run_s)
+        chosen, others = choose_loop([self._candidate(loop, busy_s[loop]) for loop in long_enough], run_s)
         return (
             self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
         )
@@ -103,10 +127,13 @@ class StepFinder:
         raw = self._raw
         nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
         ticks = np.concatenate([raw.costs["time"], raw.intervals["end"] - raw.intervals["start"]])
-        return min(raw.wall_s, float(ticks[raw.thread_of(nodes) == 0].sum()) * raw.tick_s)
+        paused_s = float(self._pauses.duration_s.sum() - self._gaps.duration_s.sum())
+        return min(raw.wall_s, float(ticks[raw.thread_of(nodes) == 0].sum()) * raw.tick_s + paused_s)
 
     def _busy_s(self, loop: Loop) -> float:
         traced_s = loop.busy * self._raw.tick_s
+        if len(self._gaps) and loop.entries == 1 and len(rows := np.flatnonzero(self._raw.cuts["loop"] == loop.id)):
+            traced_s -= float(np.diff(paused_before(self._gaps, self._raw.cut_times[rows[[0, -1]]]))[0])
         return (
             max(traced_s, float(self._samples_in(loop)["weight"].sum()) * self._raw.tick_s)
             if loop.is_retired
@@ -134,14 +161,14 @@ class StepFinder:
         header = self._tree.statements(code).header_at(loop.line, loop.is_comprehension)
         return header or Header(loop.line, loop.line, f"the loop on line {loop.line} of {code.object.co_qualname}")
 
-    def _candidate(self, loop: Loop) -> Candidate:
+    def _candidate(self, loop: Loop, busy_s: float) -> Candidate:
         code, header = self._raw.codes[loop.code].object, self._header(loop)
         first = int(np.argmax(self._raw.cuts["loop"] == loop.id))
         return Candidate(
             loop.id,
             # A retired loop's passes are not counted, but it had many.
             max(loop.passes, 2**40 * loop.is_retired),
-            self._busy_s(loop),
+            busy_s,
             float(self._raw.cut_times[first]),
             header.target,
             header.iterable,
@@ -153,14 +180,15 @@ class StepFinder:
         )
 
     def _from_loop(self, loop: Loop, others: list[Loop]) -> FoundSteps:
-        code, header = self._raw.codes[loop.code], self._header(loop)
-        text = self._tree.place(code).text
-        self._context.step_loop = LoopPlace(code.object.co_filename, header.first_line, header.last_line)
+        file, header = self._raw.codes[loop.code].object.co_filename, self._header(loop)
+        self._context.step_loop = LoopPlace(file, header.first_line, header.last_line)
+        return FoundSteps(self._boundaries([loop]), self._loop_origin(loop, others), loop.id)
+
+    def _loop_origin(self, loop: Loop, others: list[Loop]) -> StepOrigin:
+        text, header = self._tree.place(self._raw.codes[loop.code]).text, self._header(loop)
         descriptions = tuple(self._header(each).description for each in others[:MOST_OTHERS])
-        origin = StepOrigin(
-            header.description, self._assembly.source(text), text.shown_line(header.first_line), descriptions
-        )
-        return FoundSteps(self._boundaries([loop]), origin, loop.id)
+        line = text.shown_line(header.first_line)
+        return StepOrigin(header.description, self._assembly.source(text), line, descriptions)
 
     def _boundaries(self, loops: list[Loop]) -> Floats:
         raw, ids = self._raw, [loop.id for loop in loops]

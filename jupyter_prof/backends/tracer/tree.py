@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jupyter_prof.backends.assembly import Assembly, Place, is_comprehension, is_top_level
+from jupyter_prof.backends.assembly import Assembly, Place
+from jupyter_prof.model.names import is_comprehension, is_top_level
 from jupyter_prof.backends.statements import Statements
-from jupyter_prof.backends.tracer.hits import has_statements, hit_counters
+from jupyter_prof.backends.tracer.hits import HitCounters, has_statements, hit_counters
 from jupyter_prof.backends.tracer.raw import NONE, Code, Raw
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.sources import SourceText
@@ -28,7 +29,9 @@ class Landing:
 
 
 class Tree:
-    def __init__(self, raw: Raw, context: Context, assembly: Assembly) -> None:
+    def __init__(self, raw: Raw, context: Context, assembly: Assembly, counters: dict[int, HitCounters]) -> None:
+        """`counters` is a cache by code, which the parts of one run share."""
+        self._counters = counters
         self._raw, self._context, self._assembly = raw, context, assembly
         self._contexts: list[tuple[int, int, int, int]] = raw.contexts.tolist()
         self._stacks: list[tuple[int, int, int, int]] = raw.stacks.tolist()
@@ -109,8 +112,11 @@ class Tree:
     def _lines_hit_by(self, code: Code) -> dict[int, list[int]]:
         if code.id not in self._hit_lines:
             lines = self._hit_lines[code.id] = {}
-            counters = hit_counters(code, self._raw.loops, self.statements(code)) if self.place(code).has_lines else {}
-            for line, slots in counters.items():
+            if self.place(code).has_lines:
+                statements = self.statements(code)
+                if code.id not in self._counters:
+                    self._counters[code.id] = hit_counters(code, self._raw.loops, statements)
+            for line, slots in self._counters.get(code.id, {}).items():
                 for slot in slots or ():
                     lines.setdefault(slot, []).append(line)
                 site = self._assembly.site(self.place(code), line)

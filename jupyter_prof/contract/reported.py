@@ -1,0 +1,101 @@
+"""What markers and backends report during a run. Times are on `time.monotonic`, and any thread may add."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jupyter_prof.contract.values import plain
+
+
+@dataclass(slots=True, eq=False)
+class Range:
+    """An annotation's."""
+
+    name: str
+    thread: int
+    """The native id."""
+    thread_name: str
+    task: int
+    """The engine's number for the task, or 0."""
+    color: str
+    category: str
+    start: float
+    end: float | None = None
+
+
+class Span(NamedTuple):
+    """A backend's."""
+
+    name: str
+    kind: str
+    lane: str
+    start: float
+    end: float
+
+
+class Reading(NamedTuple):
+    name: str
+    unit: str
+    device: str
+    is_total: bool
+    time: float
+    value: float
+
+
+class StepTag(NamedTuple):
+    time: float
+    label: str | None
+    items: float | None
+
+
+class Position(NamedTuple):
+    """How much of each kind has been reported."""
+
+    ranges: int = 0
+    spans: int = 0
+    events: int = 0
+    entries: int = 0
+    readings: int = 0
+    step_tags: int = 0
+
+
+@dataclass(eq=False)
+class Reported:
+    ranges: list[Range] = field(default_factory=list)
+    """Those that have ended."""
+    spans: list[Span] = field(default_factory=list)
+    events: list[tuple[str, float]] = field(default_factory=list)
+    entries: list[tuple[str, str, Any, float]] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    step_tags: list[StepTag] = field(default_factory=list)
+    open_ranges: set[Range] = field(default_factory=set)
+    reference_time: float | None = None
+    has_step_markers: bool = False
+    _cleared_entries: int = 0
+
+    def add_entry(self, category: object, name: object, value: object) -> None:
+        self.entries.append((str(category), str(name), plain(value), time.monotonic()))
+
+    def clear_entries(self) -> None:
+        count = len(self.entries)
+        del self.entries[:count]
+        self._cleared_entries += count
+
+    def all_ranges(self) -> list[Range]:
+        return list(dict.fromkeys([*self.open_ranges, *self.ranges]))
+
+    def position(self) -> Position:
+        sizes = Position(*(len(getattr(self, name)) for name in Position._fields))
+        return sizes._replace(entries=sizes.entries + self._cleared_entries)
+
+    def between(self, start: Position, end: Position) -> "Reported":
+        entries = slice(*(max(each.entries - self._cleared_entries, 0) for each in (start, end)))
+        return Reported(
+            self.ranges[start.ranges : end.ranges],
+            self.spans[start.spans : end.spans],
+            self.events[start.events : end.events],
+            self.entries[entries],
+            self.readings[start.readings : end.readings],
+            self.step_tags[start.step_tags : end.step_tags],
+            reference_time=self.reference_time,
+        )

@@ -1,0 +1,134 @@
+"""`annotate`. It does next to nothing while nobody listens, so it can stay in the code."""
+
+import os
+import re
+import threading
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+from jupyter_prof.backends.nvtx import attached_domain, encodable, find_domain
+from jupyter_prof.contract.reported import Range, Reported
+from jupyter_prof.profiler import current
+from jupyter_prof.profiler.wrapping import Function, wrap
+
+COLORS = {
+    "black": 0x000000, "blue": 0x0000FF, "brown": 0xA52A2A, "cyan": 0x00FFFF, "darkgreen": 0x006400, "gray": 0x808080,
+    "green": 0x008000, "grey": 0x808080, "magenta": 0xFF00FF, "orange": 0xFFA500, "pink": 0xFFC0CB,
+    "purple": 0x800080, "red": 0xFF0000, "teal": 0x008080, "white": 0xFFFFFF, "yellow": 0xFFFF00,
+}  # fmt: skip
+OPAQUE = 0xFF000000
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _as_hex(color: object) -> str:
+    if isinstance(color, int) and not isinstance(color, bool) and 0 <= color <= 0xFFFFFFFF:
+        return f"#{color & ~OPAQUE:06x}"
+    if isinstance(color, str) and color.lower() in COLORS:
+        return _as_hex(COLORS[color.lower()])
+    if isinstance(color, str) and re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", color):
+        return "#" + "".join(digit * (1 + (len(color) == 4)) for digit in color[1:].lower())
+    raise ValueError(f'A color is "#rrggbb", 0xRRGGBB or one of {", ".join(COLORS)}, not {color!r}.')
+
+
+@dataclass(slots=True, eq=False)
+class _Open:
+    caller: tuple[int, int]
+    """The thread and the task."""
+    recorded: tuple[Range, Reported] | None
+    range_id: int | None
+    process: int
+    """A forked child leaves the range to its parent."""
+
+
+class annotate:
+    """A named range, on the timeline and for an attached NVTX tool.
+
+    Use it as a context manager, as a decorator, or through `start()` and `stop()`.
+    """
+
+    # Defaults of the class, so that making one sets as little as it can.
+    _color = _category = ""
+    _unheard = 0
+
+    def __init__(self, name: str, color: str | int | None = None, category: str | int | None = None) -> None:
+        self.name = name
+        self._open: list[_Open] | None = None
+        if name.__class__ is not str or color is not None or category is not None:
+            self._check(color, category)
+
+    def _check(self, color: Any, category: object) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f'jp.annotate takes a name, as in jp.annotate("load"), not {type(self.name).__name__}.')
+        if color is not None:
+            self._color = _as_hex(color if color.__hash__ else str(color))
+        if category is not None:
+            self._category = str(category)
+
+    def __enter__(self) -> Self:
+        if current.is_heard:
+            self._begin()
+        return self
+
+    def __exit__(self, _kind: object, _error: object, _traceback: object) -> None:
+        if self._open:
+            self._end(self._open)
+
+    def start(self) -> Self:
+        if current.is_heard:
+            self._begin()
+        else:
+            self._unheard += 1
+        return self
+
+    def stop(self) -> None:
+        """Ends the latest range that this thread or task began, or else the latest of all."""
+        if self._open:
+            self._end(self._open)
+        elif self._unheard:
+            self._unheard -= 1
+        else:
+            raise RuntimeError(f"The annotation {self.name!r} was stopped without having been started.")
+
+    def _begin(self) -> None:
+        recorded, range_id, task = None, None, 0
+        if run := current.run:
+            task, thread = run.context.engine.current_task(), threading.current_thread()
+            begun = Range(self.name, threading.get_native_id(), thread.name, task, self._color, self._category, time.monotonic())
+            run.context.reported.open_ranges.add(begun)
+            recorded = begun, run.context.reported
+        if domain := attached_domain():
+            color = int(self._color[1:], 16) | OPAQUE if self._color else None
+            attributes = domain.get_event_attributes(encodable(self.name), color, encodable(self._category) or None)
+            range_id = domain.start_range(attributes)
+        if self._open is None:
+            self._open = []
+        self._open.append(_Open((threading.get_ident(), task), recorded, range_id, os.getpid()))
+
+    def _end(self, still_open: list[_Open]) -> None:
+        now, run = time.monotonic(), current.run
+        caller = threading.get_ident(), run.context.engine.current_task() if run else 0
+        ending = next((each for each in still_open[::-1] if each.caller == caller), still_open[-1])
+        still_open.remove(ending)
+        if ending.recorded:
+            ended, reported = ending.recorded
+            ended.end = now
+            reported.ranges.append(ended)
+            reported.open_ranges.discard(ended)
+        if ending.range_id is not None and ending.process == os.getpid():
+            find_domain().end_range(ending.range_id)
+
+    def __call__(self, function: Function) -> Function:
+        """The range lasts as long as the call, or as the generator or coroutine that it makes."""
+
+        def fresh() -> annotate:
+            return annotate(self.name, self._color or None, self._category or None)
+
+        def plain(*arguments: Any, **keywords: Any) -> Any:
+            if not current.is_heard:
+                return function(*arguments, **keywords)
+            with fresh():
+                return function(*arguments, **keywords)
+
+        return wrap(function, fresh, plain)

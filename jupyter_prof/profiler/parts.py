@@ -1,0 +1,72 @@
+"""Recordings of a run that is still going on: the journal's, and those of a schedule's cycles."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.reported import Position
+from jupyter_prof.profiler.scheduler import Cycle
+
+if TYPE_CHECKING:
+    from jupyter_prof.model.recording import Recording
+
+Place = tuple[int, Position]
+"""How far the engine and the reports had come."""
+
+BEGINNING: Place = (0, Position())
+
+
+class Parts:
+    def __init__(self, context: Context, describe: Callable[[Recording], Recording]) -> None:
+        self._context, self._describe = context, describe
+        self._ends = {0.0: BEGINNING}
+        self._cycle_ends = [BEGINNING, BEGINNING]
+        self._lock = threading.RLock()
+
+    def _since(self, place: Place) -> tuple[Recording, Place] | None:
+        from jupyter_prof.profiler.building import build
+
+        with self._lock:
+            position = self._context.reported.position()
+            reported = self._context.reported.between(place[1], position)
+            part = self._context.engine.part(place[0], reported.ranges)
+        return (self._describe(build(part, reported)), (part.end, position)) if part else None
+
+    def following(self, since_s: float) -> Recording | None:
+        """See `Context.part`."""
+        if not (found := self._since(self._ends[since_s])):
+            return None
+        recording, end = found
+        self._ends = {0.0: BEGINNING, since_s: self._ends[since_s], recording.start_s + recording.wall_s: end}
+        return recording
+
+    def of_cycle(self, cycle: Cycle) -> Recording | None:
+        from jupyter_prof.analysis.narrowing import narrow_to_steps
+
+        # The previous cycle was read only once this one's first item had been fetched.
+        if not (found := self._since(self._cycle_ends[0])):
+            return None
+        recording, end = found
+        self._cycle_ends = [self._cycle_ends[1], end]
+        numbers = recording.steps.number
+        if ((numbers >= cycle.first_step) & (numbers <= cycle.last_step)).any():
+            recording = narrow_to_steps(recording, cycle.first_step, cycle.last_step)
+        return self._with_entries(recording, found[0], cycle)
+
+    def of_last_cycle(self, cycle: Cycle, whole: Recording, start_s: float) -> Recording:
+        """The one that the end of the run came in."""
+        from jupyter_prof.analysis.narrowing import narrow
+
+        steps, start_s = whole.steps, min(max(start_s, 0.0), whole.wall_s)
+        steps_end_s = float(steps.start_s[-1] + steps.duration_s[-1]) if len(steps) else 0.0
+        return self._with_entries(narrow(whole, start_s, steps_end_s if steps_end_s > start_s else whole.wall_s), whole, cycle)
+
+    def _with_entries(self, narrowed: Recording, wider: Recording, cycle: Cycle) -> Recording:
+        """Backends add theirs when they are collected, which is after the last step."""
+        reported = self._context.reported
+        count = len(reported.between(cycle.reported, reported.position()).entries)
+        return replace(narrowed, entries=wider.entries[max(len(wider.entries) - count, 0) :])

@@ -1,0 +1,83 @@
+"""What is stored about a run itself: its options, the versions that it met, and where it ran."""
+
+import dataclasses
+import os
+import platform
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from types import ModuleType
+from typing import Any
+
+from jupyter_prof.contract.backend import Backend
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.options import Options
+from jupyter_prof.contract.schedule import Schedule
+from jupyter_prof.profiler.objects import is_a, name_of
+from jupyter_prof.profiler.paths import PACKAGE_FOLDER_NAMES
+
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+
+_versions: dict[str, str] = {}
+
+
+def host() -> str:
+    return socket.gethostname()
+
+
+def rank() -> int:
+    values = (os.environ.get(name, "") for name in RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), 0)
+
+
+def stored_options(options: Options, backends: list[Backend]) -> dict[str, Any]:
+    stored = {each.name: _stored(getattr(options, each.name)) for each in dataclasses.fields(options)}
+    return stored | {"backends": [each.name for each in backends]}
+
+
+def _stored(value: object) -> Any:
+    if is_a(value, Schedule):
+        return vars(value).copy()
+    if type(value) is tuple:
+        return [_stored(each) for each in value]
+    return value if value is None or type(value) in (bool, int, str) else name_of(value)
+
+
+def versions(context: Context, files: Iterable[str]) -> dict[str, str]:
+    """Of Python, this package, and the imported libraries that own these files or that the code mentions."""
+    packages = sorted({*_owners(files), *_mentioned(context)} - sys.stdlib_module_names - {"jupyter_prof"})
+    found = {name: _version(name) for name in ("jupyter_prof", *packages) if name in sys.modules}
+    return {"python": platform.python_version()} | {name: version for name, version in found.items() if version}
+
+
+def _owners(files: Iterable[str]) -> Iterator[str]:
+    for file in files:
+        parts = file.split(os.sep)
+        yield from (part.partition(".")[0] for above, part in zip(parts, parts[1:], strict=False) if above in PACKAGE_FOLDER_NAMES)
+
+
+def _mentioned(context: Context) -> Iterator[str]:
+    """A library written in C has no frames for samples to find. It reads dictionaries, so no user code runs."""
+    namespace, names = context.target.namespace, set(context.scope.mentions)
+    values: list[Any] = [namespace[name] for name in names if name in namespace]
+    for function in [each for each in values if type(each) is type(_mentioned)]:
+        values += [function.__globals__[name] for name in function.__code__.co_names if name in function.__globals__]
+    for value in values:
+        owner = value if is_a(value, type) else type(value)
+        if is_a(value, ModuleType):
+            home = vars(value).get("__name__")
+        else:
+            home = value.__module__ if owner in (type(_mentioned), type(len)) and value is not owner else vars(owner).get("__module__")
+        if type(home) is str:
+            yield home.partition(".")[0]
+
+
+def _version(package: str) -> str:
+    if package not in _versions:
+        version = vars(sys.modules[package]).get("__version__") if is_a(sys.modules[package], ModuleType) else None
+        if not isinstance(version, str) and package != "__main__":
+            from importlib import metadata
+
+            version = next((each.version for each in metadata.distributions(name=package)), None)
+        _versions[package] = str(version or "")
+    return _versions[package]

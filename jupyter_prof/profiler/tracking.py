@@ -1,0 +1,56 @@
+"""`mark`, `track` and `pause`. They do next to nothing when no profile is running, so they can stay in the code."""
+
+import time
+from typing import Any
+
+from jupyter_prof.backends.nvtx import attached_domain, encodable
+from jupyter_prof.contract.engine import Pause
+from jupyter_prof.contract.values import as_mapping
+from jupyter_prof.profiler import current
+
+_NO_VALUE: Any = object()
+
+
+def mark(name: str) -> None:
+    """An instant, on the timeline and for an attached NVTX tool."""
+    if current.is_heard:
+        _mark(str(name))
+
+
+def _mark(name: str) -> None:
+    if run := current.run:
+        run.context.add_event(name, time.monotonic())
+    if domain := attached_domain():
+        domain.mark(domain.get_event_attributes(encodable(name)))
+
+
+def track(category: str, name: Any, value: Any = _NO_VALUE) -> None:
+    """Keep a value in the profile. `track(category, parameters)` keeps each item of a mapping or a dataclass."""
+    parameters = as_mapping(name) if value is _NO_VALUE else None
+    if value is _NO_VALUE and parameters is None:
+        raise TypeError('jp.track takes a category, a name and a value, as in jp.track("train", "loss", 0.5), or a category and a mapping.')
+    if (run := current.run) and not run.is_paused:
+        for key, each in [(name, value)] if parameters is None else list(parameters.items()):
+            run.context.add_entry(category, key, each)
+
+
+def _switch(is_paused: bool) -> None:
+    if run := current.run:
+        run.is_paused = is_paused
+        run.context.engine.pause(Pause.BY_USER, is_paused)
+
+
+def pause() -> None:
+    """Stop recording lines, spans and entries. The clock, the steps and marks go on."""
+    _switch(True)
+
+
+def resume() -> None:
+    """Undo `pause`, however often that was called."""
+    _switch(False)
+
+
+def is_tracking() -> bool:
+    """Whether a profile is running and not paused, so that `track` would keep a value."""
+    run = current.run
+    return run is not None and not run.is_paused
