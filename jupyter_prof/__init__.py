@@ -18,7 +18,28 @@ if TYPE_CHECKING:
     from jupyter_prof.loading import load
     from jupyter_prof.profile import Profile
 
-__all__ = ['Backend', 'OptionError', 'Profile', 'Profiler', 'ProfilerAction', 'annotate', 'compare', 'history', 'is_tracking', 'last', 'load', 'mark', 'measure', 'pause', 'resume', 'running', 'schedule', 'step', 'steps', 'track']
+__all__ = [
+    "Backend",
+    "OptionError",
+    "Profile",
+    "Profiler",
+    "ProfilerAction",
+    "annotate",
+    "compare",
+    "history",
+    "is_tracking",
+    "last",
+    "load",
+    "mark",
+    "measure",
+    "pause",
+    "resume",
+    "running",
+    "schedule",
+    "step",
+    "steps",
+    "track",
+]
 
 # These need NumPy, which stays off the path of `%load_ext`.
 _LAZY = {"Profile": "jupyter_prof.profile", "compare": "jupyter_prof.comparison", "load": "jupyter_prof.loading"}

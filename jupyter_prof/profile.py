@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 import os
-from functools import cached_property
-from numbers import Real
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,11 +118,13 @@ class Profile:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """Columns: `name, time_s`. The times count from the reference time, which is the run's start unless it was set."""
+        """Columns: `name, time_s`. The times count from the run's start, unless a reference time was set."""
         from jupyter_prof.analysis.frames import events_frame
 
         recording, events = self._recording, self._recording.events
-        return events_frame([recording.labels[each].name for each in events.label], events.time_s - recording.reference_s)
+        return events_frame(
+            [recording.labels[each].name for each in events.label], events.time_s - recording.reference_s
+        )
 
     @cached_property
     def entries(self) -> pd.DataFrame:
@@ -157,7 +159,7 @@ class Profile:
         return self._part(narrow_to_steps(self._recording, *self._selected_steps))
 
     def plot(self, kind: str | None = None) -> Figure:
-        """A plotly figure: `"steps"`, `"lines"`, `"timeline"` or `"counters"`. By default the steps, or else the lines."""
+        """A plotly figure: `"steps"`, `"lines"`, `"timeline"` or `"counters"`. By default the steps, if any."""
         if kind is None:
             kind = "steps" if len(self._recording.steps) else "lines"
         return figure(self._summary, kind)

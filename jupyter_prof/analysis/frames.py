@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.analysis.counters import energy_by_step
 from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import LineMemory, Recording, StepMemory
 
 
@@ -80,7 +80,8 @@ def _memory(recording: Recording, table: LineMemory | StepMemory, keys: Ints, wa
     """Columns with a row for each wanted key, which are in order. There are none without `--memory`."""
     if not len(table) and not recording.provenance.options.get("memory"):
         return {}
-    columns, is_wanted = {}, np.isin(keys, wanted)
+    columns: dict[str, Ints] = {}
+    is_wanted = np.isin(keys, wanted)
     for prefix, on_device in [("", ~table.on_gpu), *[("gpu_", table.on_gpu)] * bool(table.on_gpu.any())]:
         growth, peak = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.int64)
         kept = is_wanted & on_device
@@ -154,4 +155,6 @@ def events_frame(names: list[str], time_s: Floats | list[float]) -> pd.DataFrame
 def entries_frame(rows: list[tuple[str, str, Any]]) -> pd.DataFrame:
     """The values are copies, and stay what they were: an int beside a float is still an int."""
     names = ("category", "name", "value")
-    return pd.DataFrame({name: pd.Series([deepcopy(row[index]) for row in rows], dtype=object) for index, name in enumerate(names)})
+    return pd.DataFrame(
+        {name: pd.Series([deepcopy(row[index]) for row in rows], dtype=object) for index, name in enumerate(names)}
+    )

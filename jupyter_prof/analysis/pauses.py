@@ -32,7 +32,8 @@ def paused_in_steps(recording: Recording) -> Floats:
 def recorded_steps(recording: Recording) -> Bools:
     """For each step, whether it has line costs."""
     duration_s, paused_s = recording.steps.duration_s, paused_in_steps(recording)
-    return (paused_s == 0) | (duration_s - paused_s > np.maximum(LEAST_RECORDED_SHARE * duration_s, LEAST_RECORDED_S))
+    least_s = np.maximum(LEAST_RECORDED_SHARE * duration_s, LEAST_RECORDED_S)
+    return np.asarray((paused_s == 0) | (duration_s - paused_s > least_s))
 
 
 def recorded_s(recording: Recording) -> float:
@@ -82,7 +83,9 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         samples=replace(recording.samples, time_s=moved(recording.samples.time_s)),
         events=replace(recording.events, time_s=moved(recording.events.time_s)),
         readings=replace(readings, time_s=moved(readings.time_s)),
-        entries=tuple(replace(each, time_s=time_s) for each, time_s in zip(recording.entries, entry_times, strict=True)),
+        entries=tuple(
+            replace(each, time_s=time_s) for each, time_s in zip(recording.entries, entry_times, strict=True)
+        ),
     )
 
 

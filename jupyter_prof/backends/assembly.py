@@ -1,11 +1,11 @@
 """Builds the tables of a recording that both engines fill in the same way."""
 
-import heapq
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.nesting import depths, first_fit
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Pause
@@ -13,7 +13,18 @@ from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.names import is_top_level
-from jupyter_prof.model.recording import NO_PARENT, Function, Lane, Nodes, Pauses, Recording, Sites, Source, SpanLabel, Spans
+from jupyter_prof.model.recording import (
+    NO_PARENT,
+    Function,
+    Lane,
+    Nodes,
+    Pauses,
+    Recording,
+    Sites,
+    Source,
+    SpanLabel,
+    Spans,
+)
 
 
 @dataclass(frozen=True)
@@ -180,7 +191,7 @@ class Timeline:
         np.maximum.at(ends, tasks, end[rows])
         order = np.argsort(first_rows)
         slots = np.zeros(len(order), np.int64)
-        slots[order] = _first_fit(start[rows][first_rows][order], ends[order])
+        slots[order] = first_fit(start[rows][first_rows][order], ends[order])
         lane[rows] = len(self.lanes) + slots[tasks]
         self.lanes += [Lane(f"Tasks {slot + 1}", "task") for slot in range(int(slots.max(initial=-1)) + 1)]
 
@@ -193,28 +204,3 @@ def pauses_and_gaps(time_s: Floats, reasons: Ints, end_s: float) -> tuple[Pauses
         return Pauses(edges_s[::2], edges_s[1::2] - edges_s[::2]).take(edges_s[1::2] > edges_s[::2])
 
     return stretches(reasons != 0), stretches(reasons & Pause.OFF_CLOCK != 0)
-
-
-def depths(start: Floats, end: Floats) -> Ints:
-    """For spans in order of their start."""
-    earlier = np.arange(len(start))
-    # An empty span at the start of another would be taken to have ended before it.
-    ended = np.searchsorted(np.sort(np.maximum(end, np.nextafter(start, np.inf))), start, "right")
-    depth = earlier - ended
-    order = np.argsort(depth, kind="stable")
-    collides = (np.diff(depth[order]) == 0) & (start[order][1:] < end[order][:-1])
-    # Annotations can overlap without nesting.
-    return _first_fit(start, end) if collides.any() else depth
-
-
-def _first_fit(start: Floats, end: Floats) -> Ints:
-    """For each interval, in order of their start, the lowest row that is free."""
-    rows: list[int] = []
-    taken: list[tuple[float, int]] = []
-    free: list[int] = []
-    for begins, ends in zip(start.tolist(), end.tolist(), strict=True):
-        while taken and taken[0][0] <= begins:
-            heapq.heappush(free, heapq.heappop(taken)[1])
-        rows.append(heapq.heappop(free) if free else len(taken))
-        heapq.heappush(taken, (ends, rows[-1]))
-    return np.array(rows, np.int64)

@@ -64,7 +64,9 @@ class RunFolder:
                 folder.mkdir()
                 self._made.append(folder)
         suffix = "".join(Path(name).suffixes)
-        path = next(each for each in _numbered(folder / name, suffix) if not (each in self._given or os.path.lexists(each)))
+        path = next(
+            each for each in _numbered(folder / name, suffix) if not (each in self._given or os.path.lexists(each))
+        )
         self._given[path] = self.path is None or (is_intermediate and not self._keeps_intermediate)
         return path
 

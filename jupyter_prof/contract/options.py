@@ -58,7 +58,7 @@ class Options:
         "value",
         "FUNC|LINE",
     )
-    schedule: Callable[[int], int] | None = _option(
+    schedule: Callable[[int], int] | None = _option(  # noqa: RUF009
         None,
         "--schedule",
         "Record detail only in the active steps. The keys are wait, warmup, active, repeat and skip_first.",

@@ -77,4 +77,6 @@ def schedule(*, wait: int = 0, warmup: int = 0, active: int, repeat: int = 0, sk
     Call the result with a step's number to get its `ProfilerAction`.
     """
     given = {"wait": wait, "warmup": warmup, "active": active, "repeat": repeat, "skip_first": skip_first}
-    return Schedule(*(_whole_number(f"A schedule's {key}", value, int(key == "active")) for key, value in given.items()))
+    return Schedule(
+        *(_whole_number(f"A schedule's {key}", value, int(key == "active")) for key, value in given.items())
+    )

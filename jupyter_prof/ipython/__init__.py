@@ -21,6 +21,6 @@ def unload(shell: Any) -> None:
         return
     magics.hooks.remove()
     for table in manager.magics.values():
-        if getattr(table.get("profile"), "__self__", None) is magics:
-            del table["profile"]
+        for name in [name for name, magic in table.items() if getattr(magic, "__self__", None) is magics]:
+            del table[name]
     shell.configurables[:] = [each for each in shell.configurables if each is not magics]

@@ -64,6 +64,7 @@ def _long_form_hint(flag: str) -> str:
 
 
 def parse(line: str, is_cell: bool, defaults: Mapping[str, Any], expand: Callable[[str], str]) -> Arguments:
+    """With `is_cell`, the line holds nothing but options."""
     given, rest = split(line)
     if is_cell and rest and not rest.startswith("#"):
         word = rest.split()[0]

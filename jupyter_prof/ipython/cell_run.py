@@ -34,7 +34,7 @@ class CellRun:
             shell.user_ns if local_names is None or local_names is shell.user_ns else shell.user_ns | local_names
         )
         try:
-            arguments = parse(marker.line, marker.is_cell, defaults, functools.partial(_expand, shell))
+            arguments = parse(marker.line, marker.is_cell, defaults, functools.partial(expand, shell))
             target = Target(file, source, namespace, self._sources.find, identity=self._identity(marker))
             self._run: Run | None = Run(arguments.options, target)
         except (OptionError, AlreadyRunningError) as error:
@@ -68,14 +68,18 @@ class CellRun:
 
     def finish(self) -> None:
         run, self._run = self._run, None
-        if not run or not (profile := run.finish()):
-            return
-        if self._variable:
-            self._shell.user_ns[self._variable] = profile
+        if run:
+            deliver(self._shell, run, self._variable)
+
+
+def deliver(shell: Any, run: Run, variable: str | None) -> None:
+    if profile := run.finish():
+        if variable:
+            shell.user_ns[variable] = profile
         run.show(profile)
 
 
-def _expand(shell: Any, text: str) -> str:
+def expand(shell: Any, text: str) -> str:
     """`$name` and `{expression}`, as in other magics."""
     if "$" not in text and "{" not in text:
         return text

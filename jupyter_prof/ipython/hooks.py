@@ -14,6 +14,7 @@ from IPython.core.error import UsageError
 
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.cell_run import CellRun
+from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
 from jupyter_prof.profiler.cell_sources import cached_cell, cell_label
 
@@ -26,6 +27,9 @@ class Hooks:
         self._wrappers = {"run_ast_nodes": self._run_ast_nodes, "run_code": self._run_code}
         self._is_installed = False
         self.current: CellRun | None = None
+        self.session: Session | None = None
+        self.cell: tuple[str, SourceText] | None = None
+        """The file and the text of the outermost cell that is running."""
         self._awaited: list[tuple[Any, CellRun]] = []
         """Runs whose report follows their cell, with that cell's `ExecutionResult`."""
 
@@ -41,6 +45,7 @@ class Hooks:
 
     def remove(self) -> None:
         shell, self._is_installed = self._shell, False
+        self.end_session()
         if self._transformer in shell.input_transformers_post:
             shell.input_transformers_post.remove(self._transformer)
         for name, wrapper in self._wrappers.items():
@@ -56,23 +61,37 @@ class Hooks:
         compiled = self._compiled_text(file, result) if self._is_installed else ""
         raw = getattr(getattr(result, "info", None), "raw_cell", None) or compiled
         marker = find_marker(compiled)
-        if not marker:
+        number = getattr(result, "execution_count", None) or self._shell.execution_count
+        is_silent = getattr(getattr(result, "info", None), "silent", True)
+        if not marker or (self.session and self.session.absorbs_magics):
             if self._is_running_here() and self.current:
                 self.current.add_nested(file, raw, compiled)
-            return original(nodes, file, *arguments, **keywords)
-        number = getattr(result, "execution_count", None) or self._shell.execution_count
+            coroutine = original(nodes, file, *arguments, **keywords)
+            if self.cell is None and not is_silent:
+                self.cell = file, SourceText(cell_label(number), raw, compiled)
+                weakref.finalize(coroutine, self._end_cell).atexit = False
+            return coroutine
         try:
             run = self.prepare(marker, file, SourceText(cell_label(number), raw, compiled))
         except UsageError as error:
             return self._refuse(error, result)
         coroutine = original(nodes, file, *arguments, **keywords)
-        is_silent = getattr(getattr(result, "info", None), "silent", True)
         if not is_silent:
             self._awaited.append((result, run))
         # The shell drops the coroutine the moment that it ends, however it ends. No event comes that early.
         weakref.finalize(coroutine, run.finish if is_silent else run.stop).atexit = False
         run.start()
         return coroutine
+
+    def _end_cell(self) -> None:
+        self.cell = None
+        if self.session:
+            self.session.leave_cell()
+
+    def end_session(self) -> None:
+        session, self.session = self.session, None
+        if session:
+            session.finish()
 
     def _compiled_text(self, file: str, result: Any) -> str:
         """The line cache also breaks lines at U+2028, which Python does not, so it is the last resort."""
@@ -101,6 +120,8 @@ class Hooks:
     def _run_code(self, code: CodeType, *arguments: Any, **keywords: Any) -> Any:
         if self.current and self._is_running_here():
             self.current.before_statement(code)
+        elif self.session and self.cell:
+            self.session.before_statement(*self.cell, code)
         return self._originals["run_code"](code, *arguments, **keywords)
 
     def _after_cell(self, result: Any) -> None:

@@ -1,20 +1,23 @@
-"""`%%profile` and `%profile`, with their help and their `%config`."""
+"""`%%profile`, `%profile`, `%profile_start` and `%profile_stop`, with their help and their `%config`."""
 
 import ast
+import functools
 from typing import Any
 
 import traitlets
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.options import DECLARATIONS, Declaration, Options
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.ipython.arguments import options_help, split
-from jupyter_prof.ipython.cell_run import CellRun
+from jupyter_prof.ipython.arguments import options_help, parse, split
+from jupyter_prof.ipython.cell_run import CellRun, expand
 from jupyter_prof.ipython.hooks import Hooks
+from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker
 from jupyter_prof.profiler.cell_sources import cell_label
+from jupyter_prof.profiler.run import AlreadyRunningError
 
 HELP = f"""Profile a cell or a statement: which line made which step slow?
 
@@ -25,6 +28,10 @@ Usage::
         train(step)
 
     %profile [options] statement
+
+    %profile_start [options]
+    ...any number of cells...
+    %profile_stop
 
 The code runs as it does without the magic, and the report follows its output.
 `jupyter_prof.last()` returns the profile.
@@ -99,6 +106,30 @@ class ProfileMagics(Magics):
         return value
 
     profile.__doc__ = HELP
+
+    @no_var_expand
+    @line_magic
+    def profile_start(self, line: str) -> None:
+        """Profile all cells from here until `%profile_stop`, without the idle time between them.
+
+        It takes the options of `%%profile`.
+        """
+        if self.hooks.session:
+            raise UsageError("A profile is running already. End it with %profile_stop first.")
+        try:
+            arguments = parse(line, True, self._defaults(), functools.partial(expand, self.shell))
+            self.hooks.session = Session(self.shell, arguments.options, arguments.variable, self.hooks.cell)
+        except (OptionError, AlreadyRunningError) as error:
+            raise UsageError(str(error)) from None
+
+    @line_magic
+    def profile_stop(self, line: str) -> None:
+        """End the profile that `%profile_start` began, and show its report."""
+        if line.partition("#")[0].strip():
+            raise UsageError("%profile_stop takes no options. Give them to %profile_start.")
+        if not self.hooks.session:
+            raise UsageError("%profile_stop came before %profile_start, so there is nothing to stop.")
+        self.hooks.end_session()
 
 
 def _below_magic(shell: Any, body: str) -> str:

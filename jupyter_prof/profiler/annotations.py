@@ -95,7 +95,9 @@ class annotate:
         recorded, range_id, task = None, None, 0
         if run := current.run:
             task, thread = run.context.engine.current_task(), threading.current_thread()
-            begun = Range(self.name, threading.get_native_id(), thread.name, task, self._color, self._category, time.monotonic())
+            begun = Range(
+                self.name, threading.get_native_id(), thread.name, task, self._color, self._category, time.monotonic()
+            )
             run.context.reported.open_ranges.add(begun)
             recorded = begun, run.context.reported
         if domain := attached_domain():

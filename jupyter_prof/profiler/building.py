@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.narrowing import clipped
+from jupyter_prof.analysis.nesting import depths
 from jupyter_prof.analysis.pauses import between_pauses, paused_before, without_gaps
-from jupyter_prof.backends.assembly import depths
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model import recording as model
@@ -36,7 +36,9 @@ def build(part: Part, reported: Reported) -> model.Recording:
         own = sorted((each for each in reported.spans if each.lane == lane), key=lambda each: (each.start, -each.end))
         names = [labels.setdefault(model.SpanLabel(each.name, each.kind), len(labels)) for each in own]
         starts, ends = seconds([each.start for each in own]), seconds([each.end for each in own])
-        spans.append(model.Spans(np.array(names), np.full(len(own), len(lanes)), depths(starts, ends), starts, ends - starts))
+        spans.append(
+            model.Spans(np.array(names), np.full(len(own), len(lanes)), depths(starts, ends), starts, ends - starts)
+        )
         lanes.append(model.Lane(lane, "device"))
     joined = model.Spans.concat(spans)
     if reported.spans:
@@ -57,7 +59,9 @@ def build(part: Part, reported: Reported) -> model.Recording:
         pauses=clipped(recording.pauses, recording.start_s, end_s),
         events=events.take(np.argsort(events.time_s, kind="stable")),
         reference_s=0.0 if reported.reference_time is None else reported.reference_time - part.origin,
-        entries=tuple(model.Entry(*each[:3], time_s) for each, time_s in zip(reported.entries, entry_times, strict=True)),
+        entries=tuple(
+            model.Entry(*each[:3], time_s) for each, time_s in zip(reported.entries, entry_times, strict=True)
+        ),
         counters=tuple(model.Counter(*each) for each in counters),
         readings=readings.take(np.lexsort((readings.time_s, readings.counter))),
     )

@@ -35,7 +35,11 @@ class Profiler:
     """
 
     def __init__(
-        self, *misplaced: object, enabled: bool = True, on_trace_ready: Callable[[Profile], object] | None = None, **options: Any
+        self,
+        *misplaced: object,
+        enabled: bool = True,
+        on_trace_ready: Callable[[Profile], object] | None = None,
+        **options: Any,
     ) -> None:
         if misplaced:
             raise TypeError("jp.Profiler takes only keywords. As a decorator it needs its brackets: @jp.Profiler().")

@@ -44,7 +44,9 @@ class Lineup:
             if id(backend) not in self._prepared:
                 backend.context = self._context
                 self._prepared.add(id(backend))
-                if not self._attempt(backend, partial(backend.prepare, self._context), "could not be set up", may_refuse):
+                if not self._attempt(
+                    backend, partial(backend.prepare, self._context), "could not be set up", may_refuse
+                ):
                     self._drop(backend)
 
     def start(self, backends: Iterable[Backend]) -> None:

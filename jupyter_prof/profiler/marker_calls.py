@@ -1,11 +1,10 @@
 """Tells from its text whether code marks its own steps. A schedule then waits for the marks, and follows no loop."""
 
 import ast
-from types import ModuleType
 
 from jupyter_prof.contract.context import Target
 from jupyter_prof.profiler.bindings import Bindings
-from jupyter_prof.profiler.objects import MISSING, is_a, look_up
+from jupyter_prof.profiler.objects import MISSING, look_up, package_of
 
 PACKAGE = "jupyter_prof"
 
@@ -17,10 +16,7 @@ def calls_markers(target: Target) -> bool:
 
     def is_ours(name: str) -> bool:
         value = look_up(name, target.namespace)[0]
-        if value is MISSING:
-            return bindings.imported_as(name).partition(".")[0] == PACKAGE
-        home = vars(value).get("__name__") if is_a(value, ModuleType) else type(value).__module__
-        return str(value.__module__ if type(value) is type(is_ours) else home).partition(".")[0] == PACKAGE
+        return (bindings.imported_as(name).partition(".")[0] if value is MISSING else package_of(value)) == PACKAGE
 
     for node in (each for part in _profiled_parts(target, target.source.tree) for each in ast.walk(part)):
         if not isinstance(node, ast.Call):
@@ -57,7 +53,9 @@ def _profiled_parts(target: Target, tree: ast.AST) -> list[ast.AST]:
         for each in functions
         if min(part.lineno for part in (each, *each.decorator_list)) <= line <= (each.end_lineno or 0)
     ]
-    holders += [each for each in ast.walk(tree) if isinstance(each, ast.With) and each.lineno <= line <= each.body[0].lineno]
+    holders += [
+        each for each in ast.walk(tree) if isinstance(each, ast.With) and each.lineno <= line <= each.body[0].lineno
+    ]
     if not holders or target.outlasts_block:
         return [tree]
     named = {getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(holders[-1])}

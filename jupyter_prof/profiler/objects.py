@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from jupyter_prof.contract.context import PACKAGE_FOLDER
@@ -89,6 +89,17 @@ def functions_in(value: Any, depth: int = 0) -> list[FunctionType]:
 
 def codes_in(value: object) -> list[CodeType]:
     return [each.__code__ for each in functions_in(value)]
+
+
+def package_of(value: Any) -> str:
+    """The top-level package that defines a module, function or class, or an instance's class."""
+    if is_a(value, ModuleType):
+        home = vars(value).get("__name__")
+    elif type(value) in (FunctionType, BuiltinFunctionType):
+        home = value.__module__
+    else:
+        home = vars(type)["__module__"].__get__(value if is_a(value, type) else type(value))
+    return home.partition(".")[0] if type(home) is str else ""
 
 
 def name_of(value: object) -> str:

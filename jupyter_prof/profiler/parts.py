@@ -63,7 +63,9 @@ class Parts:
 
         steps, start_s = whole.steps, min(max(start_s, 0.0), whole.wall_s)
         steps_end_s = float(steps.start_s[-1] + steps.duration_s[-1]) if len(steps) else 0.0
-        return self._with_entries(narrow(whole, start_s, steps_end_s if steps_end_s > start_s else whole.wall_s), whole, cycle)
+        return self._with_entries(
+            narrow(whole, start_s, steps_end_s if steps_end_s > start_s else whole.wall_s), whole, cycle
+        )
 
     def _with_entries(self, narrowed: Recording, wider: Recording, cycle: Cycle) -> Recording:
         """Backends add theirs when they are collected, which is after the last step."""

@@ -9,8 +9,8 @@ from jupyter_prof.analysis.wording import gist
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Progress
-from jupyter_prof.model.text import split_lines
 from jupyter_prof.model.shell import current_shell
+from jupyter_prof.model.text import split_lines
 from jupyter_prof.profiler.outputs import OutputArea
 from jupyter_prof.views.progress import progress_bundle
 

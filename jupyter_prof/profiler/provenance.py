@@ -6,14 +6,15 @@ import platform
 import socket
 import sys
 from collections.abc import Iterable, Iterator
-from types import ModuleType
+from itertools import pairwise
+from types import FunctionType, ModuleType
 from typing import Any
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.schedule import Schedule
-from jupyter_prof.profiler.objects import is_a, name_of
+from jupyter_prof.profiler.objects import is_a, name_of, package_of
 from jupyter_prof.profiler.paths import PACKAGE_FOLDER_NAMES
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -53,23 +54,16 @@ def versions(context: Context, files: Iterable[str]) -> dict[str, str]:
 def _owners(files: Iterable[str]) -> Iterator[str]:
     for file in files:
         parts = file.split(os.sep)
-        yield from (part.partition(".")[0] for above, part in zip(parts, parts[1:], strict=False) if above in PACKAGE_FOLDER_NAMES)
+        yield from (part.partition(".")[0] for above, part in pairwise(parts) if above in PACKAGE_FOLDER_NAMES)
 
 
-def _mentioned(context: Context) -> Iterator[str]:
-    """A library written in C has no frames for samples to find. It reads dictionaries, so no user code runs."""
+def _mentioned(context: Context) -> set[str]:
+    """A library written in C has no frames for samples to find."""
     namespace, names = context.target.namespace, set(context.scope.mentions)
     values: list[Any] = [namespace[name] for name in names if name in namespace]
-    for function in [each for each in values if type(each) is type(_mentioned)]:
+    for function in [each for each in values if type(each) is FunctionType]:
         values += [function.__globals__[name] for name in function.__code__.co_names if name in function.__globals__]
-    for value in values:
-        owner = value if is_a(value, type) else type(value)
-        if is_a(value, ModuleType):
-            home = vars(value).get("__name__")
-        else:
-            home = value.__module__ if owner in (type(_mentioned), type(len)) and value is not owner else vars(owner).get("__module__")
-        if type(home) is str:
-            yield home.partition(".")[0]
+    return {package_of(each) for each in values}
 
 
 def _version(package: str) -> str:

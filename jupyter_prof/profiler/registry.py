@@ -37,7 +37,9 @@ def _by_name(name: str) -> Backend:
     installed = _entry_points()
     if name not in installed:
         known = sorted({*BUILT_IN, *installed})
-        raise OptionError(f"There is no backend called {name!r}. The known ones are {', '.join(known)}.{suggestion(name, known)}")
+        raise OptionError(
+            f"There is no backend called {name!r}. The known ones are {', '.join(known)}.{suggestion(name, known)}"
+        )
     try:
         backend = installed[name].load()()
     except Exception as error:
@@ -72,8 +74,8 @@ def enabled_by(options: Options) -> list[Backend]:
 def line_up(enabled: list[Backend], context: Context) -> list[Backend]:
     """The engine starts last and stops first, so that it sees none of the others."""
     journal = [_built_in("journal", "JournalBackend")] if context.options.output_dir else []
-    engines = [each for each in enabled if isinstance(each, Engine)] or [_default_engine(context)]
-    return [*journal, *(each for each in enabled if not isinstance(each, Engine)), engines[0]]
+    engine = next((each for each in enabled if isinstance(each, Engine)), None) or _default_engine(context)
+    return [*journal, *(each for each in enabled if not isinstance(each, Engine)), engine]
 
 
 def _default_engine(context: Context) -> Backend:

@@ -10,11 +10,11 @@ from typing import Any
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.contract.errors import OptionError, suggestion
+from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.profiler import paths
 from jupyter_prof.profiler.bindings import Bindings
-from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
 from jupyter_prof.profiler.measuring import measured_codes
-from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
 
 
 @dataclass

@@ -151,7 +151,9 @@ class Run:
             recording,
             name=context.options.name,
             notes=tuple(dict.fromkeys([*context.notes, *recording.notes])),
-            provenance=Provenance(self._started_at, provenance.host(), self._process, provenance.rank(), options, versions),
+            provenance=Provenance(
+                self._started_at, provenance.host(), self._process, provenance.rank(), options, versions
+            ),
         )
 
     def _hand_over(self, cycle: Cycle) -> None:

@@ -28,7 +28,7 @@ def track(category: str, name: Any, value: Any = _NO_VALUE) -> None:
     """Keep a value in the profile. `track(category, parameters)` keeps each item of a mapping or a dataclass."""
     parameters = as_mapping(name) if value is _NO_VALUE else None
     if value is _NO_VALUE and parameters is None:
-        raise TypeError('jp.track takes a category, a name and a value, as in jp.track("train", "loss", 0.5), or a category and a mapping.')
+        raise TypeError('jp.track takes a value, as in jp.track("train", "loss", 0.5), or a category and a mapping.')
     if (run := current.run) and not run.is_paused:
         for key, each in [(name, value)] if parameters is None else list(parameters.items()):
             run.context.add_entry(category, key, each)

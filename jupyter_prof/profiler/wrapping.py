@@ -9,10 +9,14 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def wrap(function: Function, context: Callable[[], AbstractContextManager[Any]], plain: Callable[..., Any] | None = None) -> Function:
+def wrap(
+    function: Function, context: Callable[[], AbstractContextManager[Any]], plain: Callable[..., Any] | None = None
+) -> Function:
     """`plain` stands in for the wrapper of an ordinary function."""
     if isinstance(function, staticmethod | classmethod) or not callable(function):
-        raise TypeError(f"Only a function can be decorated, not a {type(function).__name__}. Put this decorator beneath the others.")
+        raise TypeError(
+            f"Only a function can be decorated, not a {type(function).__name__}. Put this decorator beneath the others."
+        )
 
     def ordinary(*arguments: Any, **keywords: Any) -> Any:
         with context():

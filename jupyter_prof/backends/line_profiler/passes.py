@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
-from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
+from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
 
 MOST_STEPS = 250_000
 FREE_SNAPSHOTS = 300

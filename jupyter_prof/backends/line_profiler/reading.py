@@ -2,27 +2,27 @@
 
 import inspect
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from jupyter_prof.analysis.pauses import paused_before
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
-from collections.abc import Iterator
-from jupyter_prof.analysis.pauses import paused_before
-from jupyter_prof.backends.statements import Statements
-from jupyter_prof.contract.engine import Part
-from jupyter_prof.contract.reported import Range
-from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.model.names import is_comprehension
 from jupyter_prof.backends.line_profiler.calls import Calls, Path, Snapshot
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.passes import Loop, Passes
+from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.step_shares import StepShares, merged, steps_from
 from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.contract.engine import Part
+from jupyter_prof.contract.reported import Range
+from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.names import is_comprehension
 
 
 def read(
@@ -176,7 +176,9 @@ def _followed_steps(
     return *steps_from(start_s, end_s, starts[first:last], numbers, earlier), origin
 
 
-def _origin(context: Context, passes: Passes, assembly: Assembly, loop: Loop, others: tuple[str, ...]) -> model.StepOrigin:
+def _origin(
+    context: Context, passes: Passes, assembly: Assembly, loop: Loop, others: tuple[str, ...]
+) -> model.StepOrigin:
     if loop.header:
         text = context.target.find_source(loop.file, "<module>", 1)
         line = text.shown_line(loop.header.first_line)

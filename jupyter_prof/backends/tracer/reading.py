@@ -3,14 +3,14 @@
 import numpy as np
 
 from jupyter_prof.backends.assembly import Assembly, Timeline
+from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.step_shares import StepShares, merged
 from jupyter_prof.backends.tracer.costs import CostReader, as_samples
+from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.backends.tracer.notes import notes
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.steps import StepFinder
 from jupyter_prof.backends.tracer.tree import Tree
-from jupyter_prof.backends.statements import Statements
-from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range

@@ -15,8 +15,8 @@ from jupyter_prof.backends.statements import Header
 from jupyter_prof.backends.step_shares import steps_from
 from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
-from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import StepOrigin
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from jupyter_prof.backends.assembly import Assembly, Place
-from jupyter_prof.model.names import is_comprehension, is_top_level
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.tracer.hits import HitCounters, has_statements, hit_counters
 from jupyter_prof.backends.tracer.raw import NONE, Code, Raw
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.names import is_comprehension, is_top_level
 from jupyter_prof.model.recording import NO_PARENT
 
 

@@ -1,0 +1,52 @@
+"""A run over several cells. Its clock stands still between them."""
+
+import time
+from types import CodeType
+from typing import Any
+
+from jupyter_prof.contract.context import Target
+from jupyter_prof.contract.options import Options
+from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.ipython.cell_run import deliver
+from jupyter_prof.profiler.cell_sources import CellSources
+from jupyter_prof.profiler.run import Run
+
+OWN_MAGICS = {"profile_start", "profile_stop"}
+
+
+class Session:
+    def __init__(self, shell: Any, options: Options, variable: str | None, cell: tuple[str, SourceText] | None) -> None:
+        """Starts the run, or raises `OptionError` or `AlreadyRunningError`."""
+        self._shell, self._variable, self._sources = shell, variable, CellSources()
+        file, source = cell or ("", SourceText("Cell In[]", "", ""))
+        self.run = Run(options, Target(file, source, shell.user_ns, self._sources.find, spans_cells=True))
+        self.absorbs_magics = False
+        """Whether a cell with `%%profile` is part of this run. If not, it is refused."""
+        self._entered: float | None = None
+        self._source, self._longest_s = source, 0.0
+        self.run.start()
+        self.run.stop_clock()
+
+    def before_statement(self, file: str, source: SourceText, code: CodeType) -> None:
+        if self._entered is None:
+            if "run_line_magic" in code.co_names and not OWN_MAGICS.isdisjoint(code.co_consts):
+                return
+            self._source = self._sources.profiled = source
+            self._sources.add(file, source)
+            self.run.add_cell(file, source)
+            self._entered = time.monotonic()
+            self.run.start_clock()
+        self.run.before_statement(code)
+
+    def leave_cell(self) -> None:
+        if self._entered is None:
+            return
+        self.run.stop_clock()
+        duration_s, self._entered = time.monotonic() - self._entered, None
+        if duration_s > self._longest_s:
+            # The report opens on this one.
+            self.run.context.target.source, self._longest_s = self._source, duration_s
+
+    def finish(self) -> None:
+        self.leave_cell()
+        deliver(self._shell, self.run, self._variable)
