@@ -13,10 +13,17 @@ from jupyter_prof.model.recording import Recording
 
 SYNC_ADVICE = "`--sync` puts the time on the lines that queued it"
 BUSY = 0.25
+_SYNCHRONIZES = re.compile(r"(cu|hip|AscendCL@)\w*Synchronize|aten::(item|_local_scalar_dense)$")
 _READS_RESULT = re.compile(
     r"\.(item|cpu|numpy|tolist|get|wait)\s*\(\s*\)|\.to\s*\(\s*(device\s*=\s*)?['\"]cpu"
     r"|\b(float|int|bool|print|block_until_ready|device_get|synchronize|asnumpy|(np|numpy|onp)\.(as)?array)\s*\("
 )
+
+
+def synchronizes(places: Places, place: int) -> bool:
+    """Whether it is a call in a trace that waits for a device, whose work the trace has too."""
+    has_device = any(lane.kind == "device" for lane in places.recording.lanes)
+    return has_device and not places.are_lines and bool(_SYNCHRONIZES.match(places.function_at(place).name))
 
 
 def device_names(recording: Recording) -> str:

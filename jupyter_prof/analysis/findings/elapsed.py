@@ -11,7 +11,10 @@ from jupyter_prof.model.columns import Bools, Floats, Ints
 def elapsed(places: Places) -> Floats:
     """For each place. What the cell spends waiting for threads and tasks goes to their lines."""
     time_s, cpu_s, wall_s = places.time_s, places.time_s - places.wait_s, places.recording.wall_s
-    relay_s = places.wait_s * places.is_relay
+    relay_s, costs = places.wait_s * places.is_relay, places.recording.costs
+    if not places.are_lines:
+        # In a trace, several threads or processes often run the same function side by side.
+        time_s = np.where(places.is_elsewhere, time_s, places.own(costs.time_s * (costs.lane == 0)))
     if not places.is_concurrent.any():
         return time_s.clip(max=wall_s)
     waits_for_others = places.is_relay & ~places.is_elsewhere

@@ -8,7 +8,13 @@ import numpy as np
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.causes import Cause
-from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, cores_in_use, device_names, waits_for_device
+from jupyter_prof.analysis.findings.devices import (
+    SYNC_ADVICE,
+    cores_in_use,
+    device_names,
+    synchronizes,
+    waits_for_device,
+)
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.items import level
 from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
@@ -149,6 +155,8 @@ def _nature(hotspot: Hotspot, places: Places, cores: float, is_explained: bool) 
     place = hotspot.place
     if (collecting := _collecting_share(places, place)) >= 0.25:
         return [f"{format_share(collecting)} of it garbage collection", *_cores(cores)]
+    if synchronizes(places, place):
+        return ["spent waiting for the device"]
     waits = _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1))
     return ["spent waiting"] if waits and not (cores or hotspot.with_callees or is_explained) else _cores(cores)
 
@@ -230,7 +238,13 @@ def _lanes(places: Places, place: int, weights: Floats | float = 1.0) -> list[st
     lanes = [recording.lanes[lane + 1] for lane in np.flatnonzero(is_named)]
     if not lanes:
         return []
-    return [f"in {lanes[0].kind} {code(lanes[0].name)}" if len(lanes) == 1 else f"in {len(lanes):,} {lanes[0].kind}s"]
+    first, is_device = lanes[0], lanes[0].kind == "device"
+    if len(lanes) > 1:
+        return [f"on {len(lanes):,} device streams" if is_device else f"in {len(lanes):,} {first.kind}s"]
+    if is_device:
+        return [f"on {code(first.name)}"]
+    process = f" of {code(first.process)}" * (first.process != recording.lanes[0].process)
+    return [f"in {first.kind} {code(first.name)}{process}"]
 
 
 def _callback(places: Places, place: int) -> str:

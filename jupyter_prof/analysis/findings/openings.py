@@ -32,7 +32,8 @@ def opening(cause: Cause, series: Series, collects: bool) -> tuple[FindingKind, 
         return "growth", f"From step {numbers[0]} on, steps are {many}"
     listed, labels = list_steps(numbers.tolist()), _labels(whole, rows)
     named, bracket = f"{listed} ({labels})" if labels else listed, f"({listed}; {labels})" if labels else f"({listed})"
-    if pattern.shape == "warmup" and rows[0] == 0:
+    # Another tool's trace can begin in the middle of a run, or count from 1.
+    if pattern.shape == "warmup" and rows[0] == 0 and numbers[0] <= (series.size > 2):
         return "warmup", f"Step {named} is warm-up" if is_one else f"Steps {named} are warm-up"
     end, is_each = _end_of_epoch(whole, rows)
     if is_each:

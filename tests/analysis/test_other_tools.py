@@ -1,0 +1,50 @@
+"""Findings and comparisons of what other profilers wrote."""
+
+import cProfile
+import json
+
+from profiling import load, profile_main
+
+import jupyter_prof as jp
+
+WORK = """
+import json, time
+
+class Model:
+    def fit(self):
+        time.sleep({})
+
+def parse():
+    for _ in range(200):
+        json.loads("[1]")
+    time.sleep(0.02)
+
+def main():
+    parse()
+    Model().fit()
+"""
+
+
+def test_a_cprofile_run_compares_with_one_of_ours_by_function(tmp_path):
+    with cProfile.Profile() as old:
+        load(tmp_path, WORK.format(0.5))["main"]()
+    old.dump_stats(tmp_path / "old.prof")
+    comparison = jp.compare(jp.load(tmp_path / "old.prof"), profile_main(tmp_path, WORK.format(0.01)))
+    statuses = dict(zip(comparison.functions.function, comparison.functions.status, strict=True))
+    assert statuses == {"main": "same", "Model.fit": "same", "parse": "same"}
+    assert comparison.lines.empty
+    assert comparison._difference.sentences[0].endswith(" ms in `Model.fit`.")
+
+
+def test_a_trace_with_a_device_and_two_threads(tmp_path):
+    def event(name, category, lane, start_ms, duration_ms):
+        place = {"pid": 0, "tid": 7, "args": {"device": 0, "stream": 7}} if lane is None else {"pid": 9, "tid": lane}
+        return {"ph": "X", "name": name, "cat": category, "ts": 1000 * start_ms, "dur": 1000 * duration_ms} | place
+
+    events = [event("gemm", "kernel", None, 40, 50), event("cudaDeviceSynchronize", "cuda_runtime", 1, 30, 70)]
+    events += [event("aten::copy_", "cpu_op", 1, 0, 30), event("aten::copy_", "cpu_op", 2, 0, 25)]
+    (tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+    waits, kernel, copies = (finding.message for finding in jp.load(tmp_path / "trace.json").findings)
+    assert waits == "Hotspot: `cudaDeviceSynchronize`, 70%, spent waiting for the device."
+    assert kernel.startswith("Hotspot: `gemm`, 50%, on `")
+    assert copies == "Hotspot: `aten::copy_`, 30%."
