@@ -154,6 +154,8 @@ class Difference:
         (before, after), notes = self._runs, []
         if before.engine != after.engine:
             notes.append(f"The runs were measured by different engines, {before.engine} and {after.engine}.")
+            if "cProfile" in (before.engine, after.engine):
+                notes.append("cProfile’s times include its own cost, which can be most of them where calls are short.")
         elif abs(after.overhead_s - before.overhead_s) > max(abs(self.change_s) / 4, SLIGHT_SHARE * after.wall_s):
             overheads = " → ".join(format_seconds(run.overhead_s) for run in self._runs)
             notes.append(f"The profiler’s own overhead changed too ({overheads}).")

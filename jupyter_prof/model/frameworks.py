@@ -98,6 +98,7 @@ FRAMEWORKS = (
                 "src/saving/saving_api.py:save_*",
             ),
             "progress bar": ("src/callbacks/progbar_logger.py:ProgbarLogger.*", "src/utils/progbar.py:Progbar.*"),
+            "device wait": ("src/utils/python_utils.py:pythonify_logs",),
         },
     ),
     Framework(

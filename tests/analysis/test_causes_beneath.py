@@ -75,6 +75,15 @@ def test_compiling_and_recompiling(name):
     assert summary.remarks == []
 
 
+def test_a_short_wait_for_the_compiler_is_not_put_down_to_the_machine():
+    def body(run, step):
+        run.spend(0.004, "f(x)")
+        if step == 12:
+            run.spend(0.02, "f(x)", COMPILERS["JAX"], waiting=True)
+
+    assert "Step 12 is 6.0× slower: +20 ms at `f(x)`, mostly recompiling with JAX." in messages(summary_of(body))
+
+
 def test_a_steady_cost_is_not_called_compiling_for_its_first_step():
     def body(run, step):
         run.spend(0.1, "f(x)")

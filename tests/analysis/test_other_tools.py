@@ -26,12 +26,12 @@ def main():
 
 
 def test_a_cprofile_run_compares_with_one_of_ours_by_function(tmp_path):
-    with cProfile.Profile() as old:
-        load(tmp_path, WORK.format(0.5))["main"]()
+    old = cProfile.Profile()
+    old.runcall(load(tmp_path, WORK.format(0.5))["main"])
     old.dump_stats(tmp_path / "old.prof")
     comparison = jp.compare(jp.load(tmp_path / "old.prof"), profile_main(tmp_path, WORK.format(0.01)))
     statuses = dict(zip(comparison.functions.function, comparison.functions.status, strict=True))
-    assert statuses == {"main": "same", "Model.fit": "same", "parse": "same"}
+    assert [statuses.get(name) for name in ("main", "Model.fit", "parse", "loads")] == ["same"] * 3 + [None]
     assert comparison.lines.empty
     assert comparison._difference.sentences[0].endswith(" ms in `Model.fit`.")
 

@@ -72,4 +72,6 @@ class Activities:
 
 
 def _yields(outer: Activity, inner: Activity) -> bool:
+    if inner == "device wait" and outer in ("evaluation", "checkpoint"):
+        return False  # They wait for their own work.
     return _STRENGTH[inner] > _STRENGTH[outer] or (_STRENGTH[outer] == 0 and inner != outer)

@@ -9,6 +9,8 @@ from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE
 from jupyter_prof.analysis.findings.robust import jitter, median
 from jupyter_prof.analysis.findings.series import Series, Track
+from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
 
 
@@ -48,7 +50,7 @@ MOST_SLOWDOWN, UNSEEN_SLOWDOWN, UNEVEN_SLOWDOWN = 2.0, 1.3, 1.1
 
 def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Floats) -> Pattern | None:
     """The part of the pattern that made steps slower, given what other causes have left of them."""
-    is_new = _runs_only_here(pattern, track, series)
+    is_new = _runs_only_here(pattern, track, series) or _compiles_or_imports(pattern, track, series)
     if not _matters(pattern, track, series, is_new):
         return None
     rise, base = pattern.pool(pattern.rise_s), pattern.pool(pattern.base_s)
@@ -113,6 +115,16 @@ def _runs_only_here(pattern: Pattern, track: Track, series: Series) -> bool:
     if track.hits.any() and median(track.hits[pattern.slow]) == 0:
         return False
     return median(pattern.baseline(track.time_s)) == 0 and median(pattern.baseline(track.hits)) == 0
+
+
+def _compiles_or_imports(pattern: Pattern, track: Track, series: Series) -> bool:
+    """That is other code too, though beneath a line that always runs."""
+    samples = series.places.recording.samples
+    if pattern.is_growth or track.place == NOWHERE or not series.is_once.any():
+        return False
+    samples = samples.take(series.is_once & (series.places.paths.nearest[samples.node] == track.place))
+    once_s = sum_by(positions(series.places.recording.steps, samples.step), samples.weight_s, series.size + 1)
+    return bool(pattern.rise(once_s).sum() >= max(pattern.rise_s.sum() / 2, LEAST_COST_S))
 
 
 def _is_computing(pattern: Pattern, track: Track, series: Series) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.activities import ONCE
 from jupyter_prof.analysis.findings.items import level, relative_items
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
@@ -48,6 +49,8 @@ class Series:
         self.total_s = float(self.step_s.sum())
         self.of_cost = positions(steps, costs.step)
         self.collecting_s = self._by_step(positions(steps, collections.step), collections.duration_s)
+        self.is_once = places.activities.among(*ONCE)[recording.samples.node]
+        """For each sample, whether it is of compiling or importing."""
         self.splits = find_splits(places)
         self.tracks = [part for track in self._tracks() for part in self._apart(track)]
         self.computes = (places.wait_s < 0.7 * places.time_s) & ~places.is_relay & ~places.is_concurrent
