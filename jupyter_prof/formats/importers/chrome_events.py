@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -55,7 +54,6 @@ _parse = msgspec.json.Decoder(list[Event]).decode
 _parse_exactly = msgspec.json.Decoder(list[_ExactEvent]).decode
 _parse_one = msgspec.json.Decoder(_ExactEvent).decode
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_shape, _ts, _dur = attrgetter("ph", "cat", "name", "pid", "tid"), attrgetter("ts"), attrgetter("dur")
 
 
 class Parser:
@@ -73,7 +71,8 @@ class Parser:
             events = _parse(text)
         except msgspec.ValidationError:
             return None
-        time_us, duration_us = (np.fromiter(map(field, events), np.float64, len(events)) for field in (_ts, _dur))
+        time_us = np.fromiter([event.ts for event in events], np.float64, len(events))
+        duration_us = np.fromiter([event.dur for event in events], np.float64, len(events))
         has_time = np.abs(time_us) < LONGEST_NS / 1000
         time_us[~has_time] = 0
         whole_us = np.floor(time_us)
@@ -97,7 +96,9 @@ class Parser:
         return self._piece(events, has_time, np.array(times, np.int64), duration_us)
 
     def _piece(self, events: Sequence[Event], has_time: Bools, time_ns: Ints, duration_us: Floats) -> Piece:
-        shape = np.fromiter(map(self.shapes.__getitem__, map(_shape, events)), np.int64, len(events))
+        shapes = self.shapes
+        numbers = [shapes[event.ph, event.cat, event.name, event.pid, event.tid] for event in events]
+        shape = np.fromiter(numbers, np.int64, len(events))
         return Piece(events, shape, has_time, time_ns, duration_us.clip(-1, LONGEST_NS) * 1000)
 
 

@@ -18,7 +18,7 @@ from jupyter_prof.model.columns import Ints
 
 Parsed = TypeVar("Parsed")
 
-PIECE_BYTES = 1 << 18
+PIECE_BYTES = 1 << 19
 _SPACE = b" \t\r\n"
 _FIRST_KEY = re.compile(rb'\{\s{0,99}"[^"]{0,99}"')
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
