@@ -74,8 +74,8 @@ class InputFile:
             )
 
     def too_deep(self) -> LoadError:
-        """For a `RecursionError`."""
-        return self.error("it is nested more deeply than Python can follow")
+        """For a limit that is not ours, such as a `RecursionError`."""
+        return self.error("it is nested more deeply than its parser can follow")
 
     @cached_property
     def is_gzipped(self) -> bool:

@@ -32,7 +32,10 @@ TEXTS = {
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_loads_the_same_however_it_was_saved(tmp_path, name, encoding):
-    expected, data = contents(loaded(tmp_path, TEXTS[name])), f"\n{TEXTS[name]}\n".replace("\n", "\r\n").encode(encoding)
+    expected, data = (
+        contents(loaded(tmp_path, TEXTS[name])),
+        f"\n{TEXTS[name]}\n".replace("\n", "\r\n").encode(encoding),
+    )
     (tmp_path / "mes données").mkdir()
     for content in (data, gzip.compress(data)):
         assert contents(jp.load(str(written(tmp_path, content, "mes données/tracé 1.jprof")))) == expected
@@ -57,7 +60,8 @@ def test_text_loads_the_same_however_it_was_saved(tmp_path, name, encoding):
         (gzip.compress(TEXTS["object"].encode())[:-20], "gzip data is cut off"),
         (gzip.compress(TEXTS["object"].encode())[:-8] + bytes(8), "gzip data is damaged"),
         (b"[" * 100_000, "max_nesting"),
-        (b"total_time: " + b"[" * 100_000, "max_nesting"),
+        (b"total_time: " + b"[" * 100_000, "it is nested more"),
+(b"total_time: " + b"[" * 300 + b"]" * 300, "max_nesting"),
         (b"{" + b")\x01" * 100_000, "max_nesting"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -128,8 +132,8 @@ def test_folders(tmp_path):
 
 def test_our_own_exports_load_back(tmp_path):
     def back(profile, format):
-        profile.export(tmp_path / "export", format)
-        return jp.load(tmp_path / "export")
+        profile.export(path := tmp_path / f"export {len(list(tmp_path.iterdir()))}", format)
+        return jp.load(path)
 
     profile = loaded(tmp_path, EVENTS)
     chrome, yaml = back(profile, "chrome"), back(profile, "yaml")

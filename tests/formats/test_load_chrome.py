@@ -2,7 +2,18 @@ import json
 import random
 
 import pytest
-from traces import contents, damaged, events_of, functions_us, loaded, loads_or_is_refused, named, readings_of, span, written
+from traces import (
+    contents,
+    damaged,
+    events_of,
+    functions_us,
+    loaded,
+    loads_or_is_refused,
+    named,
+    readings_of,
+    span,
+    written,
+)
 
 import jupyter_prof as jp
 from jupyter_prof.formats.importers import json_pieces
@@ -29,7 +40,11 @@ def test_a_kineto_trace_gets_steps_functions_and_findings(tmp_path):
     assert profile.engine == "kineto"
     assert profile.steps.step.tolist() == list(range(12))
     assert profile.wall_s == pytest.approx(profile.steps.duration_s.sum())
-    assert functions_us(profile.step(3)) == {"aten::linear": (1, 5300, 300), "aten::mm": (1, 5000, 5000), "gemm": (1, 900, 900)}
+    assert functions_us(profile.step(3)) == {
+        "aten::linear": (1, 5300, 300),
+        "aten::mm": (1, 5000, 5000),
+        "gemm": (1, 900, 900),
+    }
     assert [lane.kind for lane in profile._recording.lanes] == ["thread", "device", "device"]
     warmup = profile.findings[0]
     assert (warmup.kind, warmup.steps) == ("warmup", [0])
@@ -95,7 +110,12 @@ def test_every_kind_of_event(tmp_path):
         named("thread_name", "worker", tid="1"),
     ]
     profile = loaded(tmp_path, events)
-    assert functions_us(profile) == {"request": (2, 70, 70), "outer": (1, 40, 30), "inner": (1, 10, 10), "open": (1, 10, 10)}
+    assert functions_us(profile) == {
+        "request": (2, 70, 70),
+        "outer": (1, 40, 30),
+        "inner": (1, 10, 10),
+        "open": (1, 10, 10),
+    }
     assert [(lane.name, lane.kind) for lane in profile._recording.lanes] == [("worker", "thread"), ("net", "task")]
     assert events_of(profile) == [("done", 90e-6)]
     assert readings_of(profile) == {"queue.high": [1], "queue.low": [2.5], "queue.odd": []}
@@ -128,7 +148,8 @@ def test_python_frames_have_their_file_and_line(tmp_path, name):
 
 
 def test_what_tools_write_that_is_not_quite_json(tmp_path):
-    text = b'[{"ph":"X","name":"a\tb\xff\\ud800","ts":1.5,"dur":2,"args":{"x":NaN}},{"ph":"C","name":"c","ts":2,"args":{"v":1.5}},]'
+    text = b'[{"ph":"X","name":"a\tb\xff\\ud800","ts":1.5,"dur":2,"args":{"x":NaN}},'
+    text += b'{"ph":"C","name":"c","ts":2,"args":{"v":1.5}},]'
     profile = loaded(tmp_path, text)
     assert (functions_us(profile), readings_of(profile)) == ({"a\tb\ufffd?": (1, 2, 2)}, {"c": [1.5]})
 
@@ -182,7 +203,9 @@ def test_pieces_add_up_to_any_valid_array(tmp_path, monkeypatch, seed):
 def any_calls(random, start, end, above, expected):
     """Adds calls, total and self to `expected`. Returns the events, and the time that they cover."""
     events, covered = [], 0
-    cuts = sorted(random.sample(range(start + 2, end - 2, 2), min(2 * random.randrange(4), max(end - start - 5, 0) // 4 * 2)))
+    cuts = sorted(
+        random.sample(range(start + 2, end - 2, 2), min(2 * random.randrange(4), max(end - start - 5, 0) // 4 * 2))
+    )
     for begins, ends in zip(cuts[::2], cuts[1::2], strict=True):
         name = random.choice("abcd")
         inner, inside = any_calls(random, begins, ends, {*above, name}, expected)
@@ -228,7 +251,25 @@ def test_damage_gives_the_one_error(tmp_path):
 
 def test_fields_of_any_type_and_size(tmp_path):
     chance = random.Random(4)
-    odd = [None, "", "7", "nan", "1e999", "sNaN", -1, 0, 1.5, 1e300, -2e15, 2e15, 10**30, [], {}, True, {"step_num": 1e30}]
+    odd = [
+        None,
+        "",
+        "7",
+        "nan",
+        "1e999",
+        "sNaN",
+        -1,
+        0,
+        1.5,
+        1e300,
+        -2e15,
+        2e15,
+        10**30,
+        [],
+        {},
+        True,
+        {"step_num": 1e30},
+    ]
     for _ in range(150):
         events = [span("a", 5, 5, chance.choice(["", "kernel"]), ph=chance.choice("XXBEbeiCM")) for _ in range(4)]
         for event in events:

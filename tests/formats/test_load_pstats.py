@@ -80,7 +80,13 @@ def test_any_plain_value_is_read_as_marshal_wrote_it(tmp_path):
 
     def value(depth):
         text = "".join(chance.choices("a0é😀"[: chance.randint(1, 4)], k=chance.choice([0, 3, 300])))
-        plain = [text, chance.randint(-(2**70), 2**70) >> chance.randrange(70), chance.random(), True, chance.choice(made)]
+        plain = [
+            text,
+            chance.randint(-(2**70), 2**70) >> chance.randrange(70),
+            chance.random(),
+            True,
+            chance.choice(made),
+        ]
         is_plain = depth > 2 or chance.random() < 0.6
         made.append(chance.choice(plain) if is_plain else tuple(value(depth + 1) for _ in range(chance.randrange(5))))
         return made[-1]

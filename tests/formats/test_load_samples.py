@@ -119,7 +119,10 @@ def test_mindspore_records_are_those_of_its_decoder(tmp_path, name, count, steps
     folder = sample(f"mindspore/{name}")
     data = (folder / "mindspore.op_range").read_bytes()
     expected = [json.loads(line) for line in (folder / "expected.jsonl").read_text().splitlines()]
-    found = [(list(fixed), {str(key): text for key, text in fields.items()}) for fixed, fields in records(data, layout_of(data), Counter())]
+    found = [
+        (list(fixed), {str(key): text for key, text in fields.items()})
+        for fixed, fields in records(data, layout_of(data), Counter())
+    ]
     assert len(found) == count
     assert found == [(each["fixed"], each["fields"]) for each in expected]
 
@@ -143,7 +146,8 @@ def test_mindspore_shapes():
 
 
 @pytest.mark.parametrize(
-    ("document", "wall_s", "events", "samples", "steps"), [(0, 4.209, 12, 37, 8), (1, 4.684, 2, 40, 0), (None, 8.893, 14, 77, 8)]
+    ("document", "wall_s", "events", "samples", "steps"),
+    [(0, 4.209, 12, 37, 8), (1, 4.684, 2, 40, 0), (None, 8.893, 14, 77, 8)],
 )
 def test_plssvm(document, wall_s, events, samples, steps):
     profile = jp.load(sample("plssvm/train_then_predict.yaml"), document=document)

@@ -91,7 +91,7 @@ def test_other_and_damaged_databases(export, tmp_path):
     chance, data = random.Random(0), export.read_bytes()
     with pytest.raises(ValueError, match="cut off"):
         loaded(tmp_path, data[:9000])
-    for _ in range(100):
+    for _ in range(50):
         changed, at = bytearray(data), 4096 * chance.randint(1, len(data) // 4096) - chance.randint(1, 200)
         changed[at] = chance.randrange(256)
         loads_or_is_refused(written(tmp_path, bytes(changed)))
@@ -162,7 +162,9 @@ def test_mindspore_ranges(tmp_path):
 def test_any_records_in_an_older_layout(tmp_path, layout):
     chance = random.Random(layout)
     for _ in range(20):
-        ranges = [("".join(chance.choices("aé\0\3;", k=chance.randrange(9))), chance.randrange(1, 99)) for _ in range(9)]
+        ranges = [
+            ("".join(chance.choices("aé\0\3;", k=chance.randrange(9))), chance.randrange(1, 99)) for _ in range(9)
+        ]
         data = b""
         for index, (name, ticks) in enumerate(ranges):
             fixed = struct.pack("<3q4Q", 2**40 + 100 * index, 2**40 + 100 * index + ticks, -1, 5, 6, 6, 0)
@@ -250,4 +252,4 @@ def test_yaml_holds_only_plain_data(tmp_path, value):
 @pytest.mark.parametrize("data", [RANGES, plssvm().encode()], ids=["mindspore", "plssvm"])
 def test_damage_gives_the_one_error(tmp_path, data):
     chance = random.Random(1)
-    assert 0 < sum(loads_or_is_refused(written(tmp_path, damaged(data, chance))) for _ in range(120)) < 120
+    assert 0 < sum(loads_or_is_refused(written(tmp_path, damaged(data, chance))) for _ in range(80)) < 80

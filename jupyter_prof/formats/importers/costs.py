@@ -7,7 +7,7 @@ import numpy as np
 from jupyter_prof.analysis.nesting import levels
 from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.formats.importers.labels import Numbering
-from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Calls, Costs, Nodes
 
 ROUNDING_NS = 1e-3
@@ -20,6 +20,7 @@ class Nested(Table):
     parent: Ints
     start_ns: Ints
     duration_ns: Floats
+    is_call: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls]:
     step, cut_rows, cut_step, duration_ns = _cut_at_steps(spans, steps)
     keys = spans.lane * width + edge
     keys, group = _distinct(np.append(step * (lanes * width) + keys, cut_step * (lanes * width) + keys[cut_rows]))
-    total_ns, hits = sum_by(group, duration_ns, len(keys)), np.bincount(group[: len(spans)], minlength=len(keys))
+    total_ns, hits = sum_by(group, duration_ns, len(keys)), np.bincount(group[: len(spans)][spans.is_call], minlength=len(keys))
 
     # A span's time is added to its node and taken from its caller's, which leaves each with its own.
     where, edge = np.divmod(keys, width)

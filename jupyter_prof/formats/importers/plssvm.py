@@ -42,6 +42,9 @@ def read(file: InputFile, document: int | None = None) -> Recording:
             run.add(content)
             lasted.append(f"{index} ({(run.end_ns - run.start_ns) / 1e9:g} s)")
         except yaml.YAMLError as error:
+            # Newer versions of libyaml have a limit of their own.
+            if "maximum nesting depth" in str(error):
+                raise file.too_deep() from None
             faults.append(f"document {index} of its YAML is cut off or damaged ({_gist(error)})")
         except RecursionError:
             raise file.too_deep() from None

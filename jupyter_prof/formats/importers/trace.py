@@ -239,9 +239,18 @@ def _call_tree(
     function = np.zeros(len(labels), np.int64)
     for index in np.flatnonzero(counts).tolist():
         function[index] = functions[names[index], files[labels[index].file], labels[index].line]
-    nested = Nested(function[spans.label], spans.lane, parent, spans.start_ns, spans.duration_ns)
+    is_operator = np.array([label.kind == "op" for label in labels], bool)[spans.label]
+    is_call = ~(is_operator & _only_passes_on(spans.label, parent))
+    nested = Nested(function[spans.label], spans.lane, parent, spans.start_ns, spans.duration_ns, is_call)
     nodes, costs, calls = charge(nested, steps)
     return {**function_tables(list(files), list(functions)), "nodes": nodes, "costs": costs, "calls": calls}
+
+
+def _only_passes_on(label: Ints, parent: Ints) -> Bools:
+    """Whether it is the only child of its namesake. For PyTorch, an operator and such an overload are one call."""
+    is_only_child = np.bincount(parent + 1)[parent + 1] == 1
+    passes_on: Bools = is_only_child & (parent != NO_PARENT) & (label[parent] == label)
+    return passes_on
 
 
 def function_tables(files: list[str], functions: list[tuple[str, int, int]]) -> dict[str, Any]:
