@@ -61,7 +61,7 @@ def test_text_loads_the_same_however_it_was_saved(tmp_path, name, encoding):
         (gzip.compress(TEXTS["object"].encode())[:-8] + bytes(8), "gzip data is damaged"),
         (b"[" * 100_000, "max_nesting"),
         (b"total_time: " + b"[" * 100_000, "it is nested more"),
-(b"total_time: " + b"[" * 300 + b"]" * 300, "max_nesting"),
+        (b"total_time: " + b"[" * 300 + b"]" * 300, "max_nesting"),
         (b"{" + b")\x01" * 100_000, "max_nesting"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

@@ -55,6 +55,7 @@ def test_two_traces_compare(tmp_path):
     before, after = (loaded(tmp_path, training(each, each)) for each in (5_000, 15_000))
     functions = jp.compare(before, after).functions.set_index("function")
     assert sorted(functions.index) == ["aten::linear", "aten::mm", "gemm"]
+    assert functions.change_s["aten::mm"] == pytest.approx(0.12)
     assert "aten::mm" in str(jp.compare(before, after))
 
 

@@ -58,7 +58,7 @@ def test_an_old_cprofile_run_compares_with_a_new_run(tmp_path):
     assert before.engine == "cProfile"
     for name in ("prepare", "fit"):
         (row,) = functions[functions.function.str.endswith(name)].itertuples()
-        assert row.before_s >= 0.002 and row.after_s >= 0.002
+        assert row.total_before_s >= 0.002 and row.total_after_s >= 0.002
 
 
 STATS = {

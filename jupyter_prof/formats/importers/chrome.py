@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from enum import IntEnum, auto
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -126,6 +125,8 @@ class _Reader:
     def __init__(self) -> None:
         self.parser, self._trace, self._names = Parser(), Trace(""), Names()
         self._uses = bytearray()
+        """By shape. Shapes are numbered in the order in which they first occur."""
+        self._our_categories: dict[int, str] = {}
         self._spans: list[tuple[Ints, Ints, Floats]] = []
         self._marks: list[tuple[Ints, Ints]] = []
         self._halves: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
@@ -133,8 +134,13 @@ class _Reader:
         self._steps: list[tuple[int, int, float, int]] = []
 
     def add(self, piece: Piece) -> None:
-        shapes, skipped = self.parser.shapes, self._trace.skipped
-        self._uses.extend(reversed([_use(each) for each in islice(reversed(shapes), len(shapes) - len(self._uses))]))
+        skipped = self._trace.skipped
+        for row in np.flatnonzero(piece.shape >= len(self._uses)).tolist():
+            event = piece.events[row]
+            if piece.shape[row] == len(self._uses):
+                self._uses.append(_use((event.ph, event.cat, event.name, event.pid, event.tid)))
+                if b'"category"' in bytes(event.args):
+                    self._our_categories[len(self._uses) - 1] = _text(arguments(event).get("category"))
         use = np.frombuffer(self._uses, np.uint8)[piece.shape]
         is_untimed = (use < _Use.METADATA) & ~piece.has_time
         skipped["events without a time"] += int(is_untimed.sum())
@@ -206,7 +212,11 @@ class _Reader:
         label, lane = np.zeros(len(shapes), np.int64), np.zeros(len(shapes), np.int64)
         for index, thread in threads.items():
             _, category, name, _, _ = shapes[index]
-            label[index] = trace.labels[layout.label(_text(name), category or "", thread)]
+            if is_ours:
+                # Our export has the kind in the place of the category.
+                label[index] = trace.labels[Label(_text(name), category or "", self._our_categories.get(index, ""))]
+            else:
+                label[index] = trace.labels[layout.label(_text(name), category or "", thread)]
             lane[index] = lanes[layout.home(thread)]
         trace.tracks += map(layout.track, lanes)
         trace.add_spans(label[shape], lane[shape], start_ns, duration_ns)

@@ -127,8 +127,6 @@ class Layout:
         return Track(name, "device" if is_device else "thread", process, not (is_derived or thread.side), is_main)
 
     def label(self, name: str, category: str, thread: Thread) -> Label:
-        if self._engine == OURS:
-            return Label(name, category)
         kind = KINDS.get(category.lower(), "")
         if kind == "function" or (self._engine == "jax" and name.startswith("$")):
             return python_frame(name)

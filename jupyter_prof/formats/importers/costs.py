@@ -52,7 +52,10 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls]:
     step, cut_rows, cut_step, duration_ns = _cut_at_steps(spans, steps)
     keys = spans.lane * width + edge
     keys, group = _distinct(np.append(step * (lanes * width) + keys, cut_step * (lanes * width) + keys[cut_rows]))
-    total_ns, hits = sum_by(group, duration_ns, len(keys)), np.bincount(group[: len(spans)][spans.is_call], minlength=len(keys))
+    total_ns, hits = (
+        sum_by(group, duration_ns, len(keys)),
+        np.bincount(group[: len(spans)][spans.is_call], minlength=len(keys)),
+    )
 
     # A span's time is added to its node and taken from its caller's, which leaves each with its own.
     where, edge = np.divmod(keys, width)

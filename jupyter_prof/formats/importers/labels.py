@@ -9,6 +9,8 @@ from jupyter_prof.model.columns import Ints
 
 Key = TypeVar("Key", bound=Hashable)
 
+NO_FILE = "~"
+"""The file of what is no Python code, as in pstats."""
 SMALLEST_FAMILY = 5
 _PYTHON_FRAMES = (
     re.compile(r"(?P<name>[^ ]+|<[^<>]+>) \((?P<file>.+):(?P<line>\d{1,9})\)"),  # viztracer
@@ -31,7 +33,7 @@ class Label(NamedTuple):
     kind: str
     category: str = ""
     color: str = ""
-    file: str = ""
+    file: str = NO_FILE
     line: int = 0
     step: int | None = None
     """The number, where the tool says that this span is a step."""

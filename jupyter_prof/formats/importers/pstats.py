@@ -6,12 +6,11 @@ from typing import Any, TypeGuard
 
 from jupyter_prof.formats.importers import marshalled
 from jupyter_prof.formats.importers.call_graph import unfold
-from jupyter_prof.formats.importers.labels import Numbering, skipped_note
+from jupyter_prof.formats.importers.labels import NO_FILE, Numbering, skipped_note
 from jupyter_prof.formats.importers.trace import function_tables
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Nodes, Recording
 
-NO_FILE = "~"
 LARGEST = 2**53
 TREE_IS_ESTIMATED = "pstats knows direct callers only. Each function's times are exact; longer call paths are guesses."
 
@@ -57,7 +56,7 @@ def read(file: InputFile) -> Recording:
     own_s, total_s = ([max(value[column], 0) for value in stats.values()] for column in (2, 3))
     nodes, time_s = unfold(own_s, total_s, callees)
     files: Numbering[str] = Numbering()
-    functions = [(name, files["" if path == NO_FILE else path], max(line, 0)) for path, line, name in stats]
+    functions = [(name, files[path or NO_FILE], max(line, 0)) for path, line, name in stats]
     return Recording(
         "cProfile",
         sum(own_s),
