@@ -23,6 +23,13 @@ def paused_before(pauses: Pauses, time_s: Floats) -> Floats:
     return paused_s
 
 
+def is_paused_at(pauses: Pauses, time_s: Floats) -> Bools:
+    begun, ended = (
+        np.searchsorted(each, time_s, "right") for each in (pauses.start_s, pauses.start_s + pauses.duration_s)
+    )
+    return np.asarray(begun > ended)
+
+
 def paused_in_steps(recording: Recording) -> Floats:
     """For each step, the part of its duration that has no line costs."""
     steps, pauses = recording.steps, recording.pauses

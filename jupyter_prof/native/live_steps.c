@@ -89,6 +89,17 @@ void live_steps_announce(int64_t number, Ticks now)
     if (number >= live_steps.next_call) live_steps.is_due = run.has_errands = true;
 }
 
+/* The fetch gave no item, so it is part of this step. If that is not recorded, the reader drops what it cost. */
+void live_steps_withdraw_fetch(Ticks now)
+{
+    for (size_t index = run.switches.length; live_steps.skips_this && index--;) {
+        SwitchRow *row = &ITEM(run.switches, SwitchRow, index);
+        if (row->reasons & PAUSED_BY_SCHEDULE) break;
+        row->reasons |= PAUSED_BY_SCHEDULE;
+    }
+    pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
+}
+
 /* Leaves an exception if the plan is malformed. */
 void live_steps_take_plan(PyObject *plan, Ticks now)
 {

@@ -296,6 +296,7 @@ void live_steps_begin(int64_t number, Ticks now);
 void live_steps_end(void);
 int64_t live_steps_current(void);
 void live_steps_announce(int64_t number, Ticks now);
+void live_steps_withdraw_fetch(Ticks now);
 void live_steps_take_plan(PyObject *plan, Ticks now);
 void live_steps_mark(Thread *thread, int kind, Ticks now);
 

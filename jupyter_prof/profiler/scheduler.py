@@ -123,7 +123,7 @@ class Scheduler:
         if isinstance(self._schedule, Schedule) and self.action is upcoming is NONE and not follows_all:
             busy = self._schedule.next_busy_step(next_call)
             next_call = NEVER if busy is None else busy - 1
-        is_scheduled = self._schedule is not None and next_call != NEVER
+        is_scheduled = self._schedule is not None and (next_call != NEVER or self._context.options.exact)
         return StepPlan(self.action >= RECORD, upcoming >= RECORD, next_call, is_scheduled)
 
     def _move_on(self, action: ProfilerAction) -> None:

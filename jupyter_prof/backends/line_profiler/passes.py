@@ -173,6 +173,9 @@ class Passes:
         loop.is_running, loop.fetched_s, loop.end_s = False, None, self._cut(loop)
         loop.busy_s += loop.end_s - loop.entered_s
         if loop is self.followed:
+            if not self.plan.records_this and not self.paused & Pause.BY_SCHEDULE:
+                # The fetch gave no item, so it is part of a step that is not recorded.
+                self.switches[-1] = self.switches[-1][0], self.paused | Pause.BY_SCHEDULE
             self.switch(Pause.BY_SCHEDULE, not self.plan.records_this, loop.end_s)
 
     def call_began(self, function: Label) -> None:

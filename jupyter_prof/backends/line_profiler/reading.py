@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.pauses import paused_before
+from jupyter_prof.analysis.pauses import is_paused_at
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
@@ -113,8 +113,7 @@ def _costs(
     ends = np.maximum.accumulate([each.time_s for each in snapshots])
     starts, final = np.append(0.0, ends[:-1]), snapshots[-1]
     steps, parts = shares.step_at(starts), [model.Costs.from_rows()]
-    paused_s = paused_before(pauses, ends) - paused_before(pauses, starts)
-    is_kept = (paused_s <= (ends - starts) / 2) & (starts >= start_s)
+    is_kept = ~is_paused_at(pauses, (starts + ends) / 2) & (starts >= start_s)
     for key in dict.fromkeys([*final.lines, *final.adjustments_s]):
         if key[0] not in tree.places or key[1] < 0:
             continue

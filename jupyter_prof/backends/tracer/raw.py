@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jupyter_prof.analysis.pauses import is_paused_at
 from jupyter_prof.backends.assembly import pauses_and_gaps
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Pauses
@@ -140,6 +141,17 @@ class Raw:
         self.followed_loop: int = exported["followed_loop"]
         self.has_switched_loops: bool = exported["has_switched_loops"]
         self.failure: str | None = exported["failure"]
+        if len(self.switches):
+            self._drop_what_was_paused()
+
+    def _drop_what_was_paused(self) -> None:
+        """The recorder keeps nothing in a pause, but it can learn afterwards that a fetch belonged to one."""
+        pauses, intervals = self.pauses[0], self.intervals
+        self.costs, is_paused = self.costs.copy(), is_paused_at(pauses, np.add(*self.cost_periods()) / 2)
+        for column in ("count", "time", "wait"):
+            self.costs[column][is_paused] = 0
+        self.intervals = intervals[~is_paused_at(pauses, self.times((intervals["start"] + intervals["end"]) // 2))]
+        self.samples = self.samples[~is_paused_at(pauses, self.times(self.samples["time"]))]
 
     @cached_property
     def pauses(self) -> tuple[Pauses, Pauses]:
