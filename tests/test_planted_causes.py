@@ -3,6 +3,8 @@
 A busy machine adds real slow steps, so extra spikes are allowed, and a run that it spoiled is repeated.
 """
 
+import re
+
 import pytest
 import workloads
 from outside import require_module
@@ -82,15 +84,67 @@ def test_sim_threads(expect):
     expect(*workloads.cells("sim_threads"), check)
 
 
-def test_epochs_tqdm(expect):
+def test_epochs_tqdm(kernel, expect):
     def check(found):
         assert found.steps == 48
         assert found.one("periodic", "CAUSE-VALIDATE")["steps"] == [15, 31]
         assert "waiting" in found.one("hotspot", "CAUSE-DATA")["message"]
         found.blames_only("CAUSE-VALIDATE")
+        assert re.search(
+            r"Waiting for data: [5-9]\d% .* `for batch in tqdm", kernel.value("jp.last()._summary.remarks[0]")
+        )
 
     require_module("torch")
     expect(*workloads.cells("epochs_tqdm"), check)
+
+
+def test_hf_trainer(expect):
+    def check(found):
+        evaluates = found.one("periodic", "trainer.train()")
+        assert (evaluates["steps"], "evaluation (`Trainer.evaluate`)" in evaluates["message"]) == ([9, 19, 29], True)
+        assert "Steady cost: forward under `trainer.train()`" in repr(found)
+
+    require_module("transformers")
+    setup, body = workloads.cells("hf_trainer")
+    expect(
+        setup.replace("eval_dataset=rows", "eval_dataset=rows[:240]"), body, check, "--step Trainer.get_batch_samples"
+    )
+
+
+def test_a_pipeline_is_split_and_its_suggested_step_works(kernel, expect):
+    setup = """
+import numpy as np
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PowerTransformer
+X = np.random.default_rng(0).random((5000, 10))
+pipe = make_pipeline(PowerTransformer(), GradientBoostingClassifier(n_estimators=40))
+"""
+
+    def check(found):
+        assert "in `BaseGradientBoosting.fit` and" in found.one("hotspot", "pipe.fit")["message"], found
+        hint = re.search(r"`(--step \S+)`", kernel.value("' '.join(jp.last()._summary.remarks)"))
+        assert hint
+        return hint[1]
+
+    require_module("sklearn")
+    option = expect(setup, "pipe.fit(X, X[:, 0] > X[:, 1]);", check)
+    kernel.check(f"%%profile -q {option}\npipe.fit(X, X[:, 0] > X[:, 1]);")
+    assert Findings(kernel).steps == 40
+
+
+@pytest.mark.parametrize(("module", "name"), [("jax", "JAX"), ("numba", "Numba")])
+def test_compiling(expect, module, name):
+    setup = f"import time, numpy as np, {module}\n@{module}.jit\ndef total(x):\n    return (x * x + x).sum()"
+    body = "for step in range(20):\n    total(np.ones((5, 5) if step < 12 else 5))  # CAUSE\n    time.sleep(0.003)"
+
+    def check(found):
+        assert f"mostly compiling with {name}" in found.one("warmup", "CAUSE")["message"], found
+        again = found.one("spike", "CAUSE")
+        assert (12 in again["steps"], f"recompiling with {name}" in again["message"]) == (True, True), found
+
+    require_module(module)
+    expect(setup, body, check)
 
 
 @pytest.mark.parametrize("options", ["", "--line-profiler"])
