@@ -36,6 +36,19 @@ def slowest_of_each(durations: Floats, size: int) -> Ints:
     return np.arange(0, len(padded), size) + within
 
 
+def extremes(values: Floats, most: int) -> Ints:
+    """The positions of about `most` values: both ends and, of each stretch, the least, the greatest and a NaN."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    size, is_finite = -(-2 * len(values) // max(most, 1)), np.isfinite(values)
+    odd = np.flatnonzero(~is_finite)
+    kept = [np.array([0, len(values) - 1]), odd[np.diff(odd // size, prepend=-1) != 0]]
+    for sign in (1, -1):
+        padded = np.pad(np.where(is_finite, sign * values, -np.inf), (0, -len(values) % size), constant_values=-np.inf)
+        kept.append(np.arange(0, len(padded), size) + padded.reshape(-1, size).argmax(axis=1))
+    return np.unique(np.concatenate(kept))
+
+
 def group_steps(durations: Floats, most: int, cuts: Iterable[int] = ()) -> Ints:
     """Where each of about `most` groups begins. The slowest step of each stretch is a group of its own."""
     count = len(durations)

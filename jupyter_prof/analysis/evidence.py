@@ -3,10 +3,11 @@
 import numpy as np
 
 from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.pauses import LEAST_RECORDED_SHARE, paused_in_steps, recorded_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.finding import Finding
-from jupyter_prof.model.recording import OUTSIDE
+from jupyter_prof.model.recording import OUTSIDE, Recording, Steps
 
 MOST_COLOURS = 6
 SMALLEST_COLOURED_SHARE = 0.005
@@ -21,7 +22,7 @@ def row_of(totals: Totals, finding: Finding) -> int:
 
 def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
     """The first and last of the steps that show the finding best. A steady cost shows best in the whole run."""
-    if finding.kind == "hotspot" or not finding.steps:
+    if finding.kind in ("hotspot", "memory") or not finding.steps:
         return None
     if finding.kind == "warmup":
         return finding.steps[0], finding.steps[-1]
@@ -34,6 +35,15 @@ def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
     return step, step
 
 
+def typical_steps(recording: Recording) -> Steps:
+    """Those whose mean gives the typical step's lines. Steps that were recorded in part would give too little."""
+    steps, paused_s = recording.steps, paused_in_steps(recording)
+    is_whole = paused_s <= LEAST_RECORDED_SHARE * steps.duration_s
+    is_recorded = recorded_steps(recording)
+    steps = steps.take(is_whole if 2 * is_whole.sum() >= is_recorded.sum() else is_recorded)
+    return steps.take(middle_steps(steps.duration_s))
+
+
 def coloured_rows(summary: Summary) -> list[int]:
     """The verdict's lines and the costliest others. Steady ones come first, so that a stack has a level base."""
     totals, costs = summary.totals, summary.recording.costs
@@ -43,7 +53,6 @@ def coloured_rows(summary: Summary) -> list[int]:
     costliest = np.argsort(-self_s, kind="stable")[:MOST_COLOURS]
     costliest = costliest[self_s[costliest] > SMALLEST_COLOURED_SHARE * self_s.sum()]
     wanted = dict.fromkeys([*(row_of(totals, finding) for finding in summary.verdict), *costliest.tolist()])
-    steps = summary.recording.steps
-    usual = (rows >= 0) & np.isin(costs.step, steps.number[middle_steps(steps.duration_s)])
+    usual = (rows >= 0) & np.isin(costs.step, typical_steps(summary.recording).number)
     usual_s = sum_by(rows[usual], summary.elapsed_s[usual], len(totals.lines))
     return sorted([row for row in wanted if row >= 0][:MOST_COLOURS], key=lambda row: (-usual_s[row], -self_s[row]))

@@ -35,3 +35,37 @@ def format_ratio(ratio: float) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_bytes(count: float) -> str:
+    """`512 B`, `4.2 MB`, `−310 MB`. A kilobyte is 1,000 bytes."""
+    return _with_prefix(count, "B")
+
+
+def format_growth(count: float) -> str:
+    return ("+" if count > 0 else "") + format_bytes(count)
+
+
+def format_number(value: float) -> str:
+    """Three digits or all the whole ones: `0.0312`, `1,280`, `3.00e-05`."""
+    if 99.5 <= abs(value) < 1e15:
+        return f"{value:,.0f}".replace("-", "−")
+    text = f"{value:.2e}" if 0 < abs(value) < 1e-3 else f"{value:.3g}"
+    return "−" + text[1:] if text[0] == "-" else text
+
+
+def format_quantity(value: float, unit: str) -> str:
+    """`97%`, `1.2 GB/s`, `4.1 kJ`, `1,410 MHz`."""
+    if unit in ("B", "B/s", "J", "W"):
+        return _with_prefix(value, unit)
+    return f"{format_number(value)}{'' if unit == '%' else ' '}{unit}".rstrip()
+
+
+def _with_prefix(value: float, unit: str) -> str:
+    size, prefixes = abs(value), ["", "k", "M", "G", "T", "P"]
+    if unit in ("J", "W") and 0 < size < 0.9995:
+        size, prefixes = size * 1000, ["m"]
+    while size >= 999.5 and len(prefixes) > 1:
+        size, prefixes = size / 1000, prefixes[1:]
+    digits = int(0 < size < 9.95 and prefixes[0] + unit != "B")
+    return f"{'−' if value < 0 else ''}{size:.{digits}f} {prefixes[0]}{unit}"

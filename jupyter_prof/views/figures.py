@@ -5,24 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
 from jupyter_prof.analysis.detail import slowest_of_each
-from jupyter_prof.analysis.evidence import coloured_rows
+from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
-from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.analysis.units import format_number, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording
-from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.labels import checked_colour, place_of, printable
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 MOST_BARS, MOST_LINES, MOST_SPANS, MOST_ROWS = 300, 15, 1500, 40
+MOST_CURVES, MOST_POINTS, MOST_MARKS = 24, 1000, 100
 LONGEST_LABEL = 56
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
-"""Okabe and Ito's, which colour-blind readers can tell apart."""
-GREY = "#999999"
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6bb1", "#d9c521")
+"""After Okabe and Ito's, which colour-blind readers can tell apart."""
+GREY, NOT_RECORDED = "#999999", "rgba(153,153,153,0.3)"
 
 # Plotly reads tags in labels, fills in `%{…}` and hands `$…$` to MathJax. It decodes entities after all three.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
@@ -38,7 +40,12 @@ def figure(summary: Summary, kind: str) -> "Figure":
 def figures(summary: Summary) -> "list[Figure]":
     """The figures that have something to show, or one that says there is nothing."""
     recording = summary.recording
-    rows = {"steps": len(recording.steps), "lines": len(summary.totals.lines), "timeline": len(recording.spans)}
+    rows = {
+        "steps": len(recording.steps),
+        "lines": len(summary.totals.lines) or len(summary.totals.functions),
+        "timeline": len(recording.spans) or len(recording.events),
+        "counters": len(recording.readings) or len(step_series(recording)),
+    }
     return [figure(summary, kind) for kind in KINDS if rows[kind]] or [figure(summary, "lines")]
 
 
@@ -71,52 +78,56 @@ def _line_label(totals: Totals, row: int) -> str:
 
 
 def _steps(summary: Summary) -> "Figure":
-    totals, steps, costs = summary.totals, summary.recording.steps, summary.recording.costs
+    totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     if len(steps) == 0:
         return bar_figure([], "This run has no steps")
     steps_a_bar = -(-len(steps) // MOST_BARS)
-    slowest = slowest_of_each(steps.duration_s, steps_a_bar)
-    shown = steps.take(slowest)
-    is_shown = np.isin(costs.step, shown.number)
-    costs, elapsed_s = costs.take(is_shown), summary.elapsed_s[is_shown]
-    bar_of_cost, row_of_cost = np.searchsorted(shown.number, costs.step), totals.line_paths.nearest[costs.node]
-    # Samples can add up to more than a short step, whose height has to stay its duration.
-    measured_s = sum_by(bar_of_cost, elapsed_s, len(shown))
-    fit = np.divide(shown.duration_s, measured_s, out=np.ones(len(shown)), where=measured_s > shown.duration_s)
-    parts = [
-        (_line_label(totals, row), sum_by(bar_of_cost, elapsed_s * (row_of_cost == row), len(shown)), colour)
-        for row, colour in zip(coloured_rows(summary), PALETTE, strict=False)
-    ]
-    rest_s = np.maximum(shown.duration_s - sum((seconds for _, seconds, _ in parts), np.zeros(len(shown))) * fit, 0)
-    unit, scale = time_unit(shown.duration_s.max())
+    slowest, layers = slowest_of_each(steps.duration_s, steps_a_bar), Layers(summary)
+    names = [*(_line_label(totals, row) for row in layers.rows), *(label(part.name) for part in layers.parts)]
+    styles = [*zip(names, PALETTE, strict=False), ("the rest", GREY), ("not recorded", NOT_RECORDED)]
+    titles = [_step_title(recording, row) for row in slowest.tolist()]
+    unit, scale = time_unit(steps.duration_s.max())
     bars = [
         {
             "name": name,
             "x": (steps.number[::steps_a_bar] + (steps_a_bar - 1) / 2).tolist(),
-            "y": (seconds * fit * scale).tolist(),
+            "y": (seconds * scale).tolist(),
             "marker": {"color": colour, "line": {"width": 0}},
-            "hovertext": [
-                f"step {number}: {format_seconds(duration_s)}<br>{name}: {format_seconds(part_s)}"
-                for number, duration_s, part_s in zip(shown.number, shown.duration_s, seconds, strict=True)
-            ],
+            "hovertext": [f"{each}<br>{name}: {format_seconds(s)}" for each, s in zip(titles, seconds, strict=True)],
             "hoverinfo": "text",
         }
-        for name, seconds, colour in [*parts, ("the rest", rest_s / np.where(fit > 0, fit, 1), GREY)]
+        for (name, colour), seconds in zip(styles, layers.seconds(slowest), strict=True)
+        if colour != NOT_RECORDED or seconds.any()
     ]
-    title = "Steps by line" + (f" (each bar is the slowest of {steps_a_bar:,} steps)" if steps_a_bar > 1 else "")
+    title = "Steps by line" if len(totals.lines) else "Steps"
+    title += f" (each bar is the slowest of {steps_a_bar:,} steps)" if steps_a_bar > 1 else ""
     axes = {"xaxis": {"title": {"text": "step"}}, "yaxis": {"title": {"text": unit}}}
     legend = {"orientation": "h", "y": -0.2, "yanchor": "top", "traceorder": "normal"}
-    return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, **axes)
+    epochs = (steps.number[np.flatnonzero(np.diff(recording.step_tags.epoch)) + 1] - 0.5).tolist()
+    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+    shapes = [{**rule, "x0": x, "x1": x} for x in epochs] if len(epochs) <= MOST_MARKS else []
+    return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, shapes=shapes, **axes)
+
+
+def _step_title(recording: Recording, row: int) -> str:
+    steps, tags = recording.steps, recording.step_tags
+    parts = [f"step {steps.number[row]}: {format_seconds(steps.duration_s[row])}"]
+    if len(tags) and tags.label[row] >= 0:
+        parts.append(label(recording.step_labels[tags.label[row]]))
+    if len(tags) and tags.epoch[row] >= 0:
+        parts.append(f"epoch {tags.epoch[row]}")
+    if len(tags) and np.isfinite(tags.items[row]) and steps.duration_s[row]:
+        parts.append(f"{format_number(tags.items[row] / steps.duration_s[row])} items/s")
+    return " · ".join(parts)
 
 
 def _lines(summary: Summary) -> "Figure":
     totals, lines = summary.totals, summary.totals.lines
     if len(lines) == 0:
-        return bar_figure([], "No line was measured")
+        return _functions(totals) if len(totals.functions) else bar_figure([], "No line was measured")
     rows = np.argsort(-lines.total_s, kind="stable")[:MOST_LINES]
     labels = [_line_label(totals, row) for row in rows.tolist()]
     shown = lines.take(rows)
-    unit, scale = time_unit(shown.total_s.max())
     hovers = [
         f"{name}<br>total {format_seconds(total_s)}, self {format_seconds(self_s)}, waiting {format_seconds(wait_s)}"
         + (f"<br>hits: {hits:,}" if exact else f"<br>sampled; hits: at least {hits:,}")
@@ -124,11 +135,26 @@ def _lines(summary: Summary) -> "Figure":
             labels, shown.total_s, shown.self_s, shown.wait_s, shown.hits, shown.exact, strict=True
         )
     ]
-    parts = (("the line itself", shown.self_s, PALETTE[0]), ("lines it calls", shown.total_s - shown.self_s, GREY))
-    common = {"orientation": "h", "y": list(range(len(shown))), "hovertext": hovers, "hoverinfo": "text"}
+    return _ranking("line", labels, hovers, shown.self_s, shown.total_s)
+
+
+def _functions(totals: Totals) -> "Figure":
+    shown = totals.functions.take(np.argsort(-totals.functions.total_s, kind="stable")[:MOST_LINES])
+    labels = [label(totals.recording.functions[each].name) for each in shown.function]
+    hovers = [
+        f"{name}<br>total {format_seconds(total_s)}, self {format_seconds(self_s)}<br>calls: {calls:,}"
+        for name, total_s, self_s, calls in zip(labels, shown.total_s, shown.self_s, shown.calls, strict=True)
+    ]
+    return _ranking("function", labels, hovers, shown.self_s, shown.total_s)
+
+
+def _ranking(noun: str, labels: list[str], hovers: list[str], self_s: Floats, total_s: Floats) -> "Figure":
+    unit, scale = time_unit(total_s.max())
+    parts = ((f"the {noun} itself", self_s, PALETTE[0]), (f"{noun}s it calls", total_s - self_s, GREY))
+    common = {"orientation": "h", "y": list(range(len(labels))), "hovertext": hovers, "hoverinfo": "text"}
     bars = [{"name": name, "x": (s * scale).tolist(), "marker": {"color": c}, **common} for name, s, c in parts]
     axes = {"xaxis": {"title": {"text": unit}}, "yaxis": row_axis(labels)}
-    return bar_figure(bars, "Costliest lines", barmode="stack", height=160 + 24 * len(shown), **axes)
+    return bar_figure(bars, f"Costliest {noun}s", barmode="stack", height=160 + 24 * len(labels), **axes)
 
 
 def _timeline(summary: Summary) -> "Figure":
@@ -136,12 +162,15 @@ def _timeline(summary: Summary) -> "Figure":
     names, name, row, start_s, duration_s, rows = _timeline_rows(recording)
     kept = np.flatnonzero(row < MOST_ROWS)
     kept = np.sort(kept[np.argsort(-duration_s[kept], kind="stable")[:MOST_SPANS]])
-    if len(kept) == 0:
+    if len(kept) == 0 and not len(recording.events):
         return bar_figure([], "This run has no spans")
     unit, scale = time_unit(recording.start_s + recording.wall_s)
     ranking = np.argsort(-sum_by(name[kept], duration_s[kept], len(names)), kind="stable")
     coloured = [each for each in ranking.tolist() if each < len(recording.labels)][: len(PALETTE)]
-    groups = [(label(names[each]), name[kept] == each, colour) for each, colour in zip(coloured, PALETTE, strict=False)]
+    groups = [
+        (label(names[each]), name[kept] == each, checked_colour(recording.labels[each].color) or colour)
+        for each, colour in zip(coloured, PALETTE, strict=False)
+    ]
     bars = [
         {
             "name": group,
@@ -158,9 +187,25 @@ def _timeline(summary: Summary) -> "Figure":
         if len(spans := kept[members])
     ]
     title = "Timeline" + (f" (the longest {len(kept):,} of {len(row):,} spans)" if len(kept) < len(row) else "")
-    rows = rows[:MOST_ROWS]
+    rows, events = rows[:MOST_ROWS], recording.events
+    if len(events := events.take(slice(None, None, -(-len(events) // MOST_POINTS) or 1))):
+        bars.append(
+            {
+                "type": "scatter",
+                "name": "events" if len(events) == len(recording.events) else f"{len(events):,} of the events",
+                "mode": "markers",
+                "x": (events.time_s * scale).tolist(),
+                "y": [len(rows)] * len(events),
+                "marker": {"symbol": "diamond", "color": PALETTE[5]},
+                "hovertext": [label(names[each]) for each in events.label],
+                "hoverinfo": "text",
+            }
+        )
+        rows.append("events")
     axes = {"xaxis": {"title": {"text": unit}}, "yaxis": row_axis([label(each) for each in rows])}
-    return bar_figure(bars, title, barmode="overlay", height=max(280, 160 + 24 * len(rows)), **axes)
+    return bar_figure(
+        bars, title, barmode="overlay", height=max(280, 160 + 24 * len(rows)), shapes=_pauses(recording, scale), **axes
+    )
 
 
 def _timeline_rows(recording: Recording) -> tuple[list[str], Ints, Ints, Floats, Floats, list[str]]:
@@ -168,7 +213,9 @@ def _timeline_rows(recording: Recording) -> tuple[list[str], Ints, Ints, Floats,
     spans, steps = recording.spans, recording.steps
     places, row = np.unique(spans.lane << 32 | spans.depth, return_inverse=True)
     lanes = (places >> 32).tolist()
-    rows = [recording.lanes[lane].name if i == 0 or lane != lanes[i - 1] else "" for i, lane in enumerate(lanes)]
+    has_processes = len({recording.lanes[lane].process for lane in lanes}) > 1
+    titles = [f"{lane.process} · {lane.name}" if has_processes else lane.name for lane in recording.lanes]
+    rows = [titles[lane] if i == 0 or lane != lanes[i - 1] else "" for i, lane in enumerate(lanes)]
     step_rows = ["steps"] if len(steps) else []
     return (
         [each.name for each in recording.labels] + [f"step {number}" for number in steps.number.tolist()],
@@ -180,5 +227,66 @@ def _timeline_rows(recording: Recording) -> tuple[list[str], Ints, Ints, Floats,
     )
 
 
-_FIGURES: "dict[str, Callable[[Summary], Figure]]" = {"steps": _steps, "lines": _lines, "timeline": _timeline}
+def _pauses(recording: Recording, scale: float) -> list[Spec]:
+    pauses = recording.pauses.take(np.argsort(-recording.pauses.duration_s, kind="stable")[:MOST_MARKS])
+    shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": NOT_RECORDED, "line": {"width": 0}}
+    return [
+        {**shade, "layer": "below", "x0": start_s * scale, "x1": (start_s + duration_s) * scale}
+        for start_s, duration_s in zip(pauses.start_s.tolist(), pauses.duration_s.tolist(), strict=True)
+    ]
+
+
+def _counters(summary: Summary) -> "Figure":
+    """A row for each counter against time, and then for each number against the steps."""
+    recording = summary.recording
+    unit, scale = time_unit(recording.start_s + recording.wall_s)
+    timed, by_step = sorted(counter_tracks(recording), key=lambda track: not track.values.any()), step_series(recording)
+    count, by_step = len(timed) + len(by_step), by_step[: max(MOST_CURVES // 2, MOST_CURVES - len(timed))]
+    timed = timed[: MOST_CURVES - len(by_step)]
+    curves = [*timed, *by_step]
+    if not curves:
+        return bar_figure([], "This run has no counters or tracked numbers")
+    # In rows. The gap between the two kinds holds the axis of time.
+    gap = 0.6 * bool(timed and by_step)
+    rows, traces = len(curves) + gap, []
+    layout: Spec = {"annotations": [], "showlegend": False, "hovermode": "x", "height": int(110 + 100 * rows)}
+    for index, curve in enumerate(curves):
+        is_timed, number = index < len(timed), str(index + 1) if index else ""
+        top = 1 - (index + gap * (not is_timed)) / rows
+        across = "" if is_timed or not timed else "2"
+        traces.append(_curve(curve, scale if is_timed else 0) | {"xaxis": f"x{across}", "yaxis": f"y{number}"})
+        layout[f"yaxis{number}"] = {
+            "domain": [max(top - 1 / rows, 0), top - 0.25 / rows],
+            "anchor": f"x{across}",
+            "rangemode": "tozero" if is_timed else "normal",
+            "exponentformat": "SI",
+        }
+        layout[f"xaxis{across}"] = {"anchor": f"y{number}", "title": {"text": unit if is_timed else "step"}}
+        name = label(f"{curve.name} ({curve.unit})" if curve.unit else curve.name)
+        place = {"xref": "paper", "yref": "paper", "x": 0, "y": top - 0.25 / rows, "yanchor": "bottom"}
+        layout["annotations"].append({"text": name, "showarrow": False, "xanchor": "left", **place})
+    title = "Counters" + (f" ({len(curves)} of {count:,})" if len(curves) < count else "")
+    return bar_figure(traces, title, **layout)
+
+
+def _curve(series: Series, scale: float) -> Spec:
+    """`scale` is that of the axis of time, or zero for the axis of steps."""
+    series = series.reduced(MOST_POINTS)
+    return {
+        "type": "scatter",
+        "name": label(series.name),
+        "mode": "lines" if len(series.values) > 60 else "lines+markers",
+        "x": (series.at * (scale or 1)).tolist(),
+        "y": np.where(np.isfinite(series.values), series.values, np.nan).tolist(),
+        "line": {"shape": "hv" if scale else "linear", "color": PALETTE[0], "width": 1.5},
+        "marker": {"size": 4},
+    }
+
+
+_FIGURES: "dict[str, Callable[[Summary], Figure]]" = {
+    "steps": _steps,
+    "lines": _lines,
+    "timeline": _timeline,
+    "counters": _counters,
+}
 KINDS = tuple(_FIGURES)

@@ -20,6 +20,11 @@ def _spell(character: str) -> str:
     return character
 
 
+def checked_colour(colour: str) -> str:
+    """A loaded file could hold anything here."""
+    return colour if re.fullmatch("#[0-9a-fA-F]{6}", colour) else ""
+
+
 def place_of(file: str, line: int) -> str:
     """`In[7]:3`, `model.py:41`."""
     name = re.split(r"[/\\]", file)[-1].removeprefix("Cell ")

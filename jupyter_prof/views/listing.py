@@ -9,7 +9,7 @@ from pygments.lexers.python import PythonLexer
 
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
-from jupyter_prof.model.recording import Source
+from jupyter_prof.model.recording import Recording, Source
 from jupyter_prof.views.labels import place_of, printable
 
 LONGEST_LINE, LONGEST_NAME = 300, 200
@@ -48,11 +48,16 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
         source, number, function = int(lines.source[row]), int(lines.line[row]), int(lines.function[row])
         measured[source][number] = index
         owners[source][function] = max(number, owners[source].get(function, 0))
+    for function in functions:
+        compiled = recording.functions[function]
+        if compiled.compiled_by and recording.sources[compiled.source].line(compiled.line):
+            owners[compiled.source].setdefault(function, compiled.line)
+    cells = _cells(recording, owners)
     blocks = []
-    for source in sorted(measured, key=lambda each: (each != recording.cell, each)):
+    for source in [*cells, *sorted(set(owners) - set(cells))]:
         text = recording.sources[source]
-        if source == recording.cell:
-            extents = [(-1, 1, max(len(text.lines), *measured[source]))]
+        if source in cells:
+            extents = [(-1, 1, max([len(text.lines), *measured[source]]))]
         else:
             extents = _extents(text, [(each, recording.functions[each].line, n) for each, n in owners[source].items()])
         for function, first, last in extents:
@@ -61,12 +66,31 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
             blocks.append(
                 {
                     "function": functions.get(function, -1),
+                    "compiled": [
+                        [each.line, _end_of_body(text, each.line, each.line), name_text(each.compiled_by)]
+                        for each in (recording.functions[index] for index in owners[source])
+                        if each.compiled_by and first <= each.line <= last
+                    ],
                     "file": printable(text.file),
                     "place": printable(place_of(text.file, first)).rpartition(":")[0],
                     "lines": [[n, measured[source].get(n, -1), each] for n, each in zip(numbers, tokens, strict=True)],
                 }
             )
     return blocks
+
+
+def _cells(recording: Recording, owners: dict[int, dict[int, int]]) -> list[int]:
+    """The sources that are shown whole: the profiled one, and the other cells that ran, in the order of their runs."""
+    files = {
+        source: recording.sources[source].file
+        for source, functions in owners.items()
+        if source == recording.cell
+        or (
+            recording.sources[source].file.startswith("Cell In[")
+            and any(recording.functions[each].name == "<module>" for each in functions)
+        )
+    }
+    return sorted(files, key=lambda source: (len(files[source]), files[source]))
 
 
 def _extents(source: Source, functions: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
@@ -83,10 +107,13 @@ def _extents(source: Source, functions: list[tuple[int, int, int]]) -> list[tupl
 
 def _end_of_body(source: Source, first: int, last: int) -> int:
     header = _indent(source.line(first))
+    is_decorator = source.line(last).lstrip().startswith("@") and last == first
     for number in range(last + 1, len(source.lines) + 1):
-        if source.line(number).strip():
-            if _indent(source.line(number)) <= header:
-                break
+        if text := source.line(number).strip():
+            if _indent(source.line(number)) <= header and not text.startswith(")"):
+                if not is_decorator:
+                    break
+                is_decorator = text.startswith("@")
             last = number
     return last
 

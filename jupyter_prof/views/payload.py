@@ -6,41 +6,46 @@ that it does not know. Raise `VERSION` only for a change that an older viewer wo
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
 from jupyter_prof.analysis.call_tree import CallTree
-from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, middle_steps, span_runs
-from jupyter_prof.analysis.evidence import coloured_rows, row_of, steps_to_select
+from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, span_runs
+from jupyter_prof.analysis.evidence import row_of, steps_to_select, typical_steps
+from jupyter_prof.analysis.layers import Layers
+from jupyter_prof.analysis.pauses import recorded_s
+from jupyter_prof.analysis.span_totals import SpanCosts, span_costs
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.analysis.wording import shorten, split_code
-from jupyter_prof.model.columns import Ints
-from jupyter_prof.model.recording import OUTSIDE, Recording
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
+from jupyter_prof.views.payload_groups import Groups, edges
+from jupyter_prof.views.payload_tracks import Fields, fit_tracks, label_fields
+from jupyter_prof.views.tables import run_facts, setup
 
 VERSION = 1
 MOST_LANES, MOST_NOTES, MOST_MARKS, LONGEST_SENTENCE = 200, 20, 200, 600
-FEWEST_GROUPS = 300
+FEWEST_GROUPS, MOST_RANKED_LABELS, MOST_COMPILED = 300, 200, 20
 MOST_PRECISE_COSTS = 10_000
 SAMPLE_UNIT_S = 1e-4
-
-Fields = dict[str, Any]
 
 
 def payload(summary: Summary, most_bytes: int) -> bytes:
     """The packed report. It gives up detail to stay within `most_bytes`, and says so."""
     recording = summary.recording
     runs = span_runs(recording.spans, MOST_LANES)
+    tracks, tracks_size = fit_tracks(recording, most_bytes // 6)
+    most_bytes -= tracks_size
     # The timeline gives way first, since lines and steps answer more questions.
     costs, costs_size = _fit_costs(summary, most_bytes - min(most_bytes // 3, 8 * len(runs)) - most_bytes // 20)
     timeline = _fit_timeline(recording, runs, most_bytes - costs_size - most_bytes // 20)
-    reductions = costs.pop("reductions") + timeline.pop("reductions")
-    return pack({"version": VERSION, **costs, **timeline, "reductions": reductions})
+    reductions = costs.pop("reductions") + timeline.pop("reductions") + tracks.pop("reductions")
+    return pack({"version": VERSION, **costs, **timeline, **tracks, "reductions": reductions})
 
 
 def sentence(text: str) -> list[str]:
@@ -60,28 +65,33 @@ def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
     recording = summary.recording
     # A measured cost takes two bytes or more, so a finer first try would be time lost.
     most_groups = max(len(recording.steps) * most_bytes // max(2 * len(recording.costs), most_bytes), FEWEST_GROUPS)
-    most_nodes = most_bytes // 20
+    most_nodes, most_labels = most_bytes // 20, MOST_RANKED_LABELS
+    layers, spans = Layers(summary), span_costs(recording)
     while True:
         tree = CallTree(summary.totals, most_nodes)
-        fields = _costs(summary, tree, most_groups)
+        fields = _costs(summary, tree, most_groups, layers, spans, most_labels)
         size = len(pack(fields))
-        if size <= most_bytes or most_nodes == 0:
+        if size <= most_bytes or most_nodes == most_labels == 0:
             return fields, size
         shrink = 0.85 * most_bytes / size
         if min(most_groups, len(recording.steps)) > FEWEST_GROUPS:
             most_groups = max(int(min(most_groups, len(recording.steps)) * shrink), FEWEST_GROUPS)
         else:
-            most_nodes = int(min(most_nodes, len(tree)) * shrink)
+            most_nodes, most_labels = int(min(most_nodes, len(tree)) * shrink), int(most_labels * shrink)
 
 
-def _costs(summary: Summary, tree: CallTree, most_groups: int) -> Fields:
+def _costs(
+    summary: Summary, tree: CallTree, most_groups: int, layers: Layers, spans: SpanCosts, most_labels: int
+) -> Fields:
     totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     ranges = [steps_to_select(totals, finding) for finding in summary.verdict]
     cuts = np.searchsorted(steps.number, [edge for each in ranges if each for edge in (each[0], each[1] + 1)])
-    starts = group_steps(steps.duration_s, most_groups, cuts.tolist())
+    starts = group_steps(steps.duration_s, most_groups, [*cuts.tolist(), *edges(recording)])
+    groups, typical = Groups(recording, starts), _typical_weights(recording)
     rows = np.unique(tree.row[tree.row >= 0]).tolist()
     line_index = {row: index for index, row in enumerate(rows)}
-    functions = np.unique(np.concatenate([tree.function, totals.lines.function[rows]])).tolist()
+    compiled = [index for index, function in enumerate(recording.functions) if function.compiled_by][:MOST_COMPILED]
+    functions = sorted({*tree.function.tolist(), *totals.lines.function[rows].tolist(), *compiled})
     function_index = {function: index for index, function in enumerate(functions)}
     reductions = []
     if len(starts) < len(steps):
@@ -103,7 +113,7 @@ def _costs(summary: Summary, tree: CallTree, most_groups: int) -> Fields:
     return {
         **_run(summary),
         "findings": findings,
-        "coloured": [line_index[row] for row in coloured_rows(summary) if row in line_index],
+        "coloured": [line_index[row] for row in layers.rows if row in line_index],
         "functions": [_function(recording, function) for function in functions],
         "blocks": listing(totals, rows, function_index),
         "line_function": deltas(np.searchsorted(functions, totals.lines.function[rows])),
@@ -112,9 +122,14 @@ def _costs(summary: Summary, tree: CallTree, most_groups: int) -> Fields:
         "node_function": deltas(np.searchsorted(functions, tree.function)),
         "node_line": deltas(np.where(tree.row >= 0, np.searchsorted(rows, tree.row), -1)),
         "node_sampled": integers(tree.is_sampled),
-        **_typical_step(summary, tree),
-        **_groups(recording, starts),
-        **_by_group(summary, tree, steps.number[starts], np.array(functions, np.int64)),
+        **_typical_step(summary, tree, typical),
+        **_groups(recording, groups),
+        **_by_group(summary, tree, groups, np.array(functions, np.int64)),
+        **groups.facts(),
+        **groups.parts(layers.parts, line_index, typical),
+        **groups.memory(totals, rows),
+        **groups.native_work(tree.place),
+        **groups.span_totals(spans, most_labels),
         "reductions": reductions,
     }
 
@@ -126,9 +141,13 @@ def _run(summary: Summary) -> Fields:
         "engine": name_text(recording.engine),
         "start_s": float(recording.start_s),
         "wall_s": float(recording.wall_s),
+        "recorded_s": float(recorded_s(recording)),
+        "facts": [sentence(fact) for fact in run_facts(recording)],
+        "setup": setup(recording),
         "overhead_s": float(recording.overhead_s),
         "concurrent": bool(recording.costs.lane.any()),
         "headline": sentence(summary.headline),
+        "remarks": [],
         "change": sentence(summary.change),
         "other_loops": [name_text(other) for other in origin.others[:MOST_NOTES]] if origin else [],
         "notes": [sentence(note) for note in shown_notes(recording)],
@@ -145,32 +164,37 @@ def _function(recording: Recording, index: int) -> Fields:
         "has_lines": bool(function.has_lines),
         "has_row": bool(function.has_row),
         "exact": bool(function.exact),
+        **({"compiled_by": name_text(function.compiled_by)} if function.compiled_by else {}),
     }
 
 
-def _typical_step(summary: Summary, tree: CallTree) -> Fields:
+def _typical_weights(recording: Recording) -> Floats:
+    """For each step, what it adds to a typical step that is as long as the median one."""
+    steps, middle = recording.steps, typical_steps(recording)
+    middle_s = float(middle.duration_s.sum())
+    scale = float(np.median(middle.duration_s)) / middle_s if middle_s else 0.0
+    return np.where(np.isin(steps.number, middle.number), scale, 0.0)
+
+
+def _typical_step(summary: Summary, tree: CallTree, weights: Floats) -> Fields:
     steps, costs = summary.recording.steps, summary.recording.costs
-    middle = steps.take(middle_steps(steps.duration_s))
     typical_s = float(np.median(steps.duration_s)) if len(steps) else 0.0
-    counts = np.isin(costs.step, middle.number) & (tree.place[costs.node] >= 0)
-    scale = typical_s / middle.duration_s.sum() if typical_s else 0.0
+    counts = np.isin(costs.step, steps.number[weights > 0]) & (tree.place[costs.node] >= 0)
     by_node, overlap = (
-        floats(sum_by(tree.place[costs.node[counts]], each[counts] * scale, len(tree)))
+        floats(sum_by(tree.place[costs.node[counts]], each[counts] * weights.max(initial=0), len(tree)))
         for each in (costs.time_s, costs.time_s - summary.elapsed_s)
     )
     return {"typical_s": typical_s, "node_typical_s": by_node, "node_typical_overlap_s": overlap}
 
 
-def _groups(recording: Recording, starts: Ints) -> Fields:
-    steps = recording.steps
-    counts = np.diff(starts, append=len(steps))
-    durations = sum_by(np.repeat(np.arange(len(starts)), counts), steps.duration_s, len(starts))
-    tick_s = _tick(float(np.median(durations)) if len(starts) else 0.0)
-    start = np.rint((steps.start_s[starts] - recording.start_s) / tick_s).astype(np.int64)
+def _groups(recording: Recording, groups: Groups) -> Fields:
+    durations = groups.sums(recording.steps.duration_s)
+    tick_s = _tick(float(np.median(durations)) if len(durations) else 0.0)
+    start = np.rint((recording.steps.start_s[groups.starts] - recording.start_s) / tick_s).astype(np.int64)
     return {
         "group_tick_s": tick_s,
-        "group_first": deltas(steps.number[starts]),
-        "group_count": integers(counts),
+        "group_first": deltas(groups.firsts),
+        "group_count": integers(groups.counts),
         "group_start": deltas(start),
         "group_s": floats(durations),
     }
@@ -181,18 +205,12 @@ def _tick(usual_s: float) -> float:
     return float(10.0 ** min(max(math.floor(math.log10(usual_s or 1e-9)) - 2, -9), -5))
 
 
-def _by_group(summary: Summary, tree: CallTree, firsts: Ints, functions: Ints) -> Fields:
-    """Sparse tables by group of steps. The group after the last is the time outside the steps."""
-    recording, width = summary.recording, len(firsts) + 1
-
-    def cells(owners: Ints, steps: Ints) -> tuple[Ints, Ints]:
-        groups = np.where(steps == OUTSIDE, len(firsts), np.searchsorted(firsts, steps, "right") - 1)
-        return np.unique(owners * width + groups, return_inverse=True)
-
+def _by_group(summary: Summary, tree: CallTree, groups: Groups, functions: Ints) -> Fields:
+    recording = summary.recording
     is_placed = tree.place[recording.costs.node] >= 0
     costs = recording.costs.take(is_placed)
-    cost_keys, cost_of = cells(tree.place[costs.node], costs.step)
-    time_s = sum_by(cost_of, costs.time_s, len(cost_keys))
+    cost_keys, cost_of, cost_cells = groups.cells("cost", "node", tree.place[costs.node], costs.step)
+    time_s = sum_by(cost_of, costs.time_s, cost_cells)
     waiting, overlap = (
         np.divide(sum_by(cost_of, part_s, len(time_s)), time_s, out=np.zeros(len(time_s)), where=time_s > 0)
         for part_s in (costs.wait_s, costs.time_s - summary.elapsed_s[is_placed])
@@ -200,25 +218,24 @@ def _by_group(summary: Summary, tree: CallTree, firsts: Ints, functions: Ints) -
     own_hits = costs.hits * tree.is_kept[costs.node]
 
     calls = recording.calls.take(np.isin(recording.calls.function, functions))
-    call_keys, call_of = cells(np.searchsorted(functions, calls.function), calls.step)
+    call_keys, call_of, call_cells = groups.cells(
+        "call", "function", np.searchsorted(functions, calls.function), calls.step
+    )
 
     # A sample matters only where it divides a line's time among the frames beneath it.
     divided = np.union1d(np.flatnonzero(tree.is_sampled), tree.parent[tree.is_sampled])
     samples = recording.samples.take(np.isin(tree.place[recording.samples.node], divided))
-    sample_keys, sample_of = cells(tree.place[samples.node], samples.step)
-    weights = np.ceil(sum_by(sample_of, samples.weight_s, len(sample_keys)) / SAMPLE_UNIT_S)
+    sample_keys, sample_of, sample_cells = groups.cells("sample", "node", tree.place[samples.node], samples.step)
+    weights = np.ceil(sum_by(sample_of, samples.weight_s, sample_cells) / SAMPLE_UNIT_S)
     return {
-        "cost_node": deltas(cost_keys // width),
-        "cost_group": deltas(cost_keys % width),
+        **cost_keys,
         "cost_s": floats(time_s, 3 if len(time_s) <= MOST_PRECISE_COSTS else 2),
         "cost_wait_percent": integers(np.rint(100 * waiting).astype(np.int64)),
         "cost_elapsed": floats(1 - overlap),
-        "cost_hits": integers(sum_by(cost_of, own_hits, len(cost_keys)).astype(np.int64)),
-        "call_function": deltas(call_keys // width),
-        "call_group": deltas(call_keys % width),
-        "call_count": integers(sum_by(call_of, calls.count, len(call_keys)).astype(np.int64)),
-        "sample_node": deltas(sample_keys // width),
-        "sample_group": deltas(sample_keys % width),
+        "cost_hits": integers(sum_by(cost_of, own_hits, cost_cells).astype(np.int64)),
+        **call_keys,
+        "call_count": integers(sum_by(call_of, calls.count, call_cells).astype(np.int64)),
+        **sample_keys,
         "sample_weight": integers(weights.astype(np.int64)),
     }
 
@@ -245,8 +262,10 @@ def _timeline(recording: Recording, runs: SpanRuns, short_s: float) -> Fields:
     collections = collections.take(np.sort(np.argsort(-collections.duration_s)[: 1000 + len(runs) // 100]))
     reductions = [f"The timeline merges spans under {format_seconds(short_s)}."] if short_s else []
     return {
-        "labels": [[name_text(recording.labels[each].name), recording.labels[each].kind] for each in labels],
-        "lanes": [[name_text(recording.lanes[each].name), recording.lanes[each].kind] for each in lanes],
+        "labels": [label_fields(recording.labels[each]) for each in labels],
+        "lanes": [
+            [name_text(lane.name), lane.kind, name_text(lane.process)] for lane in (recording.lanes[i] for i in lanes)
+        ],
         "spans_left_out": len(recording.spans) - int(runs.count.sum()),
         "track_lane": deltas(lane_of),
         "track_spans": integers(np.diff(tracks, append=len(runs))),

@@ -5,21 +5,33 @@ from html import escape
 
 import numpy as np
 
+from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.detail import slowest_of_each
-from jupyter_prof.analysis.evidence import coloured_rows
+from jupyter_prof.analysis.layers import Layers
+from jupyter_prof.analysis.line_use import cores_in_use
+from jupyter_prof.analysis.pauses import recorded_s
 from jupyter_prof.analysis.summary import Summary
-from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.recording import Recording
-from jupyter_prof.views.figures import GREY, PALETTE
+from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.payload import sentence, shown_notes
+from jupyter_prof.views.tables import (
+    Sheet,
+    functions_sheet,
+    further_sheets,
+    run_facts,
+    series_with_captions,
+    setup,
+    slowest_steps,
+    step_facts,
+)
 
 MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, LONGEST_LINE = 120, 10, 5, 80
-CHART_WIDTH, CHART_HEIGHT = 720, 90
+CHART_WIDTH, CHART_HEIGHT, CURVE_HEIGHT = 720, 90, 32
 FAINT = "#808080"
 """Readable on light and dark themes alike."""
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
@@ -28,8 +40,14 @@ _CODE = '<code style="background-color:transparent;padding:0">'
 
 
 def still(summary: Summary) -> str:
-    colours = dict(zip(coloured_rows(summary), PALETTE, strict=False))
-    parts = [verdict(summary), _steps(summary, colours), _lines(summary, colours), _footer(summary.recording)]
+    totals, layers = summary.totals, Layers(summary)
+    parts = [
+        verdict(summary),
+        _steps(summary, layers),
+        _lines(summary, dict(zip(layers.rows, PALETTE, strict=False))) or _sheet(functions_sheet(totals)),
+        *map(_sheet, further_sheets(totals)),
+        _footer(summary.recording),
+    ]
     return f'<div class="jupyter-prof-still {_NO_MATH}">{"".join(parts)}</div>'
 
 
@@ -56,71 +74,111 @@ def _sentence(text: str) -> str:
     return "".join(_code(part) if index % 2 else escape(part) for index, part in enumerate(sentence(text)))
 
 
-def _steps(summary: Summary, colours: dict[int, str]) -> str:
-    steps = summary.recording.steps
+def _swatch(colour: str) -> str:
+    return f'<span style="color:{colour}">■</span> '
+
+
+def _picture(meaning: str, height: int, shapes: str) -> str:
+    size = f'width="{CHART_WIDTH}" height="{height}" viewBox="0 0 {CHART_WIDTH} {height}"'
+    data = base64.b64encode(f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{shapes}</svg>'.encode()).decode()
+    return f'<div><img alt="{meaning}" src="data:image/svg+xml;base64,{data}"></div>'
+
+
+def _steps(summary: Summary, layers: Layers) -> str:
+    recording, steps = summary.recording, summary.recording.steps
     if len(steps) < 2:
         return ""
     steps_a_bar = -(-len(steps) // MOST_BARS)
-    picture = base64.b64encode(_bars(summary, colours, steps_a_bar).encode()).decode()
-    slowest = np.argsort(-steps.duration_s, kind="stable")[:MOST_SLOW_STEPS]
-    caption = (
-        f"Steps {steps.number[0]}–{steps.number[-1]}"
-        + (f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else "")
-        + ". Slowest: "
-        + ", ".join(f"{steps.number[each]} ({format_seconds(steps.duration_s[each])})" for each in slowest)
-    )
-    image = f'<img alt="Step durations, stacked by line" src="data:image/svg+xml;base64,{picture}">'
-    return f"<div>{image}</div>{_paragraph(caption, FAINT)}"
+    scale = f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else ""
+    facts = " · ".join([f"Steps {steps.number[0]}–{steps.number[-1]}{scale}", *step_facts(recording)])
+    caption = escape(printable(f"{facts}. {slowest_steps(recording, MOST_SLOW_STEPS)}"))
+    legend = [
+        _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE)))
+        for part, colour in zip(layers.parts, PALETTE[len(layers.rows) :], strict=False)
+    ]
+    pitch = min(CHART_WIDTH / -(-len(steps) // steps_a_bar), 40)
+    parts = [
+        _picture("Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch)),
+        _paragraph(" ".join(legend)) if legend else "",
+        _paragraph(caption, FAINT),
+    ]
+    for series, text in series_with_captions(recording):
+        curve = _curve(series.reduced(2 * MOST_BARS), int(steps.number[0]), pitch / steps_a_bar)
+        parts += [
+            _picture("A number against the steps", CURVE_HEIGHT, curve),
+            _paragraph(escape(printable(text)), FAINT),
+        ]
+    return "".join(parts)
 
 
-def _bars(summary: Summary, colours: dict[int, str], steps_a_bar: int) -> str:
-    recording = summary.recording
-    shown = recording.steps.take(slowest_of_each(recording.steps.duration_s, steps_a_bar))
-    is_shown = np.isin(recording.costs.step, shown.number)
-    costs, elapsed_s = recording.costs.take(is_shown), summary.elapsed_s[is_shown]
-    bars, rows = np.searchsorted(shown.number, costs.step), summary.totals.line_paths.nearest[costs.node]
-    heights = shown.duration_s / (shown.duration_s.max() or 1) * CHART_HEIGHT
-    # Samples can add up to more than a short step, whose height has to stay its duration.
-    scale = heights / np.maximum(sum_by(bars, elapsed_s, len(shown)), shown.duration_s).clip(1e-12)
-    parts = [sum_by(bars, elapsed_s * (rows == row), len(shown)) * scale for row in colours]
-    pitch = min(CHART_WIDTH / len(shown), 40)
-    layers = []
-    # Each layer is drawn from the baseline, over the taller one before it.
-    for tops, colour in reversed([*zip(np.cumsum(parts, axis=0), colours.values(), strict=False), (heights, GREY)]):
-        path = "".join(f"M{(bar + 0.5) * pitch:.0f} {CHART_HEIGHT}v-{top:.0f}" for bar, top in enumerate(tops))
-        layers.append(f'<path stroke="{colour}" d="{path}"/>')
-    size = f'width="{CHART_WIDTH}" height="{CHART_HEIGHT}" viewBox="0 0 {CHART_WIDTH} {CHART_HEIGHT}"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} stroke-width="{pitch * 0.8:.1f}">{"".join(layers)}</svg>'
+def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) -> str:
+    slowest = slowest_of_each(recording.steps.duration_s, steps_a_bar)
+    heights = np.array(layers.seconds(slowest)) / (recording.steps.duration_s.max() or 1) * CHART_HEIGHT
+    tops = np.rint(np.cumsum(heights, axis=0)).astype(np.int64).tolist()
+    colours = [*PALETTE[: len(heights) - 2], GREY, NOT_RECORDED]
+    paths = []
+    for colour, lows, highs in zip(colours, [[0] * len(slowest), *tops], tops, strict=False):
+        path = "".join(
+            f"M{(bar + 0.5) * pitch:.0f} {CHART_HEIGHT - low}v-{high - low}"
+            for bar, (low, high) in enumerate(zip(lows, highs, strict=True))
+            if high > low
+        )
+        paths.append(f'<path stroke="{colour}" d="{path}"/>')
+    return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>'
+
+
+def _curve(series: Series, first_step: int, pitch: float) -> str:
+    is_finite, across = np.isfinite(series.values), (series.at - first_step + 0.5) * pitch
+    values = series.values[is_finite] / 2
+    share = (values - values.min()) / (np.ptp(values) or 1) if len(values) else values
+    down = CURVE_HEIGHT - 2 - share * (CURVE_HEIGHT - 4)
+    points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across[is_finite], down, strict=True))
+    odd = "".join(f"M{x:.0f} 0v{CURVE_HEIGHT}" for x in across[~is_finite])
+    line = f'<polyline fill="none" stroke="{PALETTE[0]}" stroke-width="1.5" points="{points}"/>'
+    return f'{line}<path stroke="{PALETTE[5]}" d="{odd}"/>'
 
 
 def _lines(summary: Summary, colours: dict[int, str]) -> str:
     recording, lines = summary.recording, summary.totals.lines
-    rows = []
+    whole_s, cores, rows = recorded_s(recording), cores_in_use(summary.totals), []
     for row in np.lexsort((-lines.total_s, -lines.self_s))[:MOST_LINES].tolist():
         source, number, exact = recording.sources[lines.source[row]], int(lines.line[row]), lines.exact[row]
         about = "" if exact else "~"
-        swatch = f'<span style="color:{colours.get(row, GREY)}">■</span> '
         cells = [
-            swatch + _code(printable(shorten(source.line(number).strip(), LONGEST_LINE))),
-            escape(printable(place_of(source.file, number))),
+            _swatch(colours.get(row, GREY)) + _code(printable(shorten(source.line(number).strip(), LONGEST_LINE))),
+            escape(printable(place_of(source.file, number))) + (f" · {cores[row]:.1f} cores" if cores[row] else ""),
             about + format_seconds(lines.self_s[row]),
-            format_share(lines.self_s[row] / recording.wall_s) if recording.wall_s else "",
+            format_share(lines.self_s[row] / whole_s) if whole_s else "",
             about + format_seconds(lines.total_s[row]),
             f"{'' if exact else '≥'}{lines.hits[row]:,}" if lines.hits[row] else "",
         ]
-        rows.append(_row("td", cells))
-    header = _row("th", ["Line", "Where", "Self", "Share", "Total", "Hits"])
-    table = f'<table style="margin-left:0"><thead>{header}</thead><tbody>{"".join(rows)}</tbody></table>'
-    return table if rows else ""
+        rows.append(cells)
+    return _table(["Line", "Where", "Self", "Share", "Total", "Hits"], rows, texts=2)
 
 
-def _row(tag: str, cells: list[str]) -> str:
-    styles = (f"text-align:{'left' if column < 2 else 'right'};padding:2px 8px" for column in range(len(cells)))
-    markup = "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in zip(styles, cells, strict=True))
-    return f"<tr>{markup}</tr>"
+def _sheet(sheet: Sheet) -> str:
+    """The text columns move to the front, as in the table of lines."""
+    header, *rows = (
+        [escape(printable(shorten(cell, LONGEST_LINE))) for cell in row[sheet.numbers :] + row[: sheet.numbers]]
+        for row in ([title.capitalize() for title in sheet.header], *sheet.rows)
+    )
+    more = _paragraph(f"and {sheet.left_out:,} more", FAINT) if sheet.left_out else ""
+    return _table(header, rows, texts=len(header) - sheet.numbers) + more
+
+
+def _table(header: list[str], rows: list[list[str]], texts: int) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        styles = (f"text-align:{'left' if column < texts else 'right'};padding:2px 8px" for column in range(len(cells)))
+        markup = "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in zip(styles, cells, strict=True))
+        return f"<tr>{markup}</tr>"
+
+    content = f"<thead>{row('th', header)}</thead><tbody>{''.join(row('td', cells) for cells in rows)}</tbody>"
+    return f'<table style="margin-left:0;margin-bottom:6px">{content}</table>' if rows else ""
 
 
 def _footer(recording: Recording) -> str:
     legend = "" if recording.sites.exact.all() else "~ is a sampled time, and ≥ a count that is a lower bound."
-    facts = f"{overhead(recording)} {legend}".strip()
-    return _paragraph("<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))])), FAINT)
+    facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(recording))]))
+    lines = "<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))]))
+    folded = "<br>".join(f"{title}: {escape(text)}" for title, text in setup(recording))
+    return _paragraph(lines + (folded and f"<details><summary>Options and versions</summary>{folded}</details>"), FAINT)

@@ -6,24 +6,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jupyter_prof.analysis.counters import Series
+from jupyter_prof.analysis.layers import Layers
+from jupyter_prof.analysis.line_use import cores_in_use
+from jupyter_prof.analysis.pauses import recorded_s
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.model.columns import Floats
-from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.tables import (
+    Sheet,
+    count_text,
+    functions_sheet,
+    further_sheets,
+    part_shares,
+    run_facts,
+    series_with_captions,
+    slowest_steps,
+    step_facts,
+    time_text,
+)
 
 WIDTH = 96
-MOST_LINES, MOST_FUNCTIONS, MOST_BARS, MOST_SLOW_STEPS = 12, 8, 80, 5
+MOST_LINES, MOST_BARS, MOST_SLOW_STEPS = 12, 80, 5
 SMALLEST_SHARE = 0.002
 BARS = "▁▂▃▄▅▆▇█"
 
 
 def text_report(summary: Summary) -> str:
-    totals, recording = summary.totals, summary.recording
-    tables = [_lines(totals), _functions(totals)]
-    sections = [_verdict(summary), _steps(recording), *tables, _footer(totals)]
+    totals = summary.totals
+    tables = [_lines(totals), *map(_sheet, [functions_sheet(totals), *further_sheets(totals)])]
+    sections = [_verdict(summary), _steps(summary), *tables, _footer(totals)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
@@ -77,70 +92,67 @@ def _verdict(summary: Summary) -> list[str]:
     return lines + wrap(summary.change)
 
 
-def _steps(recording: Recording) -> list[str]:
-    steps = recording.steps
+def _steps(summary: Summary) -> list[str]:
+    recording, steps = summary.recording, summary.recording.steps
     if len(steps) < 2:
         return []
     steps_a_bar = -(-len(steps) // MOST_BARS)
-    slowest = np.argsort(-steps.duration_s, kind="stable")[:MOST_SLOW_STEPS]
     scale = f" (a bar is the slowest of {steps_a_bar:,})" if steps_a_bar > 1 else ""
     lines = [
-        f"Steps {steps.number[0]}–{steps.number[-1]}{scale}",
+        *wrap(" · ".join([f"Steps {steps.number[0]}–{steps.number[-1]}{scale}", *step_facts(recording)])),
         sparkline(steps.duration_s, steps_a_bar, float(steps.duration_s.max())),
-        *wrap("Slowest: " + ", ".join(f"{steps.number[i]} ({format_seconds(steps.duration_s[i])})" for i in slowest)),
+        *wrap(slowest_steps(recording, MOST_SLOW_STEPS)),
+        *wrap(part_shares(summary.totals, Layers(summary).parts)),
     ]
     outside_s = recording.wall_s - float(steps.duration_s.sum())
     if outside_s > 0.01 * recording.wall_s:
         lines.append(f"Outside the steps: {format_seconds(outside_s)}")
+    for series, caption in series_with_captions(recording):
+        lines += [*wrap(caption), _curve(series, int(steps.number[0]), steps_a_bar)]
     return lines
 
 
-def _count(count: int, exact: bool) -> str:
-    """None for a line that only continues a statement, or that only samples saw."""
-    return f"{'' if exact else '≥'}{count:,}" if count else ""
-
-
-def _time(seconds: float, exact: bool) -> str:
-    return ("" if exact or not seconds else "~") + format_seconds(seconds)
+def _curve(series: Series, first_step: int, steps_a_bar: int) -> str:
+    """Under the steps' bars. `!` is a value that is not finite."""
+    bars, is_finite = (series.at.astype(np.int64) - first_step) // steps_a_bar, np.isfinite(series.values)
+    marks = np.full(min(bars.max() + 1, MOST_BARS), " ")
+    bars, values = bars.clip(0, len(marks) - 1), series.values[is_finite] / 2
+    if len(values):
+        heights = np.zeros(len(marks), np.int64)
+        share = (values - values.min()) / (np.ptp(values) or 1)
+        np.maximum.at(heights, bars[is_finite], np.rint(share * (len(BARS) - 1)).astype(np.int64))
+        marks[bars[is_finite]] = np.array(list(BARS))[heights[bars[is_finite]]]
+    marks[bars[~is_finite]] = "!"
+    return "".join(marks)
 
 
 def _lines(totals: Totals) -> list[str]:
     recording, lines = totals.recording, totals.lines
+    whole_s, cores = recorded_s(recording), cores_in_use(totals)
     order = np.lexsort((-lines.total_s, -lines.self_s))
-    order = order[lines.total_s[order] >= SMALLEST_SHARE * recording.wall_s]
+    order = order[lines.total_s[order] >= SMALLEST_SHARE * whole_s]
     rows = []
     for row in order[:MOST_LINES]:
         source, exact = recording.sources[lines.source[row]], lines.exact[row]
         rows.append(
             [
-                format_share(lines.self_s[row] / recording.wall_s) if recording.wall_s else "",
-                _time(lines.self_s[row], exact),
-                _time(lines.total_s[row], exact),
-                _count(lines.hits[row], exact),
+                format_share(lines.self_s[row] / whole_s) if whole_s else "",
+                time_text(lines.self_s[row], exact),
+                time_text(lines.total_s[row], exact),
+                count_text(lines.hits[row], exact),
+                *[f"{cores[row]:.1f}" if cores[row] else ""] * bool(cores.any()),
                 place_of(source.file, lines.line[row]),
                 source.line(lines.line[row]).strip(),
             ]
         )
-    listed = table(["share", "self", "total", "hits", "line", "source"], rows, numbers=4)
+    numbers = ["share", "self", "total", "hits", *["cores"] * bool(cores.any())]
+    listed = table([*numbers, "line", "source"], rows, len(numbers))
     rest = len(lines) - len(rows)
     return [*listed, f"and {format_count(rest, 'cheaper line')}"] if rows and rest else listed
 
 
-def _functions(totals: Totals) -> list[str]:
-    recording, functions = totals.recording, totals.functions
-    rows = []
-    for row in np.argsort(-functions.total_s, kind="stable")[:MOST_FUNCTIONS]:
-        function = recording.functions[functions.function[row]]
-        rows.append(
-            [
-                _time(functions.total_s[row], function.exact),
-                _time(functions.self_s[row], function.exact),
-                _count(functions.calls[row], function.exact),
-                place_of(recording.sources[function.source].file, function.line),
-                function.name,
-            ]
-        )
-    return table(["total", "self", "calls", "line", "function"], rows, numbers=3)
+def _sheet(sheet: Sheet) -> list[str]:
+    return table(sheet.header, sheet.rows, sheet.numbers) + [f"and {sheet.left_out:,} more"] * bool(sheet.left_out)
 
 
 def _footer(totals: Totals) -> list[str]:
@@ -149,6 +161,7 @@ def _footer(totals: Totals) -> list[str]:
         lines.append("~ is a sampled time, and ≥ a count that is a lower bound.")
     if len(np.unique(recording.costs.lane)) > 1:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
+    lines += wrap(" ".join(run_facts(recording)))
     for note in recording.notes:
         lines += wrap(note, "Note: ")
     return lines + wrap(overhead(recording))

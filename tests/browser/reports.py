@@ -19,7 +19,7 @@ for step in range(30):
     if step and step % 7 == 0:
         save_checkpoint()""",
 ]
-CHART_LEFT, CHART_RIGHT, WIDEST_BAR, TIMELINE_LEFT = 54, 6, 56, 92
+CHART_LEFT, CHART_RIGHT, WIDEST_BAR = 54, 6, 56
 
 
 def html_of(recording):
@@ -45,7 +45,7 @@ class Report:
         self.chart = self.find(".steps canvas")
         self.status = self.find(".steps .status")
         self.ranked = self.find(".ranking .row:not(.head)")
-        self.timeline = self.find(".timeline canvas")
+        self.timeline = self.find(".lanes canvas")
         self.tip = self.find(".tip")
 
     def find(self, selector, text=None):
@@ -73,5 +73,6 @@ class Report:
 
     def moment(self, time_s, row):
         start_s, end_s = self.window()
-        width = self.timeline.bounding_box()["width"] - TIMELINE_LEFT
-        return {"x": TIMELINE_LEFT + (time_s - start_s) / (end_s - start_s) * width, "y": 28 + 19 * row}
+        left = float(self.timeline.get_attribute("data-gutter"))
+        width = self.timeline.bounding_box()["width"] - left
+        return {"x": left + (time_s - start_s) / (end_s - start_s) * width, "y": 28 + 19 * row}

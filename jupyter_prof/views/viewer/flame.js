@@ -96,7 +96,7 @@ function frameOf(view, node, zoom) {
   return view.tip.attach(set(frame, { "data-key": node }), () => [
     el("code", "", source?.text || callable.name),
     el("div", "faint", source ? `${source.place} in ${callable.name}` : callable.place),
-    part(`${time} · ${share(sums.time.node[node], sums.wall_s)}`, "Total"),
+    part(`${time} · ${share(sums.time.node[node], sums.recorded_s)}`, "Total"),
     sums.usual && !isSampled && part(change(extra_s), "vs typical"),
   ]);
 }

@@ -19,15 +19,18 @@ export function footer(report) {
       `The timeline leaves out ${counted(report.spans_left_out, "span")} of its deepest rows and quietest lanes.`,
   ];
   const loops = report.other_loops.flatMap((loop, i) => [i ? ", " : "Other loops: ", loop]);
+  const setup = report.setup.map((each) => el("p", "", each.join(": ")));
   const offer = el("span");
   const node = el(
     "footer",
     "",
-    el("p", "", facts.filter(Boolean).join(" ")),
+    el("p", "", facts.filter(Boolean).join(" "), ...report.facts.flatMap((fact) => [" ", ...sentence(fact)])),
     loops.length > 0 && el("p", "", ...sentence([...loops, ". ", "--step", " chooses one."])),
     ...report.notes.map((note) => el("p", "", ...sentence(note))),
     report.reductions.length > 0 &&
       el("p", "reduced", `This report keeps less detail, to stay small. ${report.reductions.join(" ")} `, offer),
+    report.setup.length > 0 &&
+      el("details", "", el("summary", "", "Options and versions"), ...setup),
   );
 
   /** @param {() => Promise<boolean>} load Resolves to whether the kernel still had the profile. */

@@ -64,3 +64,22 @@ export function hits(value, isExact) {
 export function cost(value, isExact) {
   return (isExact || !value ? "" : "~") + seconds(value);
 }
+
+/** @param {number} value */
+export function number(value) {
+  const size = Math.abs(value);
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "−inf";
+  const isPlain = !size || (size >= 1e-3 && size < 1e15);
+  const text = !isPlain ? size.toExponential(2) : size >= 99.5 ? count(Math.round(size)) : Number(size.toPrecision(3));
+  return `${value < 0 ? "−" : ""}${text}`;
+}
+
+/** @param {number} value @param {string} unit */
+export function quantity(value, unit) {
+  if (!["B", "B/s", "J", "W"].includes(unit)) return `${number(value)}${unit === "%" ? "" : " "}${unit}`.trimEnd();
+  let [size, prefixes] = [Math.abs(value), ["", "k", "M", "G", "T", "P"]];
+  if (!unit.startsWith("B") && size > 0 && size < 0.9995) [size, prefixes] = [size * 1000, ["m"]];
+  for (; size >= 999.5 && prefixes.length > 1; size /= 1000) prefixes.shift();
+  const digits = Number(size > 0 && size < 9.95 && prefixes[0] + unit !== "B");
+  return `${value < 0 ? "−" : ""}${size.toFixed(digits)} ${prefixes[0]}${unit}`;
+}

@@ -41,7 +41,7 @@ export function functionsView(view) {
 
   /** @param {number} index */
   function functionRow(index) {
-    const { name, place, exact } = report.functions[index];
+    const { name, place, exact, compiled_by } = report.functions[index];
     const source = placeOfFunction(report, index);
     const code = el("code", "", name);
     const label = el(
@@ -50,6 +50,7 @@ export function functionsView(view) {
       source ? set(button("open link", () => view.point(source), code), { "data-key": index }) : code,
       el("span", "faint cut", place),
       !exact && el("span", "tag", "sampled"),
+      compiled_by && el("span", "tag", `compiled by ${compiled_by}`),
     );
     const ran = view.sums.calls[index] > 0 || view.sums.time.functionTotal[index] > 0;
     const own = el("span", "number", ran && cost(view.sums.time.functionSelf[index], exact));
@@ -58,7 +59,6 @@ export function functionsView(view) {
   }
 
   function draw() {
-    if (!indexes.length) return refill(node, [el("div", "empty", "No function was measured.")]);
     indexes.sort((a, b) => direction * orders[column](a, b) || orders.Total(a, b));
     const showMore = () => {
       listed += 100;
@@ -79,5 +79,5 @@ export function functionsView(view) {
     refill(node, [head, ...indexes.slice(0, listed).map(functionRow), more]);
   }
 
-  return { node, draw };
+  return { node, draw, isEmpty: !indexes.length };
 }

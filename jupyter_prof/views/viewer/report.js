@@ -3,6 +3,8 @@
 import { unpack } from "./unpack.js";
 
 const VERSION = 1;
+/** The unit of `counter_at`, `event_at` and `pause_at`. */
+const TICK_S = 1e-6;
 
 /**
  * @typedef {string[]} Sentence Prose and code in turn, starting with prose.
@@ -15,10 +17,15 @@ const VERSION = 1;
  * @property {Range | null} select The numbers of the steps that show it best.
  * @property {number[]} marks The numbers of the steps to mark.
  *
- * @typedef {{name: string, place: string, has_lines: boolean, has_row: boolean, exact: boolean}} Callable
+ * @typedef {{
+ *   name: string, place: string, has_lines: boolean, has_row: boolean, exact: boolean, compiled_by?: string,
+ * }} Callable
+ * @typedef {[name: string, kind: string, colour?: string, category?: string]} Label
+ * @typedef {{name: string, unit: string, at: Float64Array, values: Float64Array, low: number, high: number}} Curve
  *
  * @typedef {object} Block A function's source, or the cell's.
- * @property {number} function -1 for the cell.
+ * @property {number} function -1 for a cell.
+ * @property {[first: number, last: number, compiler: string][]} [compiled] Lines that Python does not run.
  * @property {string} file
  * @property {string} place
  * @property {[number: number, line: number, tokens: string[]][]} lines `line` is -1 where nothing was measured.
@@ -40,7 +47,7 @@ const VERSION = 1;
  *   name: string, engine: string, start_s: number, wall_s: number, overhead_s: number, typical_s: number,
  *   concurrent: boolean, headline: Sentence, change: Sentence, notes: Sentence[], other_loops: string[],
  *   reductions: string[], findings: Finding[], coloured: number[], functions: Callable[], blocks: Block[],
- *   labels: [name: string, kind: string][], lanes: [name: string, kind: string][],
+ *   labels: Label[], lanes: [name: string, kind: string, process?: string][],
  *   group_tick_s: number, span_tick_s: number, spans_left_out: number,
  * } & Record<
  *   | "line_function" | "line_exact"
@@ -53,19 +60,50 @@ const VERSION = 1;
  *   | "span_label" | "span_gap" | "span_length" | "span_merged"
  *   | "collection_start_s" | "collection_s",
  *   Float64Array
- * > & Partial<Record<"cost_elapsed" | "node_typical_overlap_s", Float64Array>>} Payload
+ * > & Partial<Record<"cost_elapsed" | "node_typical_overlap_s", Float64Array>> & Extras} Payload
+ *
+ * A payload leaves out the extras that it has no use for.
+ *
+ * - Each of `counters` and `curves` takes its next `length` points. Those of a counter are at ticks, and hold until the
+ *   next. Those of a curve are at step numbers, and may not be finite.
+ * - `parts` divide one line, or the steps where `line` is -1. `part_s` has each part's time in every group.
+ * - `memory_`, `native_` and `ranked_` are sparse tables too. A slot is twice a line, plus one on a GPU.
+ *
+ * @typedef {{
+ *   recorded_s?: number, facts: Sentence[], setup: [title: string, text: string][], step_labels: string[],
+ *   remarks: Sentence[], entries: [category: string, name: string, value: string, times: number][],
+ *   parts: [name: string, line: number, typical_s: number][],
+ *   counters: [name: string, unit: string, length: number][], curves: [name: string, unit: string, length: number][],
+ *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
+ * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
  *
  * @typedef {{block: number, number: number, tokens: string[], place: string, text: string}} Line
- * @typedef {Omit<Payload, "span_gap" | "span_length"> & ReturnType<typeof indexTree> & ReturnType<typeof placeSpans>
+ * @typedef {Omit<Payload, "span_gap" | "span_length" | "counters" | "curves"> & ReturnType<typeof indexTree>
+ *   & ReturnType<typeof placeSpans> & ReturnType<typeof placeExtras>
  *   & {lines: Line[], groups: number, steps: number}} Report
  */
+
+const EXTRA_LISTS = [
+  ...["facts", "remarks", "setup", "step_labels", "entries", "parts"],
+  ...["counters", "curves", "event_labels", "ranked_labels"],
+];
+const EXTRA_COLUMNS = /** @type {const} */ ([
+  "group_paused_s", "group_recorded", "group_joules", "group_epoch", "group_items", "group_label", "part_s",
+  "counter_at", "counter_value", "curve_at", "curve_value",
+  "event_label", "event_at", "event_merged", "pause_at", "pause_s",
+  "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",
+  "ranked_label", "ranked_group", "ranked_count", "ranked_total_s", "ranked_self_s",
+]);
 
 /**
  * @param {Uint8Array} packed
  * @returns {Promise<Report>}
  */
 export async function readReport(packed) {
-  const payload = /** @type {Payload} */ (await unpack(packed, VERSION));
+  const fields = await unpack(packed, VERSION);
+  for (const name of EXTRA_LISTS) fields[name] ??= [];
+  for (const name of EXTRA_COLUMNS) fields[name] ??= new Float64Array();
+  const payload = /** @type {Payload} */ (fields);
   /** @type {Line[]} */
   const lines = [];
   payload.blocks.forEach(({ lines: rows, place }, block) => {
@@ -76,7 +114,35 @@ export async function readReport(packed) {
     }
   });
   const steps = payload.group_count.reduce((sum, count) => sum + count, 0);
-  return { ...payload, ...indexTree(payload), ...placeSpans(payload), lines, groups: payload.group_s.length, steps };
+  const indexes = { ...indexTree(payload), ...placeSpans(payload), ...placeExtras(payload) };
+  return { ...payload, ...indexes, lines, groups: payload.group_s.length, steps };
+}
+
+/** Events' labels join those of the spans, so that a search finds both. @param {Payload} payload */
+function placeExtras(payload) {
+  const inSeconds = (/** @type {Float64Array} */ ticks) => ticks.map((each) => payload.start_s + each * TICK_S);
+  const pause_start_s = inSeconds(payload.pause_at);
+  return {
+    counters: splitCurves(payload.counters, inSeconds(payload.counter_at), payload.counter_value),
+    curves: splitCurves(payload.curves, payload.curve_at, payload.curve_value),
+    labels: [...payload.labels, ...payload.event_labels],
+    event_label: payload.event_label.map((label) => label + payload.labels.length),
+    event_s: inSeconds(payload.event_at),
+    pause_start_s,
+    pause_end_s: pause_start_s.map((start_s, i) => start_s + payload.pause_s[i]),
+    group_recorded: payload.group_recorded.length ? payload.group_recorded : payload.group_count,
+  };
+}
+
+/** @param {Payload["curves"]} list @param {Float64Array} at @param {Float64Array} all @returns {Curve[]} */
+function splitCurves(list, at, all) {
+  let end = 0;
+  return list.map(([name, unit, length]) => {
+    const values = all.subarray(end, (end += length));
+    const finite = values.filter(Number.isFinite);
+    const [low, high] = [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b), finite[0] ?? 0));
+    return { name, unit, at: at.subarray(end - length, end), values, low, high };
+  });
 }
 
 /** Turns gaps and lengths into seconds in place, since there can be millions. @param {Payload} payload */
@@ -158,4 +224,14 @@ export function stepsOf(report, [first, last]) {
 export function nameSteps(report, groups) {
   const [first, last] = stepsOf(report, groups);
   return first === last ? `Step ${first}` : `Steps ${first}–${last}`;
+}
+
+/** The sum of a column over some groups. @param {Float64Array} column @param {Range} groups */
+export function across(column, [first, last]) {
+  return column.subarray(first, last + 1).reduce((a, b) => a + b, 0);
+}
+
+/** A part's time in each group. @param {Report} report @param {number} index */
+export function timesOfPart({ part_s, groups }, index) {
+  return part_s.subarray(index * groups, (index + 1) * groups);
 }

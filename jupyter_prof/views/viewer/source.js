@@ -1,7 +1,7 @@
 /** The cell and its functions, with the cost of each line. A selection changes the numbers and moves nothing. */
 
 import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction, tellingName } from "./callees.js";
-import { costCells, headings, lineTip, meter } from "./cells.js";
+import { coresTag, costCells, headings, lineTip, memoryColumns, meter } from "./cells.js";
 import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
 import { seriesClass, seriesOf, swatch } from "./theme.js";
@@ -10,13 +10,15 @@ import { seriesClass, seriesOf, swatch } from "./theme.js";
 /** @import { View } from "./view.js" */
 
 const [ROWS_AT_FIRST, BLOCKS_AT_FIRST, LONGEST_UNFOLDED, MOST_COSTLY_LINES] = [22, 6, 16, 8];
-const [MOST_CALLEES, MOST_LIBRARY_ROWS] = [2, 16];
+const [MOST_CALLEES, MOST_LIBRARY_ROWS, MOST_OPEN_CELLS] = [2, 16, 3];
 
 /** @param {View} view */
 export function sourceView(view) {
   const { report, whole } = view;
   const node = table("source", "Source with the cost of each line");
   const nodesOf = nodesByLine(report);
+  const memory = memoryColumns(view);
+  const cellCount = report.blocks.filter((block) => block.function < 0).length;
   const blocks = report.blocks.map((block, index) => {
     const lines = block.lines.map(([, line]) => line).filter((line) => line >= 0);
     return {
@@ -24,15 +26,16 @@ export function sourceView(view) {
       index,
       own_s: lines.reduce((sum, line) => sum + whole.time.lineSelf[line], 0),
       isColoured: lines.some((line) => report.coloured.includes(line)),
-      isNamed: report.findings.some(({ line }) => lines.includes(line)),
-      unfolded: worthShowing(view, block.lines),
+      isNamed: report.findings.some(({ line }) => lines.includes(line)) || lines.some(memory.isLarge),
+      unfolded: worthShowing(view, block.lines, memory.isLarge),
       isOpen: false,
     };
   });
-  blocks.sort((a, b) => Number(b.function < 0) - Number(a.function < 0) || b.own_s - a.own_s);
-  let [room, listed] = [ROWS_AT_FIRST, BLOCKS_AT_FIRST];
+  blocks.sort((a, b) => Number(b.function < 0) - Number(a.function < 0) || (a.function < 0 ? 0 : b.own_s - a.own_s));
+  let [room, listed] = [ROWS_AT_FIRST, BLOCKS_AT_FIRST + Math.max(cellCount - 1, 0)];
   for (const block of blocks.slice(0, listed)) {
-    block.isOpen = block.function < 0 || block.isNamed || (block.isColoured && room > 2);
+    const isMain = block.function < 0 && cellCount <= MOST_OPEN_CELLS;
+    block.isOpen = isMain || block.isNamed || (block.isColoured && room > 2);
     if (block.isOpen) room -= block.unfolded.size + 1;
   }
   /** @type {Set<number>} The lines whose library frames are shown. */
@@ -51,13 +54,15 @@ export function sourceView(view) {
   function titleRow(block) {
     const callable = report.functions[block.function];
     const arrow = el("span", "arrow", block.isOpen ? "▾" : "▸");
-    const name = el("code", "", callable?.name ?? "This cell");
+    const wholeName = cellCount > 1 ? "Cell" : block.file.startsWith("Cell ") ? "This cell" : "Top level";
+    const name = el("code", "", callable?.name ?? wholeName);
     const toggle = control(`block ${block.index}`, "open", () => (block.isOpen = !block.isOpen), arrow, name);
     const place = set(el("span", "faint cut", block.place), { title: block.file });
     const isSampled = block.lines.some(([, line]) => line >= 0 && !report.line_exact[line]);
     const label = el("span", "text", set(toggle, { "aria-expanded": block.isOpen }), place);
     if (isSampled) label.append(el("span", "tag", "sampled"));
-    const cells = callable?.has_row ? costCells(view, "functionTotal", block.function) : [];
+    if (callable?.compiled_by) label.append(compiledTag(callable.compiled_by));
+    const cells = callable?.has_row ? [...costCells(view, "functionTotal", block.function), ...memory.cells(-1)] : [];
     return row("title series-rest", label, ...cells);
   }
 
@@ -78,8 +83,13 @@ export function sourceView(view) {
       if (block.unfolded.has(number)) {
         endFold();
         const element = lineRow(number, line, highlighted(tokens, dedent));
+        const compiled = block.compiled?.find(([first, last]) => number >= first && number <= last);
+        element.classList.toggle("compiled", Boolean(compiled) && line < 0);
+        if (compiled?.[0] === number && !report.functions[block.function]?.compiled_by) {
+          element.firstElementChild?.append(compiledTag(compiled[2]));
+        }
         element.classList.toggle("pointed", view.pointed?.block === block.index && view.pointed.number === number);
-        rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line) : []));
+        rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line, memory.cells) : []));
       } else hidden.push(number);
     }
     endFold();
@@ -91,10 +101,10 @@ export function sourceView(view) {
     const series = seriesOf(report, line);
     const label = el("span", "text", el("span", "gutter", String(number)), swatch(series), code);
     if (line < 0) return row("", label);
-    label.append(...calleeLinks(line));
-    const cells = costCells(view, "lineTotal", line);
+    label.append(...calleeLinks(line), coresTag(view, line) || "");
+    const cells = [...costCells(view, "lineTotal", line), ...memory.cells(line)];
     for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
-    const isIdle = view.sums.time.lineTotal[line] < 0.005 * view.sums.wall_s;
+    const isIdle = view.sums.time.lineTotal[line] < 0.005 * view.sums.recorded_s && !memory.isLarge(line);
     return row(`${seriesClass(series)} ${isIdle ? "idle" : ""}`, label, ...cells);
   }
 
@@ -112,7 +122,7 @@ export function sourceView(view) {
         return set(link, { "data-key": `callee ${line} ${callee.function}`, title: `Go to ${name}` });
       });
     const [frame] = libraryFrames(report, whole.time.node, nodesOf[line], 10 * whole.time.lineTotal[line]);
-    if (!frame || whole.time.lineTotal[line] < 0.005 * whole.wall_s) return links;
+    if (!frame || whole.time.lineTotal[line] < 0.005 * whole.recorded_s) return links;
     const label = `${opened.has(line) ? "▾" : "▸"} ${tellingName(report, whole.time.node, frame)}`;
     const flip = () => opened.delete(line) || opened.add(line);
     const toggle = control(`library ${line}`, "callee library cut", flip, label);
@@ -123,7 +133,7 @@ export function sourceView(view) {
     const shown = blocks.filter((block, rank) => rank < listed || block.isOpen);
     const rest = blocks.length - shown.length;
     refill(node, [
-      row("head", el("span"), ...headings("Total", "Hits")),
+      row("head", el("span"), ...headings("Total", "Hits"), ...memory.headings()),
       ...shown.flatMap((block) => [titleRow(block), ...(block.isOpen ? blockRows(block) : [])]),
       rest > 0 && control("more", "more", () => (listed += 30), counted(rest, "more function")),
     ]);
@@ -142,25 +152,31 @@ export function sourceView(view) {
   return { node, draw, reveal };
 }
 
+/** @param {string} compiler */
+function compiledTag(compiler) {
+  return el("span", "tag", `compiled by ${compiler} · lines not measured`);
+}
+
 /** Of a long block, the header and the costly lines with their neighbours.
- * @param {View} view @param {[number, number, string[]][]} lines
+ * @param {View} view @param {[number, number, string[]][]} lines @param {(line: number) => boolean} isLarge
  */
-function worthShowing({ whole, report }, lines) {
+function worthShowing({ whole, report }, lines, isLarge) {
   const numbers = lines.map(([number]) => number);
   if (lines.length <= LONGEST_UNFOLDED) return new Set(numbers);
   const timeOf = (/** @type {number} */ line) => whole.time.lineTotal[line] ?? 0;
   const costly = [...lines]
     .sort((a, b) => timeOf(b[1]) - timeOf(a[1]))
     .filter(([, line], rank) => report.coloured.includes(line) || rank < MOST_COSTLY_LINES)
-    .filter(([, line], rank) => rank === 0 || timeOf(line) > 0.005 * whole.wall_s);
+    .filter(([, line], rank) => rank === 0 || timeOf(line) > 0.005 * whole.recorded_s)
+    .concat(lines.filter(([, line]) => isLarge(line)));
   const kept = new Set([numbers[0], ...costly.flatMap(([number]) => [number - 1, number, number + 1])]);
   // A fold takes a row too, so it is not worth it for one line.
   const isAlone = (/** @type {number} */ number) => kept.has(number - 1) && kept.has(number + 1);
   return new Set(numbers.filter((number) => kept.has(number) || isAlone(number)));
 }
 
-/** @param {View} view @param {number[]} nodes @param {number} line */
-function libraryRows(view, nodes, line) {
+/** @param {View} view @param {number[]} nodes @param {number} line @param {(line: number) => HTMLElement[]} more */
+function libraryRows(view, nodes, line, more) {
   const { report, sums } = view;
   /** @type {HTMLElement[]} */
   const rows = [];
@@ -174,7 +190,7 @@ function libraryRows(view, nodes, line) {
     label.style.paddingLeft = `${72 + 10 * depth}px`;
     const time = el("span", "number faint", cost(time_s, !own.some((node) => report.node_sampled[node])));
     const [versus, ...blanks] = ["versus", "number hits", "trend"].map((classes) => el("span", classes));
-    rows.push(row("library series-rest", label, versus, time, meter(view, time_s, 0), ...blanks));
+    rows.push(row("library series-rest", label, versus, time, meter(view, time_s, 0), ...blanks, ...more(-1)));
     for (const frame of beneath(own)) add(frame, depth + 1);
   };
   for (const frame of beneath(nodes)) add(frame, 0);

@@ -2,7 +2,8 @@
 
 import { blank, clamp, ticks } from "./canvas.js";
 import { seconds, tickLabel } from "./format.js";
-import { groupOf, stepsOf } from "./report.js";
+import { across, groupOf, stepsOf } from "./report.js";
+import { CURVE, paintCurve } from "./step-curves.js";
 import { seriesOf } from "./theme.js";
 
 /** @import { Range, Report } from "./report.js" */
@@ -10,6 +11,7 @@ import { seriesOf } from "./theme.js";
 
 const [LEFT, RIGHT, TOP, BASE, HEIGHT] = [54, 6, 14, 112, 134];
 const [NARROWEST, WIDEST] = [3, 56];
+const EPOCHS = 17;
 
 /** @typedef {ReturnType<typeof layOut>} Layout */
 
@@ -51,23 +53,29 @@ export function layOut(report, [from, to], width) {
 
 /**
  * @param {HTMLCanvasElement} canvas @param {View} view @param {Layout} layout
- * @param {Float32Array[]} layers @param {number} hovered A bar, or -1.
+ * @param {Float32Array[]} layers @param {number} hovered A bar, or -1. @param {number} curves How many to draw.
  */
-export function paintBars(canvas, view, layout, layers, hovered) {
+export function paintBars(canvas, view, layout, layers, hovered, curves) {
   const { report, theme, selection } = view;
   const { bars, pitch, top_s, xOf } = layout;
-  const pen = blank(canvas, layout.width, HEIGHT);
+  const curvesTop = HEIGHT + (report.group_epoch.length ? EPOCHS : 0);
+  const pen = blank(canvas, layout.width, curvesTop + curves * CURVE);
   const right = xOf(layout.to + 1);
   pen.font = theme.font;
   paintAxes(pen, view, layout);
+  paintEpochs(pen, view, layout);
+  const highlight = (/** @type {number} */ x, /** @type {number} */ width) => {
+    pen.fillRect(x, 0, width, BASE);
+    pen.fillRect(x, curvesTop, width, curves * CURVE);
+  };
   pen.fillStyle = theme.hover;
-  if (hovered >= 0) pen.fillRect(LEFT + hovered * pitch, 0, pitch, BASE);
+  if (hovered >= 0) highlight(LEFT + hovered * pitch, pitch);
   pen.fillStyle = theme.band;
   if (selection) {
     const [first, last] = stepsOf(report, selection);
     const [from, to] = [first, last + 1].map((step) => clamp(xOf(step), LEFT, right));
     const padding = last < layout.from || first > layout.to ? 0 : Math.max(7 - (to - from), 0) / 2;
-    pen.fillRect(from - padding, 0, to - from + 2 * padding, BASE);
+    highlight(from - padding, to - from + 2 * padding);
     pen.fillStyle = theme.accent;
     pen.fillRect(from - padding, BASE, to - from + 2 * padding, 2);
   }
@@ -78,17 +86,31 @@ export function paintBars(canvas, view, layout, layers, hovered) {
     const width = Math.round(LEFT + (bar + 1) * pitch + gap / 2) - gap - x;
     const height = Math.max(Math.min(height_s / top_s, 1) * (BASE - TOP), 1);
     // Samples can add up to more than a short step, whose height has to stay its duration.
-    const whole_s = Math.max(report.group_s[slowest], layers.reduce((all, layer) => all + layer[slowest], 0)) || 1;
+    const recorded_s = Math.max(report.group_s[slowest] - (report.group_paused_s[slowest] ?? 0), 0);
+    const whole_s = Math.max(recorded_s, layers.reduce((all, layer) => all + layer[slowest], 0)) || 1;
+    const filled = report.group_s[slowest] ? (height * recorded_s) / report.group_s[slowest] : height;
     pen.globalAlpha = selection && (last < selection[0] || first > selection[1]) ? 0.4 : 1;
     let [stacked_s, y] = [0, BASE];
     layers.forEach((layer, series) => {
       const isRest = series === layers.length - 1;
       stacked_s += layer[slowest];
-      const top = Math.round(BASE - height * (isRest ? 1 : stacked_s / whole_s));
+      const top = Math.round(BASE - filled * (isRest ? 1 : stacked_s / whole_s));
       pen.fillStyle = theme.solid.at(isRest ? -1 : series) ?? "";
       pen.fillRect(x, top, width, y - top);
       y = top;
     });
+    if (y > Math.round(BASE - height)) {
+      const top = Math.round(BASE - height);
+      pen.fillStyle = theme.unrecorded;
+      pen.fillRect(x, top, width, y - top);
+      pen.fillStyle = theme.solid.at(-1) ?? "";
+      pen.fillRect(x, top, width, 1);
+    }
+    // The few recorded steps of a long run would be hidden behind slower ones.
+    if (!report.group_recorded[slowest] && across(report.group_recorded, [first, last])) {
+      pen.fillStyle = theme.solid[0];
+      pen.fillRect(x, BASE - 4, width, 4);
+    }
     pen.globalAlpha = 1;
     if (height_s <= top_s) return;
     pen.clearRect(x, TOP + 5, width, 2);
@@ -102,6 +124,34 @@ export function paintBars(canvas, view, layout, layers, hovered) {
     labelledUntil = at + size + 6;
   });
   paintMarks(pen, view, layout);
+  report.curves.slice(0, curves).forEach((curve, row) => paintCurve(pen, view, layout, curve, curvesTop + row * CURVE));
+}
+
+/** A band under the axis, and a rule where each epoch begins.
+ * @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout
+ */
+function paintEpochs(pen, { report, theme }, { from, to, xOf }) {
+  const { group_epoch, group_first } = report;
+  if (!group_epoch.length) return;
+  const [last, y] = [groupOf(report, to), HEIGHT + 7];
+  pen.textAlign = "right";
+  pen.fillStyle = theme.faint;
+  pen.fillText("epoch", LEFT - 6, y + 1);
+  pen.textAlign = "center";
+  for (let group = groupOf(report, from), left = LEFT; group <= last; group++) {
+    const right = group < last ? Math.round(xOf(group_first[group + 1])) : xOf(to + 1);
+    if (group < last && (group_epoch[group + 1] === group_epoch[group] || right - left < 3)) continue;
+    const name = String(group_epoch[group]);
+    if (group_epoch[group] >= 0) {
+      pen.fillStyle = theme.tint.at(-1) ?? "";
+      pen.fillRect(left + 1, y - 6, right - left - 2, 13);
+      if (group < last && right - left > 12) pen.fillRect(right - 1, 2, 1, BASE - 2);
+      pen.fillStyle = theme.text;
+      if (right - left > 7 * name.length + 4) pen.fillText(name, (left + right) / 2, y + 1);
+    }
+    left = right;
+  }
+  pen.textAlign = "left";
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout */

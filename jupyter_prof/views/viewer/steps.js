@@ -2,17 +2,18 @@
 
 import { clamp, gestures, wheelZoom } from "./canvas.js";
 import { button, el, fill, onKeys, set } from "./dom.js";
-import { change, count, ratio, seconds } from "./format.js";
-import { groupOf, nameSteps, stepsOf } from "./report.js";
+import { change, count, counted, number, quantity, ratio, seconds } from "./format.js";
+import { across, groupOf, nameSteps, stepsOf } from "./report.js";
 import { layOut, paintBars } from "./step-bars.js";
+import { valueIn } from "./step-curves.js";
 import { stacks } from "./sums.js";
 import { swatch } from "./theme.js";
 import { part } from "./tooltip.js";
 
-/** @import { Range } from "./report.js" */
+/** @import { Range, Report } from "./report.js" */
 /** @import { View } from "./view.js" */
 
-const FEWEST_IN_VIEW = 20;
+const [FEWEST_IN_VIEW, CURVES_AT_FIRST, MOST_VALUES_IN_TIP] = [20, 4, 8];
 const HELP = "Step durations. Arrow keys select a step, Shift extends, + and − zoom, Escape clears.";
 
 /** @param {View} view */
@@ -28,10 +29,17 @@ export function stepChart(view) {
   const zoomIn = button("tool", () => view.selection && showAround(stepsOf(report, view.selection)), "Zoom in");
   const zoomOut = button("tool", () => showSteps(everything), "All steps");
   const clear = button("tool", () => view.select(null), "Clear");
+  let curves = Math.min(report.curves.length, CURVES_AT_FIRST);
+  const showCurves = () => {
+    [curves, more.hidden] = [report.curves.length, true];
+    paint();
+  };
+  const more = button("more", showCurves, counted(report.curves.length - curves, "more curve"));
+  more.hidden = curves === report.curves.length;
   const shownCount = () => layout.to - layout.from + 1;
 
   function paint() {
-    paintBars(canvas, view, layout, layers, hovered);
+    paintBars(canvas, view, layout, layers, hovered, curves);
     const [first, last] = view.selection ? stepsOf(report, view.selection) : everything;
     zoomIn.hidden = layout.pitch > 10 || 2 * Math.max(last - first + 1, FEWEST_IN_VIEW) > shownCount();
     zoomOut.hidden = shownCount() === report.steps;
@@ -62,10 +70,13 @@ export function stepChart(view) {
   function describe() {
     const stretch = Math.ceil(shownCount() / layout.bars.length);
     const outside_s = report.wall_s - report.group_s.reduce((a, b) => a + b, 0);
+    const { recorded } = view.whole;
     const hints = [
       "Click a step or drag over several",
       stretch > 1 && `each bar is the slowest of ${count(stretch)}`,
       outside_s > 0.01 * report.wall_s && `${seconds(outside_s)} outside the steps`,
+      recorded < report.steps && `${count(recorded)} of ${counted(report.steps, "step")} recorded`,
+      ...rates(report, [0, report.groups - 1]),
     ];
     if (view.selection) fill(status, ...compared(view, view.selection, view.sums.wall_s, view.sums.steps));
     else fill(status, el("span", "faint", hints.filter(Boolean).join(" · ")));
@@ -122,34 +133,73 @@ export function stepChart(view) {
     const shift = view.selection && !isInView ? report.group_first[cursor] - (layout.from + layout.to) / 2 : 0;
     showSteps([layout.from + shift, layout.to + shift]);
   });
-  return el("section", "steps", el("div", "bar", el("h3", "", "Steps"), status, zoomIn, zoomOut, clear), canvas);
+  const bar = el("div", "bar", el("h3", "", "Steps"), status, zoomIn, zoomOut, clear);
+  return el("section", "steps", bar, canvas, more);
 }
 
-/** How some steps compare with as many typical ones.
+/** Throughput and energy, where they are known. @param {Report} report @param {Range} groups */
+function rates({ group_items, group_joules, group_s }, [first, last]) {
+  let [items, time_s] = [0, 0];
+  for (let group = first; group <= last && group_items.length; group++) {
+    if (Number.isFinite(group_items[group])) [items, time_s] = [items + group_items[group], time_s + group_s[group]];
+  }
+  return [
+    time_s > 0 && `${number(items / time_s)} items/s`,
+    group_joules.length > 0 && quantity(across(group_joules, [first, last]), "J"),
+  ];
+}
+
+/** What some steps are, and how they compare with as many typical ones.
  * @param {View} view @param {Range} groups @param {number} time_s @param {number} steps
  */
 export function compared({ report }, groups, time_s, steps) {
-  const each_s = time_s / steps;
-  const extra_s = each_s - report.typical_s;
-  const title = [el("b", "", nameSteps(report, groups)), ` · ${seconds(time_s)}`];
-  if (steps > 1) title.push(` · ${seconds(each_s)} a step`);
-  if (report.steps < 2 || !report.typical_s) return title;
-  if (Math.abs(extra_s) < 0.02 * report.typical_s) return [...title, " · typical"];
-  const tone = Math.abs(extra_s) < 0.1 * report.typical_s ? "" : extra_s > 0 ? "slower" : "faster";
-  const times = ` (${ratio(each_s / report.typical_s)} the typical ${seconds(report.typical_s)})`;
-  return [...title, " · ", el("span", tone, change(extra_s)), times];
+  const [first, last] = groups;
+  const label = first === last && report.step_labels[report.group_label[first]];
+  const epochs = [...new Set(groups.map((group) => report.group_epoch[group]))].filter((epoch) => epoch >= 0);
+  const recorded = across(report.group_recorded, groups);
+  const facts = [
+    label,
+    epochs.length > 0 && `${epochs.length > 1 ? "epochs" : "epoch"} ${epochs.join("–")}`,
+    ...rates(report, groups),
+    recorded < steps && (recorded ? `${count(recorded)} recorded` : "not recorded"),
+  ];
+  const ending = facts.flatMap((fact) => (fact ? [` · ${fact}`] : [])).join("");
+  const each = steps > 1 && ` · ${seconds(time_s / steps)} a step`;
+  const title = [el("b", "", nameSteps(report, groups)), ` · ${seconds(time_s)}`, each];
+  return [...title, ...againstTypical(report, time_s / steps), ending];
+}
+
+/** @param {Report} report @param {number} each_s */
+function againstTypical({ steps, typical_s }, each_s) {
+  const extra_s = each_s - typical_s;
+  if (steps < 2 || !typical_s) return [];
+  if (Math.abs(extra_s) < 0.02 * typical_s) return [" · typical"];
+  const tone = Math.abs(extra_s) < 0.1 * typical_s ? "" : extra_s > 0 ? "slower" : "faster";
+  const times = ` (${ratio(each_s / typical_s)} the typical ${seconds(typical_s)})`;
+  return [" · ", el("span", tone, change(extra_s)), times];
 }
 
 /** @param {View} view @param {Float32Array[]} layers @param {number} group */
 function breakdown(view, layers, group) {
   const { report } = view;
+  const names = [...report.coloured.map((line) => report.lines[line].text), ...report.parts.map(([name]) => name)];
   const parts = layers
-    .map((layer, series) => ({ time_s: layer[group], series: series < report.coloured.length ? series : -1 }))
+    .map((layer, series) => ({ time_s: layer[group], series: series < names.length ? series : -1 }))
     .filter(({ time_s }) => time_s > 0.005 * report.group_s[group])
     .sort((a, b) => b.time_s - a.time_s)
     .map(({ time_s, series }) => {
-      const label = series < 0 ? "other lines" : el("code", "cut", report.lines[report.coloured[series]].text);
-      return part(seconds(time_s), swatch(series), label);
+      const rest = report.parts.length || !report.lines.length ? "the rest" : "other lines";
+      return part(seconds(time_s), swatch(series), series < 0 ? rest : el("code", "cut", names[series]));
     });
-  return [el("div", "", ...compared(view, [group, group], report.group_s[group], report.group_count[group])), ...parts];
+  const paused_s = report.group_recorded[group] ? report.group_paused_s[group] : 0;
+  const values = report.curves
+    .map((curve) => ({ curve, value: valueIn(curve, stepsOf(report, [group, group])) }))
+    .filter(({ curve, value }) => value && curve.unit !== "J")
+    .slice(0, MOST_VALUES_IN_TIP);
+  return [
+    el("div", "", ...compared(view, [group, group], report.group_s[group], report.group_count[group])),
+    ...parts,
+    paused_s > 0 && part(seconds(paused_s), el("span", "swatch unrecorded"), "not recorded"),
+    ...values.map(({ curve, value }) => part(value, el("span", "faint cut", curve.name))),
+  ];
 }

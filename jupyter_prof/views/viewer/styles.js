@@ -1,15 +1,15 @@
 /** The style sheet. It lives in a shadow root, which the host's rules cannot enter but its variables can. */
 
-// Okabe and Ito's palette, which colour-blind readers can tell apart. Tints are for surfaces that carry text.
+// After Okabe and Ito's palette, which colour-blind readers can tell apart. Tints are for surfaces that carry text.
 const LIGHT = {
-  solid: ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c3c8ce"],
-  tint: ["#a3cde6", "#f7d88f", "#9cdcc8", "#ebc6db", "#c6e5f8", "#f2bd94", "#dde1e6"],
+  solid: ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6bb1", "#d9c521", "#c3c8ce"],
+  tint: ["#a3cde6", "#f7d88f", "#9cdcc8", "#ebc6db", "#c6e5f8", "#f2bd94", "#d3c5e6", "#f1ea9e", "#dde1e6"],
 };
 const DARK = {
-  solid: ["#2f8fd0", "#e69f00", "#14ad83", "#cc79a7", "#8fd0f5", "#e06c14", "#565c64"],
-  tint: ["#1b5075", "#74540f", "#125c48", "#6d4259", "#3d6479", "#743c10", "#383d44"],
+  solid: ["#2f8fd0", "#e69f00", "#14ad83", "#cc79a7", "#8fd0f5", "#e06c14", "#a488cc", "#d9c93c", "#565c64"],
+  tint: ["#1b5075", "#74540f", "#125c48", "#6d4259", "#3d6479", "#743c10", "#4f3f6b", "#5f5a1a", "#383d44"],
 };
-const SERIES = ["0", "1", "2", "3", "4", "5", "rest"];
+const SERIES = ["0", "1", "2", "3", "4", "5", "6", "7", "rest"];
 
 /** @param {typeof LIGHT} colours */
 function palette({ solid, tint }) {
@@ -25,6 +25,7 @@ ${SERIES.map((name) => `.series-${name} { --solid: var(--solid-${name}); --tint:
   ${palette(LIGHT)}
   --faint: #5f6770; --rule: #dfe2e6; --band: rgba(25, 118, 210, 0.1); --hover: rgba(0, 0, 0, 0.045);
   --accent: #1565c0; --slower: #b3400a; --faster: #0b6b9e; --paper: var(--jp-layout-color0, #fff);
+  --unrecorded: rgba(0, 0, 0, 0.07);
   --keyword: #008000; --string: #ba2121; --number: #080; --comment: #407070; --operator: #7800c2; --definition: #00f;
   --mono: var(--jp-code-font-family, var(--vscode-editor-font-family, ui-monospace, Menlo, Consolas, monospace));
   position: relative; container-type: inline-size; padding: 4px 2px; text-align: left; white-space: normal;
@@ -36,6 +37,7 @@ ${SERIES.map((name) => `.series-${name} { --solid: var(--solid-${name}); --tint:
   ${palette(DARK)}
   --faint: #a3abb5; --rule: #3a3f45; --band: rgba(100, 181, 246, 0.16); --hover: rgba(255, 255, 255, 0.07);
   --accent: #64b5f6; --slower: #ffa066; --faster: #7cc7f2; --paper: var(--jp-layout-color0, #1e1e1e);
+  --unrecorded: rgba(255, 255, 255, 0.09);
   --keyword: #4caf50; --string: #ff7070; --number: #66bb6a; --comment: #6fa8a8; --operator: #d48fff;
   --definition: #5aabf5; color-scheme: dark;
 }
@@ -63,12 +65,12 @@ canvas:focus-visible { outline-offset: 0; }
 .headline code { font-size: 13.5px; font-weight: 500; }
 .name { margin-right: 8px; padding: 1px 7px; border-radius: 4px; background: var(--band); font-size: 13px; }
 .finding { display: flex; align-items: baseline; gap: 8px; width: 100%; padding: 2px 4px; border-radius: 4px; }
-.finding, .change, footer { overflow-wrap: anywhere; }
+.finding, .remark, .change, footer { overflow-wrap: anywhere; }
 .finding:hover { background: var(--hover); }
 .finding[aria-pressed="true"] { background: var(--band); }
 .finding .go { flex: none; margin-left: auto; color: var(--accent); font-size: 12px; }
 .finding:hover .go, .link:hover { text-decoration: underline; }
-.finding code, .change code, footer code { padding: 1px 3px; border-radius: 3px; background: var(--hover); }
+:is(.finding, .remark, .change, footer) code { padding: 1px 3px; border-radius: 3px; background: var(--hover); }
 .change { margin: 2px 4px; color: var(--faint); }
 
 section { margin-top: 8px; }
@@ -120,7 +122,14 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .meter, .share { width: 64px; }
 .trend { width: 90px; margin-left: 4px; }
 .report:not(.comparing) .versus, .stepless .trend { display: none; }
-.ranking { margin-top: 4px; }
+.ranking, .parts { margin-top: 4px; }
+.parts .head code { font-size: 11px; }
+.bytes { width: 62px; }
+.row.compiled .text > code { opacity: 0.55; }
+.entries .row > :first-child, .entries .row > :nth-child(2) { flex: 0 1 20%; }
+.entries .row > :nth-child(3) { flex: 1; }
+.remark { margin: 0; padding: 2px 4px 2px 21px; }
+.swatch.unrecorded { background: var(--unrecorded); box-shadow: 0 0 0 1px var(--rule) inset; }
 .source .title { margin-top: 3px; background: var(--hover); border-radius: 3px; }
 .source .title code { font-weight: 600; }
 .source .title .open { gap: 7px; align-items: baseline; }
@@ -145,9 +154,14 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 
 .lanes { max-height: 320px; overflow: hidden auto; }
 .lanes canvas { position: sticky; top: 0; cursor: grab; outline-offset: -2px; }
+.counters canvas { cursor: grab; }
+.counters .more, .steps .more, .spans .more { padding-left: 4px; }
+.more.faint { color: var(--faint); text-decoration: none; }
 .steps canvas { cursor: pointer; }
 footer { margin-top: 8px; padding: 5px 4px 0; border-top: 1px solid var(--rule); color: var(--faint); font-size: 12px; }
 footer p { margin: 0 0 2px; }
+footer summary { width: max-content; cursor: pointer; }
+footer details p { margin-left: 14px; }
 footer code { font-size: 11px; }
 
 .tip { position: absolute; z-index: 2; width: max-content; max-width: min(480px, 90%); padding: 5px 8px; }
@@ -161,7 +175,8 @@ footer code { font-size: 11px; }
   .hits { width: 58px; }
   .versus { width: 68px; }
   .trend { width: 48px; }
-  .comparing .trend { display: none; }
+  .comparing .trend, .with-memory .trend, .with-memory .hits { display: none; }
+  .bytes { width: 54px; }
   .row { column-gap: 5px; }
   input[type="search"] { width: 110px; }
 }

@@ -1,5 +1,7 @@
 /** Sums over the selected steps. They match `analysis/totals.py`, which a browser test checks. */
 
+import { across, timesOfPart } from "./report.js";
+
 /** @import { Range, Report } from "./report.js" */
 
 const SPARK_BINS = 40;
@@ -11,7 +13,7 @@ const SPARK_BINS = 40;
 export function sum(report, groups) {
   const [first, last] = groups ?? [0, report.groups];
   const nodes = report.node_parent.length;
-  const [own, elapsed, waiting, hits, weights] = Array.from({ length: 5 }, () => new Float64Array(nodes));
+  const [own, elapsed, waiting, hits, weights, native] = Array.from({ length: 6 }, () => new Float64Array(nodes));
   const calls = new Float64Array(report.functions.length);
   const { cost_node, cost_group, cost_s, cost_elapsed, cost_wait_percent, cost_hits } = report;
   for (let i = 0; i < cost_s.length; i++) {
@@ -27,25 +29,47 @@ export function sum(report, groups) {
   report.sample_group.forEach((group, i) => {
     if (group >= first && group <= last) weights[report.sample_node[i]] += report.sample_weight[i];
   });
-  const add = (/** @type {Float64Array} */ column) => column.subarray(first, last + 1).reduce((a, b) => a + b, 0);
-  const steps = add(report.group_count);
+  report.native_group.forEach((group, i) => {
+    if (group >= first && group <= last) native[report.native_node[i]] += report.native_s[i];
+  });
+  const add = (/** @type {Float64Array} */ column) => across(column, [first, last]);
+  const [steps, recorded] = [add(report.group_count), add(report.group_recorded)];
+  const wall_s = groups ? add(report.group_s) : report.wall_s;
   const time = spread(report, own);
   divideBySamples(report, own, weights, time.node);
   const overlap = report.node_typical_overlap_s;
-  const usualElapsed = report.node_typical_s.map((each, i) => (each - (overlap?.[i] ?? 0)) * steps);
+  const usualElapsed = report.node_typical_s.map((each, i) => (each - (overlap?.[i] ?? 0)) * recorded);
+  const isComparable = groups && report.steps > 1 && recorded > 0;
   return {
     steps,
-    wall_s: groups ? add(report.group_s) : report.wall_s,
+    wall_s,
+    /** The steps that have line costs, and the time that has them. Shares are of that. */
+    recorded,
+    recorded_s: groups ? Math.max(wall_s - add(report.group_paused_s), 0) : (report.recorded_s ?? wall_s),
     time,
     /** What as many typical steps would take. */
-    usual: groups && report.steps > 1 ? spread(report, report.node_typical_s.map((each) => each * steps)) : null,
+    usual: isComparable ? spread(report, report.node_typical_s.map((each) => each * recorded)) : null,
     /** Each line's own part of the wall time, here and in as many typical steps. */
     lineElapsed: addUp(report.byLine.nearest, elapsed, report.lines.length),
     usualElapsed: addUp(report.byLine.nearest, usualElapsed, report.lines.length),
     lineWait: spread(report, waiting).lineTotal,
     lineHits: addUp(report.byLine.nearest, hits, report.lines.length),
+    /** The processor time of threads without Python code, while each line ran. */
+    lineNative: spread(report, native).lineTotal,
     calls,
+    ...memory(report, [first, last]),
   };
+}
+
+/** In bytes, by slot. @param {Report} report @param {Range} groups */
+function memory({ lines, memory_slot, memory_group, memory_growth, memory_peak }, [first, last]) {
+  const [growth, peak] = [new Float64Array(2 * lines.length), new Float64Array(2 * lines.length)];
+  memory_group.forEach((group, i) => {
+    if (group < first || group > last) return;
+    growth[memory_slot[i]] += memory_growth[i];
+    peak[memory_slot[i]] = Math.max(peak[memory_slot[i]], memory_peak[i]);
+  });
+  return { growth, peak };
 }
 
 /** @param {Report} report @param {Float64Array} own */
@@ -84,7 +108,7 @@ function divideBySamples({ node_sampled, node_parent, measuredAbove }, own, weig
 export function overSteps(report) {
   const bins = Math.min(report.steps, SPARK_BINS);
   const binOf = report.group_first.map((step) => Math.floor(((step - report.group_first[0]) * bins) / report.steps));
-  const counts = addUp(binOf, report.group_count, bins);
+  const counts = addUp(binOf, report.group_recorded, bins).map((each) => each || 1);
   const own = Array.from(counts, () => new Float64Array(report.node_parent.length));
   const { cost_node, cost_group, cost_s } = report;
   for (let i = 0; i < cost_s.length; i++) {
@@ -92,11 +116,13 @@ export function overSteps(report) {
     const bin = binOf[cost_group[i]];
     own[bin][cost_node[i]] += cost_s[i] / counts[bin];
   }
-  return { binOf, bins: own.map((each) => spread(report, each)) };
+  /** From a time in each group, its mean in each stretch. */
+  const means = (/** @type {Float64Array} */ times) => [...addUp(binOf, times, bins)].map((all, i) => all / counts[i]);
+  return { binOf, means, bins: own.map((each) => spread(report, each)) };
 }
 
 /**
- * For each coloured line and then for all other time, its part of each group's wall time.
+ * For each coloured line, each part and then all other time, its share of each group's wall time.
  *
  * @param {Report} report
  */
@@ -105,5 +131,8 @@ export function stacks(report) {
   const layers = Array.from({ length: coloured.length + 1 }, () => new Float32Array(report.groups + 1));
   const layerOf = Array.from(report.byLine.nearest, (line) => layers.at(coloured.indexOf(line)) ?? layers[0]);
   for (let i = 0; i < cost_s.length; i++) layerOf[cost_node[i]][cost_group[i]] += cost_s[i] * (cost_elapsed?.[i] ?? 1);
-  return layers;
+  const rest = layers[coloured.length];
+  const parts = report.parts.map((_, index) => Float32Array.from(timesOfPart(report, index)));
+  for (const part of parts) part.forEach((part_s, group) => (rest[group] = Math.max(rest[group] - part_s, 0)));
+  return [...layers.slice(0, -1), ...parts, rest];
 }

@@ -1,21 +1,30 @@
-/** The source, the flame graph and the function table, one at a time. Only the one in view is drawn. */
+/** The source, the flame graph and the tables, one at a time. Only the one in view is drawn. */
 
 import { button, el, fill, onKeys, set } from "./dom.js";
+import { entriesView } from "./entries.js";
 import { flameView } from "./flame.js";
 import { functionsView } from "./functions.js";
 import { sourceView } from "./source.js";
+import { spansView } from "./spans.js";
 
 /** @import { View } from "./view.js" */
 
 /** @param {View} view */
 export function tabs(view) {
-  const source = sourceView(view);
+  const { report } = view;
+  const [source, functions] = [sourceView(view), functionsView(view)];
+  const hasFlame = report.lines.length > 0 || report.roots.length < report.node_parent.length;
+  const calls = [
+    ...(hasFlame ? [{ name: "Flame graph", ...flameView(view) }] : []),
+    ...(functions.isEmpty ? [] : [{ name: "Functions", ...functions }]),
+  ];
   /** @type {{name: string, node: HTMLElement, draw: () => void, tools?: HTMLElement}[]} */
   const pages = [
-    ...(view.report.blocks.length ? [{ name: "Source", ...source }] : []),
-    { name: "Flame graph", ...flameView(view) },
-    { name: "Functions", ...functionsView(view) },
+    ...(report.blocks.length ? [{ name: "Source", ...source }, ...calls] : calls.reverse()),
+    ...(report.ranked_labels.length ? [{ name: "Spans", ...spansView(view) }] : []),
+    ...(report.entries.length ? [{ name: "Tracked", ...entriesView(view) }] : []),
   ];
+  if (!pages.length) return /** @type {const} */ (false);
   const panel = set(el("div"), { role: "tabpanel" });
   const tools = el("span");
   const buttons = pages.map(({ name }, index) => set(button("tab", () => open(index), name), { role: "tab" }));

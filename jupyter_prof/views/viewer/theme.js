@@ -4,7 +4,7 @@ import { el } from "./dom.js";
 
 /** @import { Report } from "./report.js" */
 
-const SERIES = 6;
+const SERIES = 8;
 
 /** @typedef {ReturnType<typeof readTheme>} Theme */
 
@@ -31,6 +31,9 @@ export function readTheme(root) {
     hover: read("hover"),
     accent: read("accent"),
     paper: read("paper"),
+    warning: read("slower"),
+    unrecorded: read("unrecorded"),
+    isDark: root.classList.contains("dark"),
     /** By `seriesOf`: `at(-1)` is for whatever has no colour of its own. */
     solid: series("solid"),
     tint: series("tint"),
@@ -56,6 +59,15 @@ export function seriesOf(report, line) {
 /** A function takes the colour of its costliest coloured line. @param {Report} report @param {string} name */
 export function seriesOfFunction(report, name) {
   return report.coloured.findIndex((line) => report.functions[report.line_function[line]].name === name);
+}
+
+/** A span takes the colour of its part or function, or else that of its kind.
+ * @param {Report} report @param {import("./report.js").Label} label
+ */
+export function seriesOfLabel(report, [name, kind]) {
+  const part = report.parts.findIndex(([each, line]) => line < 0 && each === name);
+  if (part >= 0) return report.coloured.length + part;
+  return kind === "kernel" ? 6 : kind === "memcpy" ? 7 : seriesOfFunction(report, name);
 }
 
 /** The class that sets `--solid` and `--tint`. @param {number} series */

@@ -1,56 +1,86 @@
 /** The timeline: zoom, pan, search and hover. It follows the selection, and its step lane can make one. */
 
 import { clamp, gestures, wheelZoom } from "./canvas.js";
+import { counterTracks } from "./counters.js";
 import { el, fill, iconButton, onKeys, set } from "./dom.js";
 import { count, counted, seconds, tickLabel } from "./format.js";
 import { firstOver } from "./report.js";
 import { compared } from "./steps.js";
-import { seriesOfFunction } from "./theme.js";
-import { AXIS, GUTTER, ROW, paintTimeline } from "./timeline-paint.js";
+import { seriesOfLabel } from "./theme.js";
+import { AXIS, ROW, paintTimeline } from "./timeline-paint.js";
 import { part } from "./tooltip.js";
-import { buildTracks, matching, spanAt } from "./tracks.js";
+import { buildTracks, matching, rowsAtFirst, spanAt } from "./tracks.js";
 
 /** @import { Scene } from "./timeline-paint.js" */
 /** @import { Track } from "./tracks.js" */
 /** @import { View } from "./view.js" */
 
 const [TALLEST, SHORTEST_S] = [320, 2e-7];
+const [NARROWEST_GUTTER, WIDEST_GUTTER] = [92, 190];
 const HINT = "Drag to pan · Ctrl+wheel or double-click to zoom";
 const HELP = "Timeline. W and S or + and − zoom, A and D or the arrow keys pan, 0 shows all, / searches.";
 
 /** @param {View} view */
 export function timeline(view) {
   const { report } = view;
-  const tracks = buildTracks(report);
+  const everyTrack = buildTracks(report);
+  const foldedRows = rowsAtFirst(everyTrack);
+  /** @type {Set<number>} The lanes that the reader has opened to their full depth. */
+  const opened = new Set();
   const [earliest, latest] = [report.start_s, report.start_s + Math.max(report.wall_s, SHORTEST_S)];
-  const fullHeight = AXIS + tracks.length * ROW + 2;
   /** @type {Scene} */
   const scene = {
-    tracks,
+    tracks: everyTrack,
     matches: null,
-    series: report.labels.map(([name]) => seriesOfFunction(report, name)),
+    series: report.labels.map((label) => seriesOfLabel(report, label)),
+    titleOf: (track) => (canFold(track) ? `${isOpen(track) ? "▾" : "▸"} ${track.title}` : track.title),
+    gutter: NARROWEST_GUTTER,
     from: earliest,
     to: latest,
     width: 0,
-    height: Math.min(fullHeight, TALLEST),
+    height: 0,
     scroll: 0,
     outlined: null,
   };
   const canvas = set(el("canvas"), { tabindex: 0, role: "application", "aria-label": HELP });
   const content = el("div", "", canvas);
   const scroller = set(el("div", "lanes", content), { tabindex: -1 });
-  content.style.height = `${fullHeight}px`;
   const status = set(el("span", "status cut faint", HINT), { "aria-live": "polite" });
   const search = set(el("input"), { type: "search", placeholder: "Find spans", "aria-label": "Find spans" });
+  const counters = counterTracks(view, scene);
 
+  const canFold = (/** @type {Track} */ { lane }) => (lane?.rows ?? 0) > foldedRows;
+  const isOpen = (/** @type {Track} */ { lane }) => !lane || opened.has(lane.index) || scene.matches !== null;
   const length = () => scene.to - scene.from;
-  const perPixel = () => length() / (scene.width - GUTTER);
-  const timeAt = (/** @type {number} */ x) => scene.from + (x - GUTTER) * perPixel();
+  const perPixel = () => length() / (scene.width - scene.gutter);
+  const timeAt = (/** @type {number} */ x) => scene.from + (x - scene.gutter) * perPixel();
 
   function paint() {
     Object.assign(scene, { width: canvas.clientWidth, scroll: scroller.scrollTop });
-    if (scene.width > GUTTER) paintTimeline(canvas, view, scene);
-    set(canvas, { "data-from": scene.from, "data-to": scene.to });
+    if (scene.width > scene.gutter + 1) {
+      paintTimeline(canvas, view, scene);
+      counters.paint();
+    }
+    set(canvas, { "data-from": scene.from, "data-to": scene.to, "data-gutter": scene.gutter });
+  }
+
+  /** A search opens every lane. */
+  function arrange() {
+    scene.tracks = everyTrack.filter((track) => isOpen(track) || (track.lane?.depth ?? 0) < foldedRows);
+    const fullHeight = AXIS + scene.tracks.length * ROW + 2;
+    scene.height = Math.min(fullHeight, TALLEST);
+    content.style.height = `${fullHeight}px`;
+  }
+
+  function fitGutter() {
+    const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    pen.font = view.theme.font;
+    const lanes = everyTrack.filter(({ kind, title }) => title && kind !== "process").map(scene.titleOf);
+    const captions = report.counters.length ? ["mean 888 MB/s"] : [];
+    const titles = [...lanes, ...report.counters.map(({ name }) => name), ...captions];
+    const widest = Math.max(0, ...titles.map((title) => pen.measureText(title).width));
+    const most = Math.min(WIDEST_GUTTER, canvas.clientWidth / 5);
+    scene.gutter = Math.round(clamp(widest + 12, NARROWEST_GUTTER, most));
   }
 
   /** @param {number} from @param {number} to @param {number} margin As a share of the length. */
@@ -71,23 +101,46 @@ export function timeline(view) {
   const showAll = () => show(earliest, latest);
 
   /** @param {MouseEvent} event */
-  function under({ offsetX, offsetY }) {
-    const row = Math.floor((offsetY - AXIS + scene.scroll) / ROW);
-    if (offsetX < GUTTER || offsetY < AXIS || !tracks[row]) return null;
-    const index = spanAt(tracks[row], timeAt(offsetX), 2 * perPixel());
-    return index < 0 ? null : { row, index, start_s: tracks[row].start[index], end_s: tracks[row].end[index] };
+  function under(event) {
+    const row = rowAt(event);
+    const track = scene.tracks[row];
+    if (event.offsetX < scene.gutter || !track) return null;
+    const index = spanAt(track, timeAt(event.offsetX), (track.kind === "events" ? 5 : 2) * perPixel());
+    return index < 0 ? null : { row, index, start_s: track.start[index], end_s: track.end[index] };
   }
 
-  const groupAt = (/** @type {number} */ x) => Math.max(firstOver(tracks[0].start, timeAt(x)) - 1, 0);
+  /** Where there is no span: a lane's whole name, or that nothing was recorded. @param {MouseEvent} event */
+  function background(event) {
+    const lane = scene.tracks[rowAt(event)]?.lane;
+    if (event.offsetX < scene.gutter) return lane ? [report.lanes[lane.index][0]] : [];
+    const time_s = timeAt(event.offsetX);
+    const pause = firstOver(report.pause_end_s, time_s);
+    return report.pause_start_s[pause] <= time_s ? [part(seconds(report.pause_s[pause]), "Not recorded")] : [];
+  }
+
+  /** Show a span, or centre an event. @param {{start_s: number, end_s: number}} found @param {number} margin */
+  function visit({ start_s, end_s }, margin) {
+    if (end_s > start_s) show(start_s, end_s, margin);
+    else show(start_s - length() / 2, start_s + length() / 2);
+  }
+
+  const rowAt = (/** @type {MouseEvent} */ { offsetY }) =>
+    offsetY < AXIS ? -1 : Math.floor((offsetY - AXIS + scene.scroll) / ROW);
+  const foldAt = (/** @type {MouseEvent} */ event) => {
+    const track = scene.tracks[rowAt(event)];
+    return event.offsetX < scene.gutter && track && canFold(track) ? track.lane : undefined;
+  };
+  const groupAt = (/** @type {number} */ x) => Math.max(firstOver(everyTrack[0].start, timeAt(x)) - 1, 0);
   const isOnSteps = (/** @type {MouseEvent} */ { offsetY }) =>
     report.groups > 0 && offsetY < AXIS + Math.max(ROW - scene.scroll, 0);
 
   gestures(canvas, {
     hover(event) {
       const found = (scene.outlined = under(event));
-      if (found) view.tip.show(event, describe(view, tracks, found.row, found.index));
+      const text = found ? describe(view, scene.tracks[found.row], found.index) : background(event);
+      if (text.length) view.tip.show(event, text);
       else view.tip.hide();
-      canvas.style.cursor = isOnSteps(event) ? "pointer" : "";
+      canvas.style.cursor = isOnSteps(event) || foldAt(event) ? "pointer" : "";
       paint();
     },
     leave() {
@@ -96,7 +149,12 @@ export function timeline(view) {
       paint();
     },
     click(event) {
-      if (isOnSteps(event) && event.offsetX >= GUTTER) view.toggle(groupAt(event.offsetX), canvas);
+      if (isOnSteps(event) && event.offsetX >= scene.gutter) view.toggle(groupAt(event.offsetX), canvas);
+      const lane = foldAt(event);
+      if (!lane) return;
+      if (!opened.delete(lane.index)) opened.add(lane.index);
+      arrange();
+      paint();
     },
     drag(start) {
       if (isOnSteps(start)) {
@@ -109,18 +167,29 @@ export function timeline(view) {
       };
     },
   });
-  canvas.addEventListener("dblclick", (event) => {
-    const found = under(event);
-    if (found) show(found.start_s, found.end_s, 0.1);
-    else zoom(0.4, timeAt(event.offsetX));
+  gestures(counters.canvas, {
+    hover: (event) => counters.hover(event, timeAt(event.offsetX)),
+    leave: counters.leave,
+    click: () => canvas.focus({ preventScroll: true, ...{ focusVisible: false } }),
+    drag(start) {
+      const { from } = scene;
+      return (event) => pan(from + (start.x - event.x) * perPixel() - scene.from);
+    },
   });
-  wheelZoom(canvas, (factor, x) => zoom(factor, timeAt(Math.max(x, GUTTER))));
   const swipe = (/** @type {WheelEvent} */ event) => {
     if (event.ctrlKey || Math.abs(event.deltaX) <= Math.abs(event.deltaY) || length() >= latest - earliest) return;
     event.preventDefault();
     pan(event.deltaX * perPixel());
   };
-  canvas.addEventListener("wheel", swipe, { passive: false });
+  for (const each of [canvas, counters.canvas]) {
+    each.addEventListener("dblclick", (event) => {
+      const found = each === canvas && under(event);
+      if (found && found.end_s > found.start_s) visit(found, 0.1);
+      else if (event.offsetX >= scene.gutter) zoom(0.4, timeAt(event.offsetX));
+    });
+    wheelZoom(each, (factor, x) => zoom(factor, timeAt(Math.max(x, scene.gutter))));
+    each.addEventListener("wheel", swipe, { passive: false });
+  }
   scroller.addEventListener("scroll", paint);
 
   const [closer, further] = [() => zoom(0.6), () => zoom(1 / 0.6)];
@@ -137,8 +206,11 @@ export function timeline(view) {
   let visited = null;
   search.addEventListener("input", () => {
     const query = search.value.trim().toLowerCase();
-    const isWanted = report.labels.map(([name]) => name.toLowerCase().includes(query));
-    scene.matches = query ? tracks.map((track) => matching(track, isWanted)) : null;
+    const isWanted = report.labels.map(
+      ([name, , , category]) => name.toLowerCase().includes(query) || category?.toLowerCase() === query,
+    );
+    scene.matches = query ? everyTrack.map((track) => matching(track, isWanted)) : null;
+    arrange();
     scene.outlined = visited = null;
     const found = (scene.matches ?? []).reduce((all, track) => track.merged.reduce((a, b) => a + b + 1, all), 0);
     fill(status, query ? `${counted(found, "span")}${found ? " · Enter goes to the next" : ""}` : HINT);
@@ -149,14 +221,18 @@ export function timeline(view) {
       scene.outlined = visited = nextMatch(scene.matches ?? [], visited, event.shiftKey ? -1 : 1);
       if (!visited) return;
       scroller.scrollTop = visited.row * ROW - scene.height / 2;
-      show(visited.start_s, visited.end_s, 1);
+      visit(visited, 1);
     },
   });
 
-  view.on("paint", paint);
+  arrange();
+  view.on("paint", () => {
+    fitGutter();
+    paint();
+  });
   view.on("selection", () => {
     if (view.selector === canvas) paint();
-    else if (view.selection) show(tracks[0].start[view.selection[0]], tracks[0].end[view.selection[1]], 0.04);
+    else if (view.selection) show(everyTrack[0].start[view.selection[0]], everyTrack[0].end[view.selection[1]], 0.04);
     else showAll();
   });
   const tools = [
@@ -165,7 +241,8 @@ export function timeline(view) {
     iconButton("+", "Zoom in", closer),
     iconButton("Fit", "Show the whole run", showAll),
   ];
-  return el("section", "timeline", el("div", "bar", el("h3", "", "Timeline"), status, ...tools), scroller);
+  const bar = el("div", "bar", el("h3", "", "Timeline"), status, ...tools);
+  return el("section", "timeline", bar, scroller, counters.node);
 }
 
 /**
@@ -185,18 +262,21 @@ function nextMatch(matches, after, direction) {
   return candidates[0] ?? (after && nextMatch(matches, null, direction));
 }
 
-/** @param {View} view @param {Track[]} tracks @param {number} row @param {number} index */
-function describe(view, tracks, row, index) {
-  const { kind, start, end, label, merged } = tracks[row];
+/** @param {View} view @param {Track} track @param {number} index */
+function describe(view, { kind, lane, start, end, label, merged }, index) {
   const spans = merged[index] + 1;
   const length_s = end[index] - start[index];
   const begins = part(tickLabel(start[index], Math.max(length_s, 1e-7) / 10, start[index]), "Start");
   if (kind === "steps") return [el("div", "", ...compared(view, [index, index], length_s, spans)), begins];
-  const [name, role] = kind === "spans" ? view.report.labels[label[index]] : ["Garbage collection", ""];
-  const lane = tracks.slice(0, row + 1).findLast(({ title }) => title)?.title;
+  const [name, role, , category] = kind === "collections" ? ["Garbage collection"] : view.report.labels[label[index]];
+  if (kind === "events") {
+    const detail = [category, spans > 1 && `${count(spans)} events close together`].filter(Boolean).join(" · ");
+    return [el("code", "", name), el("div", "faint", detail), part(tickLabel(start[index], 1e-4, start[index]), "At")];
+  }
+  const where = lane && `${role} in ${view.report.lanes[lane.index][0]}${category ? ` · ${category}` : ""}`;
   return [
     el("code", "", name),
-    role && el("div", "faint", `${role} in ${lane}`),
+    where && el("div", "faint", where),
     spans > 1 && el("div", "faint", `${count(spans)} short spans, most of their time under this name`),
     part(seconds(length_s), "Duration"),
     begins,

@@ -6,17 +6,19 @@ import { firstOver } from "./report.js";
 
 /**
  * @typedef {object} Track
- * @property {"steps" | "spans" | "collections"} kind
+ * @property {"steps" | "spans" | "collections" | "events" | "process"} kind
  * @property {string} title The lane's name on its first track, and empty on the others.
+ * @property {{index: number, depth: number, rows: number}} [lane] For spans. `depth` counts its tracks.
  * @property {Float64Array} start
  * @property {Float64Array} end
  * @property {Float64Array} reach The latest end so far. Unlike `end`, it ascends even where tasks overlap.
- * @property {Float64Array} label Empty unless the track holds spans.
+ * @property {Float64Array} label Empty unless the track holds spans or events.
  * @property {Float64Array} merged How many more spans or steps each one stands for.
  */
 
 /** @type {Float64Array} */
 const NONE = new Float64Array();
+const [ROWS_IN_VIEW, FEWEST_ROWS] = [15, 2];
 
 /**
  * @param {Track["kind"]} kind @param {string} title @param {Float64Array} start @param {Float64Array} end
@@ -45,17 +47,40 @@ export function buildTracks(report) {
   const stepStarts = report.group_start.map((ticks) => ticks * report.group_tick_s);
   const moreSteps = report.group_count.map((count) => count - 1);
   if (report.groups) tracks.push(simple("steps", "Steps", stepStarts, report.group_s, moreSteps));
+  const { event_s, event_label, event_merged } = report;
+  if (event_s.length) tracks.push(track("events", "Events", event_s, event_s, event_label, event_merged));
 
+  /** @type {Map<string, Track[]>} */
+  const processes = new Map();
   let first = 0;
-  track_lane.forEach((lane, row) => {
+  track_lane.forEach((index, row) => {
     const columns = [report.span_start_s, report.span_end_s, report.span_label, report.span_merged];
     const [start, end, label, merged] = columns.map((column) => column.subarray(first, first + track_spans[row]));
-    tracks.push(track("spans", lane === track_lane[row - 1] ? "" : report.lanes[lane][0], start, end, label, merged));
+    const [name, , process = ""] = report.lanes[index];
+    const top = firstOver(track_lane, index - 1);
+    const lane = { index, depth: row - top, rows: firstOver(track_lane, index) - top };
+    if (!processes.has(process)) processes.set(process, []);
+    processes.get(process)?.push({ ...track("spans", lane.depth ? "" : name, start, end, label, merged), lane });
     first += track_spans[row];
   });
+  for (const [name, members] of processes) {
+    if (processes.size > 1) tracks.push(track("process", name, NONE, NONE, NONE, NONE));
+    tracks.push(...members);
+  }
   const { collection_start_s, collection_s } = report;
   if (collection_s.length) tracks.push(simple("collections", "GC", collection_start_s, collection_s));
   return tracks;
+}
+
+/** How many rows of each lane to show at first, so that one deep stack does not hide the other lanes.
+ * @param {Track[]} tracks
+ */
+export function rowsAtFirst(tracks) {
+  const lanes = tracks.filter(({ lane }) => lane?.depth === 0).length;
+  if (tracks.length <= ROWS_IN_VIEW || lanes < 2) return Infinity;
+  let rows = FEWEST_ROWS;
+  while (tracks.filter(({ lane }) => (lane?.depth ?? 0) <= rows).length <= ROWS_IN_VIEW) rows++;
+  return rows;
 }
 
 /** Only the spans whose label is wanted. @param {Track} whole @param {boolean[]} isWanted */

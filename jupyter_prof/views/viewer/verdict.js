@@ -9,12 +9,13 @@ import { seriesOf, swatch } from "./theme.js";
 
 /** @param {View} view */
 export function verdict(view) {
-  const { name, headline, findings, change } = view.report;
+  const { name, headline, findings, remarks, change } = view.report;
   return el(
     "header",
     "",
     el("h2", "headline", name && el("span", "name", name), ...sentence(headline)),
     ...findings.map((finding) => evidenceLink(view, finding)),
+    ...remarks.map((remark) => el("p", "remark", ...sentence(remark))),
     change.some(Boolean) && el("p", "change", ...sentence(change)),
   );
 }

@@ -2,6 +2,7 @@
 
 import { el, onKeys } from "./dom.js";
 import { footer } from "./footer.js";
+import { partsTable } from "./parts.js";
 import { ranking } from "./ranking.js";
 import { groupOf, readReport, stepsOf } from "./report.js";
 import { stepChart } from "./steps.js";
@@ -95,10 +96,13 @@ function draw(shadow, report, settle) {
   const sections = [
     verdict(view),
     report.groups > 0 && stepChart(view),
+    report.parts.length > 0 && partsTable(view),
     report.lines.length > 0 && ranking(view),
-    report.node_parent.length > 0 ? tabs(view) : el("div", "empty", "No line or function was measured."),
-    (report.groups > 0 || report.labels.length > 0) && timeline(view),
+    tabs(view),
+    (report.groups > 0 || report.labels.length > 0 || report.counters.length > 0) && timeline(view),
   ];
+  if (!sections.slice(1).some(Boolean)) sections.push(el("div", "empty", "No line or function was measured."));
+  root.classList.toggle("with-memory", report.memory_slot.length > 0);
   root.append(...sections.filter((section) => section !== false), notes, view.tip.node, themeProbe(repaint));
   onKeys(root, { Escape: () => view.select(null) });
   view.on("selection", () => {

@@ -1,0 +1,60 @@
+"""What step bars are stacked from: lines, the parts of one line, or the spans of a trace that has no lines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jupyter_prof.analysis.evidence import MOST_COLOURS, coloured_rows
+from jupyter_prof.analysis.pauses import paused_in_steps
+from jupyter_prof.analysis.span_totals import phases
+from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import OUTSIDE
+
+MOST_LAYERS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    row: int
+    """The row in `Totals.lines` that it is a part of, or -1."""
+    label: int
+    """The span label that it is, or -1."""
+    seconds: Floats
+    """In each step."""
+
+
+class Layers:
+    """Colours go to the rows and then to the parts, in order."""
+
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+        self.parts = _line_parts(summary) if len(summary.totals.lines) else _span_parts(summary)
+        divided = {part.row for part in self.parts}
+        self.rows = [row for row in coloured_rows(summary) if row not in divided][: MOST_LAYERS - len(self.parts)]
+
+    def seconds(self, positions: Ints) -> list[Floats]:
+        """In the steps at these ascending positions: each row, each part, the rest, and what was not recorded."""
+        summary, recording = self._summary, self._summary.recording
+        shown, paused_s = recording.steps.take(positions), paused_in_steps(recording)[positions]
+        is_shown = np.isin(recording.costs.step, shown.number) & (recording.costs.step != OUTSIDE)
+        costs, elapsed_s = recording.costs.take(is_shown), summary.elapsed_s[is_shown]
+        bars, rows = np.searchsorted(shown.number, costs.step), summary.totals.line_paths.nearest[costs.node]
+        layers = [sum_by(bars, elapsed_s * (rows == row), len(shown)) for row in self.rows]
+        layers += [part.seconds[positions] for part in self.parts]
+        # Samples can add up to more than a short step, whose height has to stay its duration.
+        room_s, coloured_s = (shown.duration_s - paused_s).clip(0), sum(layers, np.zeros(len(shown)))
+        measured_s = np.maximum(sum_by(bars, elapsed_s, len(shown)), coloured_s)
+        fit = np.divide(room_s, measured_s, out=np.ones(len(shown)), where=measured_s > room_s)
+        return [*(layer * fit for layer in layers), (room_s - coloured_s * fit).clip(0), paused_s]
+
+
+def _span_parts(summary: Summary) -> list[Part]:
+    labels = summary.recording.labels
+    return [Part(labels[each].name, -1, each, s) for each, s in phases(summary.recording, MOST_COLOURS).items()]
+
+
+def _line_parts(summary: Summary) -> list[Part]:
+    return []

@@ -1,0 +1,89 @@
+"""Sums over spans by their label. They are all that a trace without lines or functions can be ranked by."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from jupyter_prof.analysis.counters import steps_at
+from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
+
+DEEPEST_PHASE, LARGEST_PHASE = 8, 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class SpanCosts(Table):
+    """One row a span. It counts in the step in which it starts."""
+
+    label: Ints
+    step: Ints
+    total_s: Floats
+    """Zero directly inside a span of the same label, so that recursion counts once."""
+    self_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LabelTotals(Table):
+    label: Ints
+    count: Ints
+    total_s: Floats
+    self_s: Floats
+
+
+def span_costs(recording: Recording) -> SpanCosts:
+    """Without the spans of functions, where the function table has those already."""
+    spans = recording.spans
+    if len(recording.costs):
+        spans = spans.take(np.array([label.kind != "function" for label in recording.labels], bool)[spans.label])
+    parent = _parents(spans)
+    is_inside = parent >= 0
+    self_s = spans.duration_s - sum_by(parent[is_inside], spans.duration_s[is_inside], len(spans))
+    total_s = np.where(is_inside & (spans.label[parent] == spans.label), 0, spans.duration_s)
+    return SpanCosts(spans.label, steps_at(recording.steps, spans.start_s), total_s, self_s.clip(0))
+
+
+def _parents(spans: Spans) -> Ints:
+    """For each span, the innermost one that it starts in, or -1."""
+    parent, end_s = np.full(len(spans), -1), spans.start_s + spans.duration_s
+    # Spans are in order of their start, so within a lane this is the order of time, with the outer first.
+    order = np.lexsort((spans.depth, spans.start_s, spans.lane))
+    pending = np.flatnonzero(spans.depth[order] > 0)
+    above = np.full(len(spans), -1)
+    by_depth = np.argsort(spans.depth[order], kind="stable")
+    levels = np.split(by_depth, np.flatnonzero(np.diff(spans.depth[order][by_depth])) + 1)
+    for outer, inner in pairwise(levels):
+        above[inner] = outer[(np.searchsorted(outer, inner) - 1).clip(0)]
+    inner, outer = order[pending], order[above[pending]]
+    holds = (above[pending] >= 0) & (above[pending] < pending) & (spans.lane[inner] == spans.lane[outer])
+    holds &= spans.start_s[inner] < end_s[outer]
+    parent[inner[holds]] = outer[holds]
+    return parent
+
+
+def label_totals(costs: SpanCosts) -> LabelTotals:
+    """The greatest own time comes first."""
+    counts = np.bincount(costs.label)
+    total_s, self_s = (sum_by(costs.label, each, len(counts)) for each in (costs.total_s, costs.self_s))
+    order = np.argsort(-self_s, kind="stable")
+    return LabelTotals(np.arange(len(counts)), counts, total_s, self_s).take(order[counts[order] > 0])
+
+
+def phases(recording: Recording, most: int) -> dict[int, Floats]:
+    """Labels that divide the steps, with their seconds in each: the outermost of one lane that are not one wrapper."""
+    steps, spans = recording.steps, recording.spans
+    spans = spans.take(spans.depth < DEEPEST_PHASE)
+    step = steps_at(steps, spans.start_s + spans.duration_s / 2)
+    spans, row = spans.take(step != OUTSIDE), np.searchsorted(steps.number, step[step != OUTSIDE])
+    if not len(spans):
+        return {}
+    end_s = np.minimum(spans.start_s + spans.duration_s, (steps.start_s + steps.duration_s)[row])
+    time_s = (end_s - np.maximum(spans.start_s, steps.start_s[row])) * (spans.duration_s < 2 * steps.duration_s[row])
+    track = spans.lane * DEEPEST_PHASE + spans.depth
+    covered_s = np.bincount(track, time_s)
+    fullest = np.flatnonzero(covered_s >= covered_s.max() / 2)[: 4 * DEEPEST_PHASE].tolist()
+    options = [(each, np.bincount(spans.label[track == each], time_s[track == each])) for each in fullest]
+    chosen, by_label = next((each for each in options if each[1].max() < LARGEST_PHASE * each[1].sum()), options[0])
+    labels = [each for each in np.argsort(-by_label, kind="stable")[:most].tolist() if by_label[each] > 0]
+    return {each: sum_by(row, time_s * ((track == chosen) & (spans.label == each)), len(steps)) for each in labels}

@@ -1,0 +1,196 @@
+"""The tables and remarks that the text and the still report share, as cells of plain text."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jupyter_prof.analysis.counters import (
+    Series,
+    counter_tracks,
+    latest_entries,
+    mean_over_time,
+    step_series,
+    total_energy,
+)
+from jupyter_prof.analysis.layers import Part
+from jupyter_prof.analysis.line_use import memory_by_line
+from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
+from jupyter_prof.analysis.span_totals import label_totals, span_costs
+from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.analysis.units import (
+    format_bytes,
+    format_count,
+    format_growth,
+    format_number,
+    format_quantity,
+    format_seconds,
+    format_share,
+)
+from jupyter_prof.analysis.wording import code, list_steps, shorten
+from jupyter_prof.model.recording import Recording
+from jupyter_prof.views.labels import place_of, printable
+
+MOST_FUNCTIONS, MOST_ROWS, MOST_COUNTERS, MOST_SERIES, LONGEST_VALUE = 8, 10, 16, 6, 200
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    rows: list[list[str]]
+    numbers: int
+    """How many of the first columns hold numbers."""
+    left_out: int = 0
+
+
+def count_text(count: int, exact: bool) -> str:
+    """None for a line that only continues a statement, or that only samples saw."""
+    return f"{'' if exact else '≥'}{count:,}" if count else ""
+
+
+def time_text(seconds: float, exact: bool) -> str:
+    return ("" if exact or not seconds else "~") + format_seconds(seconds)
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    except (ValueError, TypeError, RecursionError):
+        text = "…"
+    return printable(shorten(text, LONGEST_VALUE))
+
+
+def functions_sheet(totals: Totals) -> Sheet:
+    recording, functions = totals.recording, totals.functions
+    rows = []
+    for row in np.argsort(-functions.total_s, kind="stable")[:MOST_FUNCTIONS]:
+        function = recording.functions[functions.function[row]]
+        rows.append(
+            [
+                time_text(functions.total_s[row], function.exact),
+                time_text(functions.self_s[row], function.exact),
+                count_text(functions.calls[row], function.exact),
+                place_of(recording.sources[function.source].file, function.line),
+                function.name,
+            ]
+        )
+    return Sheet(["total", "self", "calls", "line", "function"], rows, 3)
+
+
+def further_sheets(totals: Totals) -> list[Sheet]:
+    """Those of spans, memory, counters and entries that have rows."""
+    recording = totals.recording
+    sheets = [_spans(recording), _memory(totals), _counters(recording), _entries(recording)]
+    return [sheet for sheet in sheets if sheet.rows]
+
+
+def _spans(recording: Recording) -> Sheet:
+    totals = label_totals(span_costs(recording))
+    top = totals.take(slice(MOST_ROWS))
+    rows = [
+        [format_seconds(self_s), format_seconds(total_s), f"{count:,}", label.kind, label.name]
+        for self_s, total_s, count, index in zip(top.self_s, top.total_s, top.count, top.label, strict=True)
+        for label in [recording.labels[index]]
+    ]
+    return Sheet(["self", "total", "count", "kind", "span"], rows, 3, len(totals) - len(rows))
+
+
+def _memory(totals: Totals) -> Sheet:
+    rows = []
+    for index, line, on_gpu, growth, peak in memory_by_line(totals)[:MOST_ROWS]:
+        source = totals.recording.sources[index]
+        where = ["GPU" if on_gpu else "RAM", place_of(source.file, line), source.line(line).strip()]
+        rows.append([format_growth(growth), format_bytes(peak), *where])
+    return Sheet(["growth", "peak", "in", "line", "source"], rows, 2)
+
+
+def _counters(recording: Recording) -> Sheet:
+    tracks, rows = [track for track in counter_tracks(recording) if track.values.any()], []
+    for track in tracks[:MOST_COUNTERS]:
+        mean = mean_over_time(track, recording.start_s, recording.start_s + recording.wall_s)
+        values = (track.values.min(), mean, track.values.max())
+        rows.append([*(format_quantity(value, track.unit) for value in values), track.name])
+    return Sheet(["least", "mean", "most", "counter"], rows, 3, len(tracks) - len(rows))
+
+
+def _entries(recording: Recording) -> Sheet:
+    entries = latest_entries(recording)
+    rows = [
+        [f"{count:,}", shorten(entry.category, 24), shorten(entry.name, 32), value_text(entry.value)]
+        for entry, count in entries[:MOST_ROWS]
+    ]
+    return Sheet(["times", "category", "name", "last value"], rows, 1, len(entries) - len(rows))
+
+
+def series_with_captions(recording: Recording) -> list[tuple[Series, str]]:
+    captioned = []
+    for series in step_series(recording)[:MOST_SERIES]:
+        first, last = (format_quantity(series.values[end], series.unit) for end in (0, -1))
+        caption = f"{shorten(series.name, 40)}: from {first} to {last}"
+        odd = series.at[~np.isfinite(series.values)].tolist()
+        if odd:
+            caption += f", not finite in step{'s' * (len(odd) > 1)} {list_steps(odd)}"
+        elif np.abs(series.values).max() > 1.2 * np.abs(series.values[[0, -1]]).max():
+            caption += f", reaching {format_quantity(series.values[np.abs(series.values).argmax()], series.unit)}"
+        captioned.append((series, caption))
+    return captioned
+
+
+def step_facts(recording: Recording) -> list[str]:
+    steps, tags, facts = recording.steps, recording.step_tags, []
+    if (epochs := len(np.unique(tags.epoch[tags.epoch >= 0]))) > 1:
+        facts.append(format_count(epochs, "epoch"))
+    counted = np.flatnonzero(np.isfinite(tags.items))
+    if time_s := float(steps.duration_s[counted].sum()):
+        facts.append(f"{format_number(tags.items[counted].sum() / time_s)} items/s")
+    if not (is_recorded := recorded_steps(recording)).all():
+        facts.append(f"recorded steps: {list_steps(steps.number[is_recorded].tolist()) or 'none'}")
+    return facts
+
+
+def slowest_steps(recording: Recording, most: int) -> str:
+    steps, tags, named = recording.steps, recording.step_tags, []
+    for row in np.argsort(-steps.duration_s, kind="stable")[:most]:
+        label = f"{shorten(recording.step_labels[tags.label[row]], 30)}, " if len(tags) and tags.label[row] >= 0 else ""
+        named.append(f"{steps.number[row]} ({label}{format_seconds(steps.duration_s[row])})")
+    return "Slowest: " + ", ".join(named)
+
+
+def part_shares(totals: Totals, parts: list[Part]) -> str:
+    """How the parts divide the steps' recorded time, as a sentence. Or nothing."""
+    recording = totals.recording
+    steps_s = float((recording.steps.duration_s - paused_in_steps(recording)).sum())
+    if not parts or steps_s <= 0:
+        return ""
+    shares = ", ".join(f"{code(part.name)} {format_share(part.seconds.sum() / steps_s)}" for part in parts)
+    return f"Of the steps: {shares}."
+
+
+def run_facts(recording: Recording) -> list[str]:
+    """Sentences for the footer."""
+    facts = []
+    if len(recording.pauses):
+        facts.append(f"Shares are of the {format_seconds(recorded_s(recording))} in which detail was recorded.")
+    if joules := total_energy(recording):
+        each = f", or {format_quantity(joules / recording.wall_s, 'W')}" if recording.wall_s else ""
+        facts.append(f"Energy: {format_quantity(joules, 'J')}{each}.")
+    compiled = [
+        f"{code(each.name)} ({shorten(each.compiled_by, 40)})" for each in recording.functions if each.compiled_by
+    ]
+    if compiled:
+        facts.append(
+            f"Compiled, so their lines are not measured: {', '.join(compiled[:5])}{', …' * (len(compiled) > 5)}."
+        )
+    return facts
+
+
+def setup(recording: Recording) -> list[tuple[str, str]]:
+    """The options that were set and the versions, each under its title."""
+    provenance = recording.provenance
+    options = [f"{name}={value_text(value)}" for name, value in provenance.options.items() if value]
+    versions = [f"{name} {version}" for name, version in provenance.versions.items()]
+    titled = (("Options", options), ("Versions", versions))
+    return [(title, printable(shorten(", ".join(items), 2000))) for title, items in titled if items]

@@ -1,0 +1,17 @@
+/** The last value of each name that the run tracked. */
+
+import { el, fill, row, set, table } from "./dom.js";
+import { count } from "./format.js";
+
+/** @import { View } from "./view.js" */
+
+/** @param {View} view */
+export function entriesView({ report }) {
+  const node = table("entries", "Tracked values");
+  const cell = (/** @type {string} */ text, classes = "") => set(el("span", `cut ${classes}`, text), { title: text });
+  const head = row("head", cell("Category"), cell("Name"), cell("Last value"), el("span", "number", "Times"));
+  const rows = report.entries.map(([category, name, value, times]) =>
+    row("", cell(category, "faint"), cell(name), cell(value), el("span", "number faint", times > 1 && count(times))),
+  );
+  return { node: fill(node, head, ...rows), draw() {} };
+}

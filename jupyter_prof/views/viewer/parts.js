@@ -1,0 +1,40 @@
+/** The parts that the bars are divided into where lines say too little. It is their legend. */
+
+import { headings, meter, sparkline, versus } from "./cells.js";
+import { el, refill, row, table } from "./dom.js";
+import { cost } from "./format.js";
+import { across, timesOfPart } from "./report.js";
+import { seriesClass, swatch } from "./theme.js";
+
+/** @import { View } from "./view.js" */
+
+/** @param {View} view */
+export function partsTable(view) {
+  const { report } = view;
+  const node = table("parts", "Parts of the steps");
+  const lines = [...new Set(report.parts.map(([, line]) => report.lines[line]))];
+  const trends = report.parts.map((_, index) => view.trend.means(timesOfPart(report, index)));
+
+  function draw() {
+    const { sums, selection } = view;
+    const title = lines.length === 1 && lines[0] ? ["Inside ", el("code", "", lines[0].text)] : ["Parts of the steps"];
+    const rows = report.parts.map(([name, line, typical_s], index) => {
+      const series = report.coloured.length + index;
+      const time_s = across(timesOfPart(report, index), selection ?? [0, report.groups]);
+      return row(
+        seriesClass(series),
+        el("span", "text", swatch(series), el("code", "", name)),
+        versus(view, sums.usual ? time_s - typical_s * sums.recorded : 0),
+        el("span", "number time", time_s > 0 && cost(time_s, line < 0)),
+        meter(view, time_s, time_s),
+        el("span", "number hits"),
+        sparkline(view, trends[index]),
+      );
+    });
+    refill(node, [row("head", el("span", "cut", ...title), ...headings("Time", "")), ...rows]);
+  }
+
+  view.on("selection", draw);
+  draw();
+  return node;
+}
