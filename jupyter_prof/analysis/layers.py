@@ -20,8 +20,6 @@ class Part:
     name: str
     row: int
     """The row in `Totals.lines` that it is a part of, or -1."""
-    label: int
-    """The span label that it is, or -1."""
     seconds: Floats
     """In each step."""
 
@@ -53,8 +51,18 @@ class Layers:
 
 def _span_parts(summary: Summary) -> list[Part]:
     labels = summary.recording.labels
-    return [Part(labels[each].name, -1, each, s) for each, s in phases(summary.recording, MOST_COLOURS).items()]
+    return [Part(labels[each].name, -1, s) for each, s in phases(summary.recording, MOST_COLOURS).items()]
 
 
 def _line_parts(summary: Summary) -> list[Part]:
-    return []
+    """The costliest, in their own order. What a line spends elsewhere stays in the bars' grey rest."""
+    steps, found = summary.recording.steps, summary.parts
+    costs, parts = found.costs.take(found.costs.step != OUTSIDE), []
+    for index, part in enumerate(found.parts):
+        own = costs.take(costs.part == index)
+        if part.is_call or part.name != "other":
+            seconds = sum_by(np.searchsorted(steps.number, own.step), own.time_s, len(steps))
+            parts.append(Part(part.name, part.row, seconds))
+    sums_s = [float(part.seconds.sum()) for part in parts]
+    kept = sorted(np.argsort(sums_s, kind="stable")[::-1][: MOST_LAYERS - 1].tolist())
+    return [parts[index] for index in kept if sums_s[index] > 0]

@@ -63,7 +63,7 @@ def _show_figures(summary: Summary, shell: Any) -> None:
     from jupyter_prof.views.figures import figures
 
     # Outside a kernel the figures open in a browser, so the verdict goes to the terminal.
-    sentences = [summary.headline, *(finding.message for finding in summary.verdict), summary.change]
+    sentences = [summary.headline, *(finding.message for finding in summary.verdict), *summary.remarks, summary.change]
     if getattr(shell, "kernel", None) is None:
         _print(text_report(summary))
     else:

@@ -27,7 +27,7 @@ from jupyter_prof.views.tables import (
     series_with_captions,
     setup,
     slowest_steps,
-    step_facts,
+    steps_title,
 )
 
 MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, LONGEST_LINE = 120, 10, 5, 80
@@ -53,7 +53,9 @@ def still(summary: Summary) -> str:
 
 def verdict(summary: Summary) -> str:
     name = f"{escape(name_text(summary.recording.name))}: " if summary.recording.name else ""
-    findings = "".join(f"<li>{_sentence(finding.message)}</li>" for finding in summary.verdict)
+    findings = "".join(
+        f"<li>{_sentence(each)}</li>" for each in (*(f.message for f in summary.verdict), *summary.remarks)
+    )
     parts = [
         _paragraph(f"<b>{name}{_sentence(summary.headline)}</b>"),
         f'<ul style="margin-top:0;margin-bottom:6px">{findings}</ul>' if findings else "",
@@ -90,8 +92,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
         return ""
     steps_a_bar = -(-len(steps) // MOST_BARS)
     scale = f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else ""
-    facts = " · ".join([f"Steps {steps.number[0]}–{steps.number[-1]}{scale}", *step_facts(recording)])
-    caption = escape(printable(f"{facts}. {slowest_steps(recording, MOST_SLOW_STEPS)}"))
+    caption = escape(printable(f"{steps_title(recording, scale)}. {slowest_steps(recording, MOST_SLOW_STEPS)}"))
     legend = [
         _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE)))
         for part, colour in zip(layers.parts, PALETTE[len(layers.rows) :], strict=False)

@@ -21,9 +21,7 @@ from jupyter_prof.analysis.span_totals import label_totals, span_costs
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
     format_bytes,
-    format_count,
     format_growth,
-    format_number,
     format_quantity,
     format_seconds,
     format_share,
@@ -139,16 +137,10 @@ def series_with_captions(recording: Recording) -> list[tuple[Series, str]]:
     return captioned
 
 
-def step_facts(recording: Recording) -> list[str]:
-    steps, tags, facts = recording.steps, recording.step_tags, []
-    if (epochs := len(np.unique(tags.epoch[tags.epoch >= 0]))) > 1:
-        facts.append(format_count(epochs, "epoch"))
-    counted = np.flatnonzero(np.isfinite(tags.items))
-    if time_s := float(steps.duration_s[counted].sum()):
-        facts.append(f"{format_number(tags.items[counted].sum() / time_s)} items/s")
-    if not (is_recorded := recorded_steps(recording)).all():
-        facts.append(f"recorded steps: {list_steps(steps.number[is_recorded].tolist()) or 'none'}")
-    return facts
+def steps_title(recording: Recording, scale: str) -> str:
+    numbers, is_recorded = recording.steps.number, recorded_steps(recording)
+    recorded = "" if is_recorded.all() else f", with lines in {list_steps(numbers[is_recorded].tolist()) or 'none'}"
+    return f"Steps {numbers[0]}–{numbers[-1]}{scale}{recorded}"
 
 
 def slowest_steps(recording: Recording, most: int) -> str:

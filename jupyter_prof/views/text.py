@@ -25,7 +25,7 @@ from jupyter_prof.views.tables import (
     run_facts,
     series_with_captions,
     slowest_steps,
-    step_facts,
+    steps_title,
     time_text,
 )
 
@@ -89,6 +89,8 @@ def _verdict(summary: Summary) -> list[str]:
     lines = wrap(text_title(summary))
     for finding in summary.verdict:
         lines += wrap(finding.message, "- ")
+    for remark in summary.remarks:
+        lines += wrap(remark, "- ")
     return lines + wrap(summary.change)
 
 
@@ -99,7 +101,7 @@ def _steps(summary: Summary) -> list[str]:
     steps_a_bar = -(-len(steps) // MOST_BARS)
     scale = f" (a bar is the slowest of {steps_a_bar:,})" if steps_a_bar > 1 else ""
     lines = [
-        *wrap(" · ".join([f"Steps {steps.number[0]}–{steps.number[-1]}{scale}", *step_facts(recording)])),
+        *wrap(steps_title(recording, scale)),
         sparkline(steps.duration_s, steps_a_bar, float(steps.duration_s.max())),
         *wrap(slowest_steps(recording, MOST_SLOW_STEPS)),
         *wrap(part_shares(summary.totals, Layers(summary).parts)),

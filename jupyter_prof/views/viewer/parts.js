@@ -1,6 +1,6 @@
 /** The parts that the bars are divided into where lines say too little. It is their legend. */
 
-import { headings, meter, sparkline, versus } from "./cells.js";
+import { headings, memoryColumns, meter, sparkline, versus } from "./cells.js";
 import { el, refill, row, table } from "./dom.js";
 import { cost } from "./format.js";
 import { across, timesOfPart } from "./report.js";
@@ -13,6 +13,7 @@ export function partsTable(view) {
   const { report } = view;
   const node = table("parts", "Parts of the steps");
   const lines = [...new Set(report.parts.map(([, line]) => report.lines[line]))];
+  const memory = memoryColumns(view);
   const trends = report.parts.map((_, index) => view.trend.means(timesOfPart(report, index)));
 
   function draw() {
@@ -21,17 +22,19 @@ export function partsTable(view) {
     const rows = report.parts.map(([name, line, typical_s], index) => {
       const series = report.coloured.length + index;
       const time_s = across(timesOfPart(report, index), selection ?? [0, report.groups]);
+      const owner = lines.length > 1 && report.lines[line]?.text;
       return row(
         seriesClass(series),
-        el("span", "text", swatch(series), el("code", "", name)),
+        el("span", "text", swatch(series), el("code", "", name), el("span", "faint cut", owner)),
         versus(view, sums.usual ? time_s - typical_s * sums.recorded : 0),
         el("span", "number time", time_s > 0 && cost(time_s, line < 0)),
         meter(view, time_s, time_s),
         el("span", "number hits"),
         sparkline(view, trends[index]),
+        ...memory.cells(-1),
       );
     });
-    refill(node, [row("head", el("span", "cut", ...title), ...headings("Time", "")), ...rows]);
+    refill(node, [row("head", el("span", "cut", ...title), ...headings("Time", ""), ...memory.cells(-1)), ...rows]);
   }
 
   view.on("selection", draw);

@@ -70,13 +70,11 @@ export function stepChart(view) {
   function describe() {
     const stretch = Math.ceil(shownCount() / layout.bars.length);
     const outside_s = report.wall_s - report.group_s.reduce((a, b) => a + b, 0);
-    const { recorded } = view.whole;
     const hints = [
       "Click a step or drag over several",
       stretch > 1 && `each bar is the slowest of ${count(stretch)}`,
       outside_s > 0.01 * report.wall_s && `${seconds(outside_s)} outside the steps`,
-      recorded < report.steps && `${count(recorded)} of ${counted(report.steps, "step")} recorded`,
-      ...rates(report, [0, report.groups - 1]),
+      view.whole.recorded < report.steps && "pale bars were not recorded",
     ];
     if (view.selection) fill(status, ...compared(view, view.selection, view.sums.wall_s, view.sums.steps));
     else fill(status, el("span", "faint", hints.filter(Boolean).join(" · ")));

@@ -159,6 +159,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .more.faint { color: var(--faint); text-decoration: none; }
 .steps canvas { cursor: pointer; }
 footer { margin-top: 8px; padding: 5px 4px 0; border-top: 1px solid var(--rule); color: var(--faint); font-size: 12px; }
+footer:not(:has(p:not(:empty), details)) { display: none; }
 footer p { margin: 0 0 2px; }
 footer summary { width: max-content; cursor: pointer; }
 footer details p { margin-left: 14px; }
