@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.model.shell import current_shell
 from jupyter_prof.views.page import page
 from jupyter_prof.views.payload import payload
 from jupyter_prof.views.still import still, verdict
@@ -26,8 +27,7 @@ def show(summary: Summary, view: str | None = None, on_select: OnSelect | None =
     """`view` is one of `VIEWS`; `None` takes the best for this front end. A bound `on_select` is held weakly."""
     if view is not None and view not in VIEWS:
         raise ValueError(f"There is no view called {view!r}. Choose from {', '.join(map(repr, VIEWS))}.")
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
+    shell = current_shell()
     if view == "plotly":
         _show_figures(summary, shell)
     elif getattr(shell, "kernel", None) is None:
