@@ -24,7 +24,7 @@ class JournalBackend(Backend):
     _thread: OwnThread | None = None
 
     def prepare(self, context: Context) -> None:
-        self.context, self._process = context, os.getpid()
+        self._process = os.getpid()
         self._reading, self._is_over = threading.Lock(), False
         self._since_s = 0.0
         self._longest_interval_s = 0.0
@@ -58,7 +58,8 @@ class JournalBackend(Backend):
             )
 
     def _flush_until(self, must_stop: threading.Event, writer: journal.Writer) -> None:
-        due, earlier_cost_s = time.monotonic() + (1 - SPARE_SHARE) * INTERVAL_S, 0.0
+        # The first flush is the slowest, so it gets the most time.
+        due, earlier_cost_s = time.monotonic() + INTERVAL_S / 2, 0.0
         while not must_stop.wait(max(due - time.monotonic(), 0)):
             began, used_s = time.monotonic(), time.thread_time()
             with self._reading:
