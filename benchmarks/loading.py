@@ -34,9 +34,9 @@ else:
     def load(path):
         with open(path) as stream:
             return json.load(stream)
-start = time.perf_counter()
+start = time.process_time()
 loaded = load(sys.argv[2])
-seconds = time.perf_counter() - start
+seconds = time.process_time() - start
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print(json.dumps([seconds, peak]), flush=True)
 import os; os._exit(0)

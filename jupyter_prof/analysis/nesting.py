@@ -17,7 +17,8 @@ def parents(start: Times, end: Times, slack: int = 0) -> Ints:
 
 def levels(parent: Ints) -> Ints:
     """How many ancestors each has."""
-    level, above = (parent != NO_PARENT).astype(np.int64), parent.copy()
+    level: Ints = (parent != NO_PARENT).astype(np.int64)
+    above = parent.copy()
     rows = np.flatnonzero(level)
     while len(rows):
         via = above[rows]

@@ -212,7 +212,7 @@ def any_calls(random, start, end, above, expected):
         inner, inside = any_calls(random, begins, ends, {*above, name}, expected)
         calls, total, own = expected.get(name, (0, 0, 0))
         expected[name] = calls + 1, total + (ends - begins) * (name not in above), own + ends - begins - inside
-        events += [span(name, begins, ends - begins, args={"depth": len(above)}), *inner]
+        events += [span(name, begins, ends - begins, "python_function", args={"depth": len(above)}), *inner]
         covered += ends - begins
     return events, covered
 

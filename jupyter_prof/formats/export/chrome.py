@@ -62,14 +62,16 @@ class _Trace:
         for name, process in self._processes.items():
             self._describe("process", name, process, 0, order=process)
 
-    def _describe(self, what: str, name: str, process: int, thread: int, order: int) -> None:
-        for key, arguments in (("name", {"name": well_formed(name)}), ("sort_index", {"sort_index": order})):
+    def _describe(self, what: str, name: str, process: int, thread: int, order: int, **more: str) -> None:
+        for key, arguments in (("name", {"name": well_formed(name), **more}), ("sort_index", {"sort_index": order})):
             event = {"ph": "M", "name": f"{what}_{key}", "pid": process, "tid": thread, "args": arguments}
             self.events.append([json_text(event)])
 
-    def _add(self, name: str, track: Nested, fields: Iterable[str], process: int = FIRST_PROCESS) -> None:
+    def _add(
+        self, name: str, track: Nested, fields: Iterable[str], process: int = FIRST_PROCESS, kind: str = "thread"
+    ) -> None:
         thread, self.has_slices = next(self._threads), True
-        self._describe("thread", name, process, thread, order=thread)
+        self._describe("thread", name, process, thread, order=thread, kind=kind)
         self.events.append(
             f'{{"ph":"X",{own},"pid":{process},"tid":{thread},'
             f'"ts":{_microseconds(start)},"dur":{_microseconds(end - start)}}}'
@@ -99,7 +101,7 @@ class _Trace:
         ]
         for index, number, track in nest_lanes(recording):
             lane, fields = recording.lanes[index], (labels[each] for each in recording.spans.label[track.row].data)
-            self._add(track_name(lane.name, number), track, fields, self._processes[lane.process])
+            self._add(track_name(lane.name, number), track, fields, self._processes[lane.process], lane.kind)
 
 
 def _step_details(totals: Totals) -> list[dict[str, Any]]:

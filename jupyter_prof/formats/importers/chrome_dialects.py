@@ -57,6 +57,8 @@ class Names:
     processes: dict[str, str] = field(default_factory=dict)
     process_labels: dict[str, str] = field(default_factory=dict)
     threads: dict[tuple[str, str], str] = field(default_factory=dict)
+    kinds: dict[tuple[str, str], object] = field(default_factory=dict)
+    """Our own export says which of its threads stand for tasks and devices."""
 
     def add(self, what: object, thread: Thread, args: dict[str, Any]) -> None:
         name = str(args.get("name", args.get("labels", ""))).strip()
@@ -66,6 +68,7 @@ class Names:
             self.process_labels[thread.process] = name
         elif what == "thread_name":
             self.threads[thread.process, thread.thread] = name
+            self.kinds[thread.process, thread.thread] = args.get("kind")
 
 
 class Layout:
@@ -114,6 +117,8 @@ class Layout:
     def track(self, thread: Thread) -> Track:
         name, is_device, is_derived = self._thread(thread), self.is_device(thread), self.is_derived(thread)
         process = self._hosts.get(thread.process) or self._hosts.get(self.first_host, "main")
+        if self._engine == OURS and (kind := self._names.kinds.get(thread[:2])) in ("task", "device"):
+            return Track(name, "task" if kind == "task" else "device", process, not is_derived)
         if thread.is_async:
             return Track(thread.thread or "async", "task", process)
         if not name:
