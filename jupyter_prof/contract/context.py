@@ -40,8 +40,15 @@ class Target:
     function: CodeType | None = None
     """The function that is about to be called, in place of a block."""
     spans_cells: bool = False
+    is_program: bool = False
+    """A script or module, which counts as a cell. Its run goes on until its threads have ended."""
     has_markers: bool = False
     """The code is known to mark its steps, so no loop stands in for them until it does."""
+
+    @property
+    def ends_with_cell(self) -> bool:
+        """Whether what follows the last statement is the shell's time, and so no part of the run."""
+        return self.is_cell and not self.is_program
 
 
 class LoopPlace(NamedTuple):

@@ -63,7 +63,7 @@ class Hooks:
         marker = find_marker(compiled)
         number = getattr(result, "execution_count", None) or self._shell.execution_count
         is_silent = getattr(getattr(result, "info", None), "silent", True)
-        if not marker or (self.session and self.session.absorbs_magics):
+        if not marker:
             if self._is_running_here() and self.current:
                 self.current.add_nested(file, raw, compiled)
             coroutine = original(nodes, file, *arguments, **keywords)

@@ -11,7 +11,7 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.options import DECLARATIONS, Declaration, Options
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.ipython.arguments import options_help, parse, split
+from jupyter_prof.ipython.arguments import FLAGS, parse, split
 from jupyter_prof.ipython.cell_run import CellRun, expand
 from jupyter_prof.ipython.hooks import Hooks
 from jupyter_prof.ipython.session import Session
@@ -38,7 +38,7 @@ The code runs as it does without the magic, and the report follows its output.
 
 Options:
 
-{options_help()}
+{FLAGS.help()}
 
 Set defaults with `%config ProfileMagics.nvtx = True`, and turn such a switch off
 for one cell with `--no-nvtx`.
@@ -121,6 +121,7 @@ class ProfileMagics(Magics):
             self.hooks.session = Session(self.shell, arguments.options, arguments.variable, self.hooks.cell)
         except (OptionError, AlreadyRunningError) as error:
             raise UsageError(str(error)) from None
+        self.hooks.session.start()
 
     @line_magic
     def profile_stop(self, line: str) -> None:

@@ -16,14 +16,14 @@ OWN_MAGICS = {"profile_start", "profile_stop"}
 
 class Session:
     def __init__(self, shell: Any, options: Options, variable: str | None, cell: tuple[str, SourceText] | None) -> None:
-        """Starts the run, or raises `OptionError` or `AlreadyRunningError`."""
+        """Raises `OptionError` or `AlreadyRunningError`."""
         self._shell, self._variable, self._sources = shell, variable, CellSources()
         file, source = cell or ("", SourceText("Cell In[]", "", ""))
         self.run = Run(options, Target(file, source, shell.user_ns, self._sources.find, spans_cells=True))
-        self.absorbs_magics = False
-        """Whether a cell with `%%profile` is part of this run. If not, it is refused."""
         self._entered: float | None = None
         self._source, self._longest_s = source, 0.0
+
+    def start(self) -> None:
         self.run.start()
         self.run.stop_clock()
 

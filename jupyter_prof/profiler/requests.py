@@ -63,7 +63,18 @@ class Requests:
         return look_up(name, self._target.namespace)
 
     def _may_come_later(self, name: str) -> bool:
+        if self._target.is_program and paths.find_module(name.partition(".")[0]) is not None:
+            return True
         return self._target.spans_cells or (self._target.is_cell and self._bindings.may_bind(name))
+
+    @property
+    def _subject(self) -> str:
+        return "program" if self._target.is_program else "cell"
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a name is still to be looked up between statements."""
+        return not all(each.is_watched for each in self._later)
 
     def _add(self, flag: str, wanted: Any) -> list[str]:
         """Returns the paths to measure, where it is a module."""
@@ -76,7 +87,7 @@ class Requests:
                 return []
             value, missing, known = self._find(wanted)
             if value is MISSING:
-                where = " and the cell does not bind it" if self._target.is_cell else ""
+                where = f" and the {self._subject} does not bind it" if self._target.is_cell else ""
                 raise OptionError(f"{flag} {wanted}: there is no `{missing}`{where}.{suggestion(missing, known)}")
         if flag == "-f" and is_a(value, ModuleType):
             return self._measured_paths(value)
@@ -119,13 +130,17 @@ class Requests:
         return found
 
     def _loop_on(self, line: int) -> LoopPlace:
+        if self._target.spans_cells:
+            raise OptionError(
+                f"--step {line}: a line number cannot say which cell. Name a function, or use jp.steps()."
+            )
         source = self._target.source
         headers = Statements(source).headers()
         for header in headers:
             if source.shown_line(header.first_line) <= line <= source.shown_line(header.last_line):
                 return LoopPlace(self._target.file, header.first_line, header.last_line)
         lines = ", ".join(map(str, sorted({source.shown_line(header.first_line) for header in headers})))
-        counting = ", as the editor numbers them" if self._target.is_cell else ""
+        counting = ", as the editor numbers them" if self._target.ends_with_cell else ""
         others = f"Loops begin on line {lines}{counting}." if lines else "There is none on any other line either."
         raise OptionError(f"--step {line}: there is no loop on line {line}. {others}")
 
@@ -172,7 +187,7 @@ class Requests:
 
     def notes(self) -> list[str]:
         return [
-            f"{each.flag} {each.name} had no effect: before no statement of the cell did it name Python code."
+            f"{each.flag} {each.name} had no effect: before no statement of the {self._subject} did it name Python code."
             for each in self._later
             if not each.is_watched
         ]

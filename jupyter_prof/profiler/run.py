@@ -115,6 +115,11 @@ class Run:
         except Exception as error:
             self.context.note(fault("A statement could not be set up for measuring", error))
 
+    @property
+    def waits_for_names(self) -> bool:
+        """Whether `-f` or `--step` names something that only a statement yet to run can bind."""
+        return self._requests.is_waiting
+
     def stop_clock(self) -> None:
         self._gaps += 1
         self.context.engine.pause(Pause.OFF_CLOCK, True)

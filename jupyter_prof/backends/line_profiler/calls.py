@@ -223,7 +223,7 @@ class Calls:
             activation.leave(now)
         for activation in [*self.running.values(), *self.suspended.values()]:
             activation.end(now)
-        self.end = (self.context.target.is_cell and self.end) or now - self.origin
+        self.end = (self.context.target.ends_with_cell and self.end) or now - self.origin
         self.take_snapshot(now - self.origin)
 
 

@@ -1,0 +1,25 @@
+"""The `jupyter-prof` command."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+
+from jupyter_prof.cli import run
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    words = list(sys.argv[1:] if words is None else words)
+    # argparse would take the program's options for ours, and the other commands import what the program may not want.
+    if words[:1] == ["run"]:
+        return run.main(words[1:])
+
+    from jupyter_prof.cli import files
+
+    parser = ArgumentParser(prog="jupyter-prof", description="Which line made which step slow?")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    commands.add_parser("run", help=run.SUMMARY)
+    files.add_commands(commands)
+    arguments = parser.parse_args(words)
+    status: int = arguments.handler(arguments)
+    return status

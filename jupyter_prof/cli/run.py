@@ -1,0 +1,138 @@
+"""`jupyter-prof run`: reads its words, and takes the program from its start to the report."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jupyter_prof.cli import exiting
+from jupyter_prof.cli.programs import Program, module_program, script_program
+from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.flags import Flags
+from jupyter_prof.contract.options import DECLARATIONS, Options
+from jupyter_prof.profiler.run import Run
+
+SUMMARY = "Profile a script, a notebook or a module."
+USER_ERROR = 2
+DEFAULTS = {"output_dir": "profiles"}
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+_CHANGES: dict[str, dict[str, Any]] = {
+    "modules": {"flag": "--modules"},
+    "skip": {"help": DECLARATIONS["skip"].help.replace(" -m ", " --modules ")},
+    "output_dir": {"help": "Write the run to a new folder under this one, as it goes. By default, `profiles`."},
+    "view": {"help": "The form of the report. The folder always has it as HTML.", "choices": ("text", "plotly")},
+}
+FLAGS = Flags(
+    {name: replace(each, **_CHANGES.get(name, {})) for name, each in DECLARATIONS.items()}, "jupyter-prof run --help"
+)
+HELP = f"""usage: jupyter-prof run [options] script.py [arguments]
+       jupyter-prof run [options] notebook.ipynb [arguments]
+       jupyter-prof run [options] -m module [arguments]
+
+{SUMMARY} The report goes to stderr, and the
+exit status is the program's. Below, "the cell" stands for the program.
+
+{FLAGS.help()}"""
+
+
+@dataclass(frozen=True)
+class Command:
+    values: dict[str, Any]
+    """The options, as they were typed."""
+    program: str
+    is_module: bool
+    arguments: list[str]
+
+
+def _read(given_words: list[str]) -> Command | None:
+    """All after the program's name is the program's. `None` asks for the help."""
+    words, given, is_module = deque(given_words), [], False
+
+    def take_value() -> str | None:
+        return words.popleft() if words and (not words[0].startswith("-") or words[0][1:].isdecimal()) else None
+
+    while words and words[0].startswith("-"):
+        word = words.popleft()
+        if word in ("-h", "--help"):
+            return None
+        if word in ("-m", "--"):
+            is_module = word == "-m"
+            break
+        given.append(FLAGS.read(word, take_value))
+    if not words:
+        raise OptionError("Name a script, a notebook or -m and a module, as in `jupyter-prof run train.py`.")
+    values = FLAGS.values(given, DEFAULTS)
+    if values.get("view") in ("widget", "html"):
+        raise OptionError(f"--view {values['view']} needs a notebook's front end. The run's folder has report.html.")
+    return Command(values, words.popleft(), is_module, list(words))
+
+
+def _find_program(command: Command) -> Program:
+    if command.is_module:
+        return module_program(command.program, command.arguments)
+    if not command.program.lower().endswith(".ipynb"):
+        return script_program(command.program, command.arguments)
+
+    from jupyter_prof.cli.notebooks import Notebook
+
+    return Notebook(command.program, command.arguments, command.values)
+
+
+def main(words: list[str]) -> int:
+    own_path, limits = list(sys.path), _thread_limits()
+    try:
+        if not (command := _read(words)):
+            print(HELP)
+            return 0
+        options = Options.checked(command.values)
+        program = _find_program(command)
+        run = program.prepare(options)
+    except OptionError as error:
+        # Here -m names the module to run.
+        print(f"jupyter-prof: {str(error).replace('-m ', '--modules ', str(error).startswith('-m '))}", file=sys.stderr)
+        return USER_ERROR
+    except (Exception, SystemExit) as error:
+        # The program does not compile, or its package could not be imported.
+        return exiting.status_after(error)
+
+    has_numpy = "numpy" in sys.modules
+    status = exiting.status_of(program.execute)
+    exiting.wait_for_threads()
+    if run:
+        run.stop()
+        if has_numpy and (changed := [name for name, value in _thread_limits().items() if value != limits[name]]):
+            run.context.note(
+                f"The program set {changed[0]}, but the profiler had imported NumPy already, so NumPy did not follow it. "
+                "Set it in the environment."
+            )
+        with _own_surroundings(own_path):
+            _report(run)
+    return exiting.passed_on(status)
+
+
+def _thread_limits() -> dict[str, str | None]:
+    return {name: os.environ.get(name) for name in THREAD_LIMITS}
+
+
+@contextmanager
+def _own_surroundings(own_path: list[str]) -> Iterator[None]:
+    """The program may have replaced or closed the streams, and its folder may hold a `yaml.py` or a `select.py`."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    programs_path, sys.path = sys.path, own_path[0 if sys.flags.safe_path else 1 :] + sys.path
+    try:
+        with exiting.standard_error() as errors, redirect_stderr(errors):
+            yield
+    finally:
+        sys.path = programs_path
+
+
+def _report(run: Run) -> None:
+    if profile := run.finish():
+        with redirect_stdout(sys.stderr):
+            run.show(profile)
