@@ -207,7 +207,11 @@ def test_only_active_steps_have_detail_and_it_is_exact(tmp_path, engine, way):
     assert (profile.steps.duration_s >= 0.002).all()
     assert sorted(set(profile.step_lines.step)) == active
     found = rows(profile)
-    assert (found["total = tiny(total)"].hits, found["return value + 1"].hits, calls(profile)["train"]) == (1200, 1200, 4)
+    assert (found["total = tiny(total)"].hits, found["return value + 1"].hits, calls(profile)["train"]) == (
+        1200,
+        1200,
+        4,
+    )
     assert profile.lines.exact.all()
     assert (profile.spans.name == "train").sum() == 4
     assert [cycle.steps.step.tolist() for cycle in cycles] == [[4, 5], [9, 10]]

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
+from typing import Any
 
 INTERRUPTED = -signal.SIGINT - 256
 """No program would ask for this status."""
@@ -88,7 +89,7 @@ class _StandardError(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: bytes, /) -> int:  # type: ignore[override]
+    def write(self, data: Any, /) -> int:
         try:
             return os.write(2, data)
         except OSError:

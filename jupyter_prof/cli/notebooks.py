@@ -79,7 +79,8 @@ class Notebook:
         config = Config()
         config.HistoryManager.enabled = False
         config.InteractiveShell.colors = "neutral" if sys.stderr.isatty() else "nocolor"
-        shell = self._shell = BatchShell.instance(config=config)
+        shell: Any = BatchShell.instance(config=config)
+        self._shell: Any = shell
         put_first_on_path(self._folder, is_needed=True)
         transform = shell.input_transformer_manager.transform_cell
         if any("%profile" in each.source and OWN_MAGIC.search(transform(each.source)) for each in self._cells):

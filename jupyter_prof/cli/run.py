@@ -106,8 +106,8 @@ def main(words: list[str]) -> int:
         run.stop()
         if has_numpy and (changed := [name for name, value in _thread_limits().items() if value != limits[name]]):
             run.context.note(
-                f"The program set {changed[0]}, but the profiler had imported NumPy already, so NumPy did not follow it. "
-                "Set it in the environment."
+                f"The program set {changed[0]}, but the profiler had imported NumPy already, "
+                "so NumPy did not follow it. Set it in the environment."
             )
         with _own_surroundings(own_path):
             _report(run)

@@ -187,7 +187,8 @@ class Requests:
 
     def notes(self) -> list[str]:
         return [
-            f"{each.flag} {each.name} had no effect: before no statement of the {self._subject} did it name Python code."
+            f"{each.flag} {each.name} had no effect: "
+            f"before no statement of the {self._subject} did it name Python code."
             for each in self._later
             if not each.is_watched
         ]

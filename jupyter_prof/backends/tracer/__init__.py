@@ -83,5 +83,7 @@ class Tracer(Engine):
     def _read(self, exported: dict[str, Any], clocks: tuple[int, float], ranges: list[Range], is_part: bool) -> Part:
         from jupyter_prof.backends.tracer.raw import Raw
 
-        raw = Raw(exported, self._started, clocks, self._is_sampling, self.context.target.ends_with_cell and not is_part)
+        raw = Raw(
+            exported, self._started, clocks, self._is_sampling, self.context.target.ends_with_cell and not is_part
+        )
         return self._reader.read(raw, ranges, is_part)
