@@ -70,7 +70,8 @@ def saved(parent="profiles"):
 
 
 def test_a_script_has_steps_a_report_and_a_folder():
-    write("work.py", TRAINING)
+    # The loop is the steps although the set-up takes longer.
+    write("work.py", TRAINING.replace("import time", "import time; time.sleep(0.06)"))
     status, output, errors = finished(*RUN, "--name", "first", "work.py")
     (folder,), profile = Path("profiles").absolute().iterdir(), saved()
     assert (status, output, errors) == (0, "", f"{profile}\nSaved in {folder}\n")
@@ -174,11 +175,11 @@ def test_options_reach_the_run(step):
 
 
 def test_the_programs_folder_and_thread_limits_do_not_mislead():
-    for name in ("msgspec", "pandas", "pygments", "html", "uuid", "numpy"):
-        write(f"app/{name}.py", "raise SystemExit('ours')")
-    write("app/work.py", "import os\nos.environ['OPENBLAS_NUM_THREADS'] = '7'")
-    status, _, errors = finished(*RUN, "app/work.py")
-    assert (status, "could not" in errors) == (0, False)
+    for name in ("msgspec", "pandas", "pygments", "html", "random", "numpy"):
+        write(f"app/{name}.py", "print(__name__)")
+    write("app/work.py", "import os, html, random, numpy\nos.environ['OPENBLAS_NUM_THREADS'] = '7'")
+    status, output, errors = finished(*RUN, "app/work.py")
+    assert (status, output.split(), "could not" in errors) == (0, ["html", "random", "numpy"], False)
     assert any("OPENBLAS_NUM_THREADS" in each for each in saved().notes)
 
 
@@ -188,7 +189,7 @@ def test_a_notebook_runs_as_in_jupyter_until_a_cell_fails():
         "book/work.ipynb",
         "%load_ext jupyter_prof\nimport asyncio, os, sys, helper\ntext = '''\n%%profile'''",
         "%%capture\nprint('hidden')",
-        "for number in range(5):\n    await asyncio.sleep(0.02)",
+        "for number in range(5):\n    await asyncio.sleep(0.06)",
         ("print('skipped')", "skip-execution"),
         ("{}['expected']", "raises-exception"),
         "print(sys.argv[1:], os.path.basename(os.getcwd()))\n!echo shell\nhelper.VALUE",
@@ -199,7 +200,7 @@ def test_a_notebook_runs_as_in_jupyter_until_a_cell_fails():
     assert (status, output.split()) == (1, ["['--flag']", "book", "shell", "Out[5]:", "7"])
     assert errors.index("KeyError") < errors.index("ZeroDivisionError") < errors.index("Saved in")
     lines = saved().lines.set_index("source")
-    assert list(lines.loc["await asyncio.sleep(0.02)", ["file", "line", "hits"]]) == ["Cell In[3]", 2, 5]
+    assert list(lines.loc["await asyncio.sleep(0.06)", ["file", "line", "hits"]]) == ["Cell In[3]", 2, 5]
     assert len(saved().steps) == 5
 
 

@@ -56,6 +56,11 @@ def _words(text: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)}
 
 
+def without_set_up_s(longest_s: float, run_s: float) -> float:
+    """A program also imports and loads, which a cell leaves to earlier ones. So there a tenth of the run is enough."""
+    return 1.8 * longest_s if run_s / 10 <= longest_s < run_s / 2 else run_s
+
+
 def least_busy_s(longest_s: float, run_s: float) -> float:
     """How long a loop has to run in order to be considered, given the longest."""
     return min(run_s / 2, 0.9 * longest_s) if run_s - longest_s < NOISE_S else run_s / 2

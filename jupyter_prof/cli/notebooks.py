@@ -74,6 +74,7 @@ class Notebook:
         self._cells, self._argv, self._typed_options = read_cells(path), [path, *arguments], typed_options
         self._folder = os.path.dirname(os.path.abspath(path))
         self._session: Session | None = None
+        put_first_on_path(self._folder, is_needed=True)
 
     def prepare(self, options: Options) -> Run | None:
         config = Config()
@@ -81,7 +82,6 @@ class Notebook:
         config.InteractiveShell.colors = "neutral" if sys.stderr.isatty() else "nocolor"
         shell: Any = BatchShell.instance(config=config)
         self._shell: Any = shell
-        put_first_on_path(self._folder, is_needed=True)
         transform = shell.input_transformer_manager.transform_cell
         if any("%profile" in each.source and OWN_MAGIC.search(transform(each.source)) for each in self._cells):
             self._leave_to_magics(options)

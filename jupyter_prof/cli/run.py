@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jupyter_prof.cli import exiting
-from jupyter_prof.cli.programs import Program, module_program, script_program
+from jupyter_prof.cli.imports import Imports
+from jupyter_prof.cli.programs import Program, Script, module_program, script_program
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.flags import Flags
 from jupyter_prof.contract.options import DECLARATIONS, Options
@@ -83,14 +84,15 @@ def _find_program(command: Command) -> Program:
 
 
 def main(words: list[str]) -> int:
-    own_path, limits = list(sys.path), _thread_limits()
+    imports, limits = Imports(), _thread_limits()
     try:
         if not (command := _read(words)):
             print(HELP)
             return 0
         options = Options.checked(command.values)
         program = _find_program(command)
-        run = program.prepare(options)
+        with imports.ours_first():
+            run = program.prepare(options)
     except OptionError as error:
         # Here -m names the module to run.
         print(f"jupyter-prof: {str(error).replace('-m ', '--modules ', str(error).startswith('-m '))}", file=sys.stderr)
@@ -100,16 +102,18 @@ def main(words: list[str]) -> int:
         return exiting.status_after(error)
 
     has_numpy = "numpy" in sys.modules
+    if isinstance(program, Script):
+        imports.make_way()
     status = exiting.status_of(program.execute)
     exiting.wait_for_threads()
     if run:
         run.stop()
-        if has_numpy and (changed := [name for name, value in _thread_limits().items() if value != limits[name]]):
-            run.context.note(
-                f"The program set {changed[0]}, but the profiler had imported NumPy already, "
-                "so NumPy did not follow it. Set it in the environment."
-            )
-        with _own_surroundings(own_path):
+        with imports.ours_first(), _own_standard_error():
+            if has_numpy and (changed := [name for name, value in _thread_limits().items() if value != limits[name]]):
+                run.context.note(
+                    f"The program set {changed[0]}, but the profiler had imported NumPy already, "
+                    "so NumPy did not follow it. Set it in the environment."
+                )
             _report(run)
     return exiting.passed_on(status)
 
@@ -119,17 +123,13 @@ def _thread_limits() -> dict[str, str | None]:
 
 
 @contextmanager
-def _own_surroundings(own_path: list[str]) -> Iterator[None]:
-    """The program may have replaced or closed the streams, and its folder may hold a `yaml.py` or a `select.py`."""
+def _own_standard_error() -> Iterator[None]:
+    """The program may have replaced or closed the streams."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
-    programs_path, sys.path = sys.path, own_path[0 if sys.flags.safe_path else 1 :] + sys.path
-    try:
-        with exiting.standard_error() as errors, redirect_stderr(errors):
-            yield
-    finally:
-        sys.path = programs_path
+    with exiting.standard_error() as errors, redirect_stderr(errors):
+        yield
 
 
 def _report(run: Run) -> None:

@@ -46,6 +46,10 @@ class Target:
     """The code is known to mark its steps, so no loop stands in for them until it does."""
 
     @property
+    def has_set_up(self) -> bool:
+        return self.is_program or self.spans_cells
+
+    @property
     def ends_with_cell(self) -> bool:
         """Whether what follows the last statement is the shell's time, and so no part of the run."""
         return self.is_cell and not self.is_program

@@ -111,7 +111,8 @@ class Run:
         try:
             self._requests.watch_new(engine.watch)
             self._requests.watch_definitions(code, engine.watch)
-            engine.before_statement()
+            if self.is_running:
+                engine.before_statement()
         except Exception as error:
             self.context.note(fault("A statement could not be set up for measuring", error))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.pauses import is_paused_at
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop
+from jupyter_prof.analysis.step_choice import Candidate, choose_loop, without_set_up_s
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
 from jupyter_prof.backends.line_profiler.calls import Calls, Path, Snapshot
@@ -194,6 +194,8 @@ def _choose(context: Context, passes: Passes, assembly: Assembly) -> tuple[Loop 
             return each, _origin(context, passes, assembly, each, ())
     loops = [(loop, loop.header) for each in passes.loops.values() for loop in each if loop.passes and loop.header]
     run_s = passes.in_cell_s
+    if context.target.has_set_up:
+        run_s = without_set_up_s(max((loop.busy_s for loop, _ in loops), default=0), run_s)
     if context.options.step is not None:
         wanted, run_s = context.scope.loop, 0.0
         loops = [(loop, header) for loop, header in loops if wanted and (loop.file, header.first_line) == wanted[:2]]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.pauses import paused_before
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s
+from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s, without_set_up_s
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.statements import Header
@@ -115,6 +115,8 @@ class StepFinder:
     def _from_best_loop(self) -> FoundSteps:
         raw, run_s = self._raw, self._time_in_cell()
         busy_s = {loop: self._busy_s(loop) for loop in self._user_loops() if not loop.is_shared}
+        if self._context.target.has_set_up:
+            run_s = without_set_up_s(max(busy_s.values(), default=0), run_s)
         least_s = least_busy_s(max(busy_s.values(), default=0), run_s)
         long_enough = [loop for loop in busy_s if busy_s[loop] >= least_s]
         chosen, others = choose_loop([self._candidate(loop, busy_s[loop]) for loop in long_enough], run_s)
