@@ -21,17 +21,15 @@ class Imports:
         """Forgets each module that we imported and of which the program has its own."""
         folders, names = self._programs_folders(), list(sys.modules)
         # What came before `site` was there for any program.
-        for name in names[names.index("site") + 1 if "site" in names else 0 :]:
-            if "." not in name and name not in ("__main__", "jupyter_prof") and _is_shadowed(name, folders):
+        for name in _top_level(names[names.index("site") + 1 if "site" in names else 0 :]):
+            if _is_shadowed(name, folders):
                 self._set_aside |= _take(name)
 
     @contextmanager
     def ours_first(self) -> Iterator[None]:
         programs_path, folders = sys.path, self._programs_folders()
         theirs: dict[str, ModuleType] = {}
-        for name in [
-            each for each in list(sys.modules) if "." not in each and each not in ("__main__", "jupyter_prof")
-        ]:
+        for name in _top_level(list(sys.modules)):
             if _is_from(name, folders) and PathFinder.find_spec(name, self._own_path):
                 theirs |= _take(name)
         sys.modules.update(self._set_aside)
@@ -41,6 +39,10 @@ class Imports:
         finally:
             sys.path = programs_path
             sys.modules.update(theirs)
+
+
+def _top_level(names: list[str]) -> list[str]:
+    return [name for name in names if "." not in name and name not in ("__main__", "jupyter_prof")]
 
 
 def _origins(name: str, folders: list[str]) -> tuple[str, str] | None:
