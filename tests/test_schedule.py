@@ -213,7 +213,7 @@ def test_only_active_steps_have_detail_and_it_is_exact(tmp_path, engine, way):
         4,
     )
     assert profile.lines.exact.all()
-    assert (profile.spans.name == "train").sum() == 4
+    assert (profile.spans.name == "train").sum() == (0 if way == "by_called_epochs" else 4)
     assert [cycle.steps.step.tolist() for cycle in cycles] == [[4, 5], [9, 10]]
     for cycle in cycles:
         assert (rows(cycle)["return value + 1"].hits, calls(cycle)["train"]) == (600, 2)
@@ -221,6 +221,14 @@ def test_only_active_steps_have_detail_and_it_is_exact(tmp_path, engine, way):
     if way in ("by_loop", "by_epochs", "by_wrapper"):
         assert found["sum(range(10))"].hits == 4
         assert [rows(cycle)["sum(range(10))"].hits for cycle in cycles] == [2, 2]
+
+
+@pytest.mark.parametrize(("active", "warmup"), [(2, 0), (7, 2)])
+def test_a_cycle_outlasts_the_move_from_epochs_to_batches(tmp_path, engine, active, warmup):
+    cycles, plan = [], jp.schedule(warmup=warmup, active=active, repeat=1)
+    profiler = jp.Profiler(schedule=plan, on_trace_ready=cycles.append, exact=True, quiet=True, **engine)
+    profiler(load(tmp_path, WORK)["by_epochs"])()
+    assert [calls(cycle)["train"] for cycle in cycles] == [active] == [calls(profiler.profile)["train"]]
 
 
 def test_the_profiled_block_wakes_from_a_long_wait(native):

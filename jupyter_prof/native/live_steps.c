@@ -28,6 +28,8 @@ static bool is_better(const Loop *loop, Ticks now)
     Ticks busy = loop->busy + now - loop->entered_at;
     Ticks since = followed && followed->is_running ? followed->entered_at : run.start;
     if (2 * busy < now - since || busy < from_ns(SHORTEST_INNER_STEP_NS) * loop->passes) return false;
+    /* Between two entries of the followed loop, the one around it takes over only if most of its time is elsewhere. */
+    if (followed && !followed->is_running && loop->entered_at < followed->entered_at) return 2 * followed->busy < busy;
     /* Of two loops that run at once, the one with more passes is the inner. */
     return !followed || !followed->is_running || loop->passes >= followed->passes + 1;
 }

@@ -94,6 +94,7 @@ class Scheduler:
                 self._move_on(NONE)
             return StepPlan(True, True, NEVER, False)
         if number != self.number and not self.is_over:
+            self._catch_up(number)
             self.number = number
             self._move_on(self._action_at(number))
             if self.cycle:
@@ -101,6 +102,12 @@ class Scheduler:
             self._lineup.step(number, self.action)
         plan, self._returned = self._plan(), time.monotonic()
         return plan
+
+    def _catch_up(self, number: int) -> None:
+        """An inner loop becomes the steps only after its first passes. A cycle that ended in them is still complete."""
+        while self._schedule and self.cycle and self.action is RECORD and self.number + 1 < number:
+            self.number = self.cycle.last_step = self.number + 1
+            self._move_on(self._action_at(self.number))
 
     def _is_too_quick(self) -> bool:
         self._outside_s += time.monotonic() - self._returned

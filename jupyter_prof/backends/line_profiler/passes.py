@@ -167,6 +167,8 @@ class Passes:
         since_s = followed.entered_s if followed and followed.is_running else 0.0
         if 2 * busy_s < now_s - since_s or busy_s < SHORTEST_INNER_STEP_S * loop.passes:
             return False
+        if followed and not followed.is_running and loop.entered_s < followed.entered_s:
+            return 2 * followed.busy_s < busy_s
         return not followed or not followed.is_running or loop.passes > followed.passes
 
     def exit(self, loop: Loop) -> None:
@@ -182,6 +184,9 @@ class Passes:
         self.step_function = function
         self.fetch(self.called)
         self.confirm(self.called)
+        # Before the call is counted, which belongs to the new step.
+        if self.is_snapshot_due:
+            self.take_due_snapshot()
 
     def call_ended(self) -> None:
         self.exit(self.called)
