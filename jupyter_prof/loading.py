@@ -81,6 +81,8 @@ def _read(file: InputFile, frequency_mhz: float | None, document: int | None) ->
         raise file.error("it is empty")
     if any(magic.startswith(file.head) for magic in (jprof.MAGIC, journal.MAGIC, nsight.SQLITE, nsight.REPORT)):
         raise file.error("it is cut off within its first bytes")
+    if file.path.name.endswith(".xplane.pb"):
+        raise file.error("its format is unknown (JAX writes the same trace beside it, as a .trace.json.gz file)")
     raise file.error("its format is unknown")
 
 
@@ -98,7 +100,7 @@ def _only_run(folder: InputFile) -> Path:
         if runs := {each: run for each in readable if (run := _run_in(each))}:
             break
         level = [child for each in readable for child in _visible(each) if child.is_dir()]
-    runs = runs or {each: each for each in _visible(folder.path) if _is_trace(replace(folder, path=each))}
+    runs = runs or {each: each for each in _traces_in(folder)}
     if len(runs) == 1:
         return next(iter(runs.values()))
     if not runs:
@@ -106,6 +108,15 @@ def _only_run(folder: InputFile) -> Path:
     names = [str(each.relative_to(folder.path)) for each in runs]
     listed = ", ".join(names[:MOST_LISTED]) + ", …" * (len(names) > MOST_LISTED)
     raise folder.error(f"it holds {len(names):,} runs ({listed}), so name one of them")
+
+
+def _traces_in(folder: InputFile) -> list[Path]:
+    """JAX writes to a dated folder beneath the one that it is given, and may add a copy for Perfetto."""
+    for pattern in ("*", "*/*.trace.json.gz", "profile/*/*", "plugins/profile/*/*"):
+        paths = sorted(each for each in folder.path.glob(pattern) if not each.name.startswith("."))
+        if traces := [each for each in paths if _is_trace(replace(folder, path=each))]:
+            return [each for each in traces if each.name != "perfetto_trace.json.gz"] or traces
+    return []
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -50,8 +50,7 @@ class Layers:
 
 
 def _span_parts(summary: Summary) -> list[Part]:
-    labels = summary.recording.labels
-    return [Part(labels[each].name, -1, s) for each, s in phases(summary.recording, MOST_COLOURS).items()]
+    return [Part(name, -1, seconds) for name, seconds in phases(summary.recording, MOST_COLOURS).items()]
 
 
 def _line_parts(summary: Summary) -> list[Part]:

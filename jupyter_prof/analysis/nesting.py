@@ -8,6 +8,7 @@ from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import NO_PARENT
 
 Times = Ints | Floats
+DEEPEST_FIRM = 16
 
 
 def parents(start: Times, end: Times, slack: int = 0) -> Ints:
@@ -34,6 +35,19 @@ def depths(start: Times, end: Times, slack: int = 0) -> Ints:
     most_at_once: int = (np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0)
     # A chain of spans that each overlap the next would make a staircase.
     return first_fit(start, end) if depth.max(initial=0) > 2 * most_at_once else depth
+
+
+def give_way(start: Ints, end: Ints, firm_start: Ints, firm_end: Ints) -> Ints:
+    """The ends, each moved back to where its span would cross the start or the end of a longer, firm one."""
+    end, level = end.copy(), depths(firm_start, firm_end)
+    for each in range(min(int(level.max(initial=-1)) + 1, DEEPEST_FIRM)):
+        begins, ends = firm_start[level == each], firm_end[level == each]
+        for time, edges in ((end, begins), (start, ends)) if len(begins) else ():
+            at = (np.searchsorted(begins, time) - 1).clip(0)
+            crosses = (begins[at] < time) & (time < ends[at]) & (start < edges[at]) & (edges[at] < end)
+            crosses &= end - start < (ends - begins)[at]
+            end[crosses] = edges[at[crosses]]
+    return end
 
 
 def first_fit(start: Times, end: Times) -> Ints:

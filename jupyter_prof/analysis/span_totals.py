@@ -1,5 +1,8 @@
 """Sums over spans by their label. They are all that a trace without lines or functions can be ranked by."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,6 +14,7 @@ from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
 DEEPEST_PHASE, LARGEST_PHASE = 8, 0.9
+SMALLEST_FAMILY = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +39,13 @@ class LabelTotals(Table):
 def span_costs(recording: Recording) -> SpanCosts:
     """Without the spans of functions, where the function table has those already."""
     spans = recording.spans
-    if len(recording.costs):
-        spans = spans.take(np.array([label.kind != "function" for label in recording.labels], bool)[spans.label])
     parent = _parents(spans)
+    if len(recording.costs):
+        is_kept = np.array([label.kind != "function" for label in recording.labels], bool)[spans.label]
+        is_settled = np.append(is_kept, True)
+        while len(rows := np.flatnonzero(~is_settled[parent])):
+            parent[rows] = parent[parent[rows]]
+        spans, parent = spans.take(is_kept), np.append(np.cumsum(is_kept) - 1, -1)[parent[is_kept]]
     is_inside = parent >= 0
     self_s = spans.duration_s - sum_by(parent[is_inside], spans.duration_s[is_inside], len(spans))
     total_s = np.where(is_inside & (spans.label[parent] == spans.label), 0, spans.duration_s)
@@ -70,20 +78,45 @@ def label_totals(costs: SpanCosts) -> LabelTotals:
     return LabelTotals(np.arange(len(counts)), counts, total_s, self_s).take(order[counts[order] > 0])
 
 
-def phases(recording: Recording, most: int) -> dict[int, Floats]:
-    """Labels that divide the steps, with their seconds in each: the outermost of one lane that are not one wrapper."""
+def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
+    """For each name and kind. Ranges such as `copy 0` and `copy 1`, of which each ran once, are all `copy N`."""
+    names = [name for name, _ in labels]
+    families = defaultdict(list)
+    for index, (name, kind) in enumerate(labels):
+        if kind == "range" and counts[index]:
+            families[re.sub(r"(?<![^\W_])\d+(?![^\W_])", "N", name)].append(index)
+    for name, members in families.items():
+        if len(members) >= SMALLEST_FAMILY and counts[members].max() == 1:
+            for index in members:
+                names[index] = name
+    return names
+
+
+def phases(recording: Recording, most: int) -> dict[str, Floats]:
+    """Names that divide the steps, with their seconds in each: the outermost of one lane that are not one wrapper."""
     steps, spans = recording.steps, recording.spans
-    spans = spans.take(spans.depth < DEEPEST_PHASE)
+    counts = np.bincount(spans.label, minlength=len(recording.labels))
+    families = family_names([(each.name, each.kind) for each in recording.labels], counts)
+    numbers: dict[str, int] = {}
+    family = np.array([numbers.setdefault(name, len(numbers)) for name in families], np.int64)
     step = steps_at(steps, spans.start_s + spans.duration_s / 2)
     spans, row = spans.take(step != OUTSIDE), np.searchsorted(steps.number, step[step != OUTSIDE])
+    is_step = (spans.start_s == steps.start_s[row]) & (spans.duration_s == steps.duration_s[row])
+    is_part = (spans.duration_s < 2 * steps.duration_s[row]) & ~(is_step & (not is_step.all()))
+    spans, row = spans.take(is_part), row[is_part]
     if not len(spans):
         return {}
+    # Depths count from the outermost part, since a stack of Python frames may lie around the steps.
+    top = np.full(len(recording.lanes), spans.depth.max())
+    np.minimum.at(top, spans.lane, spans.depth)
+    depth, name = spans.depth - top[spans.lane], family[spans.label]
     end_s = np.minimum(spans.start_s + spans.duration_s, (steps.start_s + steps.duration_s)[row])
-    time_s = (end_s - np.maximum(spans.start_s, steps.start_s[row])) * (spans.duration_s < 2 * steps.duration_s[row])
-    track = spans.lane * DEEPEST_PHASE + spans.depth
+    time_s = (end_s - np.maximum(spans.start_s, steps.start_s[row])) * (depth < DEEPEST_PHASE)
+    track = spans.lane * DEEPEST_PHASE + depth % DEEPEST_PHASE
     covered_s = np.bincount(track, time_s)
     fullest = np.flatnonzero(covered_s >= covered_s.max() / 2)[: 4 * DEEPEST_PHASE].tolist()
-    options = [(each, np.bincount(spans.label[track == each], time_s[track == each])) for each in fullest]
-    chosen, by_label = next((each for each in options if each[1].max() < LARGEST_PHASE * each[1].sum()), options[0])
-    labels = [each for each in np.argsort(-by_label, kind="stable")[:most].tolist() if by_label[each] > 0]
-    return {each: sum_by(row, time_s * ((track == chosen) & (spans.label == each)), len(steps)) for each in labels}
+    options = [(each, np.bincount(name[track == each], time_s[track == each], 1)) for each in fullest]
+    chosen, by_name = next((each for each in options if each[1].max() < LARGEST_PHASE * each[1].sum()), options[0])
+    costliest = [each for each in np.argsort(-by_name, kind="stable")[:most].tolist() if by_name[each] > 0]
+    names = list(numbers)
+    return {names[each]: sum_by(row, time_s * ((track == chosen) & (name == each)), len(steps)) for each in costliest}

@@ -130,6 +130,15 @@ def test_folders(tmp_path):
         jp.load(runs / "second")
 
 
+def test_the_folder_that_jax_was_given(tmp_path):
+    (dated := tmp_path / "plugins" / "profile" / "2025_03_04").mkdir(parents=True)
+    for name in ("host.trace.json.gz", "perfetto_trace.json.gz"):
+        written(dated, gzip.compress(TEXTS["object"].encode()), name)
+    with pytest.raises(ValueError, match="beside it"):
+        jp.load(written(dated, b"\n\x89\x01", "host.xplane.pb"))
+    assert [jp.load(each).wall_s for each in (dated, *dated.parents[:3])] == [0.05] * 4
+
+
 def test_our_own_exports_load_back(tmp_path):
     def back(profile, format):
         profile.export(path := tmp_path / f"export {len(list(tmp_path.iterdir()))}", format)

@@ -16,6 +16,7 @@ from traces import (
 )
 
 import jupyter_prof as jp
+from jupyter_prof.analysis.span_totals import phases, span_costs
 from jupyter_prof.formats.importers import json_pieces
 from jupyter_prof.formats.source import InputFile
 
@@ -277,3 +278,59 @@ def test_fields_of_any_type_and_size(tmp_path):
             event[chance.choice([*event, "args", "id"])] = chance.choice(odd)
         around = {key: chance.choice(odd) for key in ("distributedInfo", "baseTimeNanoseconds", "otherData")}
         loads_or_is_refused(written(tmp_path, around | {"traceEvents": events}))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_unix_times_keep_their_nanoseconds(tmp_path, monkeypatch, seed):
+    """They pass a change of their high digits, and some are strings or have no fraction."""
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 400)
+    chance, first_ns = random.Random(seed), 1_700_000_999_999_970_001
+    times_ns = [0, *sorted(chance.sample(range(1, 60_000), 40)), 70_999]
+    texts = [f"{(first_ns + each) // 1000}.{(first_ns + each) % 1000:03}".removesuffix(".000") for each in times_ns]
+    quotes = [chance.choice(["", '"'][: 1 + seed % 2]) for _ in texts]
+    events = [f'{{"ph":"X","name":"a","ts":{q}{ts}{q},"dur":{q}2{q}}}' for ts, q in zip(texts, quotes, strict=True)]
+    events.insert(chance.randrange(40), json.dumps(named("process_name", "python")))
+    spans = loaded(tmp_path, f"[{', '.join(events)}]").spans
+    assert (spans.start_s * 1e9).round().tolist() == times_ns
+    assert set(spans.duration_s) == {2e-6}
+
+
+def test_a_range_that_begins_and_ends_inside_calls_is_counted_once(tmp_path):
+    def frame(name, ts, dur):
+        return span(name, ts, dur, "python_function")
+
+    events = [frame("train.py(1): loop", 0, 300_000)]
+    for number, now in enumerate(range(0, 300_000, 100_000)):
+        events += [
+            span(f"ProfilerStep#{number}", now, 100_000, "user_annotation"),
+            frame("torch/utils/data.py(5): __next__", now, 30_000),
+            frame("torch/profiler.py(1): __enter__", now + 30_000, 2000),
+            span("forward", now + 31_000, 68_000, "user_annotation"),
+            frame("train.py(9): predict", now + 32_000, 66_000),
+            frame("torch/nn.py(9): _call_impl", now + 32_000, 65_000),
+            span("aten::mm", now + 33_000, 60_000),
+            frame("torch/profiler.py(2): __exit__", now + 98_000, 2000),
+        ]
+    profile = loaded(tmp_path, events)
+    totals, spans = functions_us(profile), profile.spans.set_index("name")
+    assert (totals["loop"][1], totals["forward"][1]) == (300_000, 204_000)
+    assert set(spans.depth["forward"]) == set(spans.depth["__next__"]) == {1}
+    assert set(spans.duration_s["__enter__"]) == {0.002}
+    assert profile.findings[0].message == "Steady cost: `aten::mm`, 60%, called from `predict`."
+    assert list(phases(profile._recording, 2)) == ["forward", "__next__"]
+    assert span_costs(profile._recording).self_s.sum() == pytest.approx(0.204)
+
+
+def test_numbered_ranges_divide_the_steps_that_they_are_in(tmp_path):
+    events = []
+    for number in range(6):
+        parts = (f"iteration{number}", 0, 100), (f"copy {number}", 1, 60), ("compute", 61, 30)
+        events += [span(name, 100 * number + ts, dur, "app") for name, ts, dur in parts]
+    profile = loaded(tmp_path, events)
+    assert functions_us(profile) == {"iterationN": (6, 600, 60), "copy N": (6, 360, 360), "compute": (6, 180, 180)}
+    assert list(phases(profile._recording, 5)) == ["copy N", "compute"]
+
+
+@pytest.mark.parametrize(("name", "steps"), [("train_step", 3), ("Model.training_step", 3), ("Adam.step", 0)])
+def test_calls_that_are_evidently_steps(tmp_path, name, steps):
+    assert len(loaded(tmp_path, [span(f"{name} (a.py:1)", 10 * n, 9, "fee") for n in range(3)]).steps) == steps

@@ -1,5 +1,7 @@
 """Puts anomalies and hotspots into one sentence each."""
 
+import re
+import sys
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -36,7 +38,7 @@ MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
 """Threads wait for the GIL while they work, so more waiting is needed before it is called the cause."""
 STRAGGLER = 0.75
 LEAST_PORTION, MOST_PORTIONS = 0.03, 4
-_SPREAD = "spread over the lines that it calls"
+_LIBRARY_FILE = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\](python\d|\w+\.py)|^<frozen ")
 
 
 def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
@@ -84,11 +86,15 @@ def _blame(cause: Cause, series: Series) -> str:
             [f" in {name_activity(places, phase, extra_s)} under {places.name(place, briefly=True)}", *details]
         )
     if collecting and not aside:
-        return ", ".join([f" of garbage collection {at}", *[_SPREAD] * cause.with_callees, *details])
+        return ", ".join([f" of garbage collection {at}", *[_spread(places)] * cause.with_callees, *details])
     waiting = " waiting" * (_mostly_waits(places, place, cause.waiting) and not (cores or aside))
     if not aside and not cause.with_callees:
         aside = _inside(places, place, call_that_differs(places, place, slow[sample_steps], usual[sample_steps]))
-    return ", ".join([f"{waiting} {at}", *aside, *[_SPREAD] * cause.with_callees, *details])
+    return ", ".join([f"{waiting} {at}", *aside, *[_spread(places)] * cause.with_callees, *details])
+
+
+def _spread(places: Places) -> str:
+    return f"spread over {'the lines that' if places.are_lines else 'what'} it calls"
 
 
 def _main_phase(places: Places, by_node: Floats) -> Activity | None:
@@ -166,7 +172,9 @@ def _callees(hotspot: Hotspot, places: Places, calm: Floats, steady: bool) -> li
     if hotspot.callback != NOWHERE:
         return [_callback(places, hotspot.callback)]
     if hotspot.with_callees:
-        return [_SPREAD]
+        return [_spread(places)]
+    if not places.are_lines:
+        return _python_caller(places, place, calm[positions(recording.steps, recording.costs.step)])
     named = [each for each in hotspot.portions if each.piece.is_call or each.piece.activity]
     named = [each for each in named if each.cost_s >= LEAST_PORTION * recording.wall_s][:MOST_PORTIONS]
     if len(named) > 1 or (named and named[0].piece.activity in PHASES):
@@ -210,9 +218,28 @@ def _caller(places: Places, place: int, slow: Floats, usual: Floats) -> list[str
     own_s = places.recording.costs.time_s * (places.of_cost == place)
     usual_s, extra_s = places.total(own_s * usual), places.total(own_s * (slow - usual))
     if not usual_s[place] > 0 < extra_s[place]:
-        return []
+        return [] if places.are_lines else _python_caller(places, place, slow)
     caller = places.deepest((extra_s >= MOSTLY * extra_s[place]) & (usual_s <= 0.1 * usual_s[place]))
     return [] if caller == NOWHERE else [f"called from {places.name(caller)}"]
+
+
+def _python_caller(places: Places, place: int, weights: Floats) -> list[str]:
+    """For a built-in or an operator in a trace: the nearest function above most of its time that is no library's."""
+    if places.line[place]:
+        return []
+    beneath_s = places.total(places.recording.costs.time_s * (places.of_cost == place) * weights)
+    eligible = (beneath_s >= MOSTLY * beneath_s[place]) & (beneath_s > 0) & (places.line > 0)
+    for each in np.flatnonzero(eligible).tolist():
+        eligible[each] = not _is_library(places.file(each)) and places.function_at(each).name != "<module>"
+    caller = places.deepest(eligible)
+    extent = "" if beneath_s[caller] >= MOSTLY_AMONG_THREADS * beneath_s[place] else "mostly "
+    return [] if caller == NOWHERE else [f"{extent}called from {places.name(caller)}"]
+
+
+def _is_library(file: str) -> bool:
+    """By its name alone, for it may be from another machine. PyTorch leaves out the folder of the import path."""
+    package = re.split(r"[/\\.]", file)[0]
+    return bool(_LIBRARY_FILE.search(file)) or package == "torch" or package in sys.stdlib_module_names
 
 
 def _finding(kind: FindingKind, steps: list[int], places: Places, place: int, cost_s: float, message: str) -> Finding:

@@ -1,22 +1,20 @@
 """What the spans of a trace are, and where they ran, before they become a recording."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable
 from typing import Generic, Literal, NamedTuple, TypeVar
-
-from jupyter_prof.model.columns import Ints
 
 Key = TypeVar("Key", bound=Hashable)
 
 NO_FILE = "~"
 """The file of what is no Python code, as in pstats."""
-SMALLEST_FAMILY = 5
 _PYTHON_FRAMES = (
     re.compile(r"(?P<name>[^ ]+|<[^<>]+>) \((?P<file>.+):(?P<line>\d{1,9})\)"),  # viztracer
     re.compile(r"\$(?P<file>.+?):(?P<line>\d{1,9}) (?P<name>.+)"),  # JAX
     re.compile(r"(?P<file>.+?)\((?P<line>\d{1,9})\): ?(?P<name>.+)"),  # Kineto, MindSpore
 )
+_JAX_BUILT_IN = re.compile(r"\$(?:<unknown>|([\w.]+)) (\w+)")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
@@ -55,21 +53,9 @@ def python_frame(text: str) -> Label:
     for pattern in _PYTHON_FRAMES:
         if found := pattern.fullmatch(text):
             return Label(found["name"], "function", file=found["file"], line=int(found["line"]))
+    if found := _JAX_BUILT_IN.fullmatch(text):
+        return Label(".".join(filter(None, found.groups())), "function")
     return Label(_ADDRESS.sub("", text.removeprefix("$")), "function")
-
-
-def function_names(labels: list[Label], counts: Ints) -> list[str]:
-    """Ranges such as `copy 0` and `copy 1`, of which each ran once, are calls of one function, `copy N`."""
-    names = [label.name for label in labels]
-    families = defaultdict(list)
-    for index, label in enumerate(labels):
-        if label.kind == "range" and counts[index]:
-            families[re.sub(r"(?<![^\W_])\d+(?![^\W_])", "N", label.name)].append(index)
-    for name, members in families.items():
-        if len(members) >= SMALLEST_FAMILY and counts[members].max() == 1:
-            for index in members:
-                names[index] = name
-    return names
 
 
 def skipped_note(skipped: Counter[str]) -> list[str]:

@@ -17,7 +17,8 @@ _NAMED_LIKE_A_STEP = re.compile(
     r"(?:[ _#:=\[(-]*(\d{1,15})[\])]?((?: to |-|/)\d+)?)?",
     re.IGNORECASE,
 )
-_MARKED, _SCHEDULED, _GUESSED, _EPOCHS = range(4)
+_STEP_FUNCTION = re.compile(r"(?:.*\.)?_?(?:train(?:ing)?_(?:one_)?(?:step|batch|iter|iteration)|train_on_batch)")
+_MARKED, _SCHEDULED, _GUESSED, _CALLED, _EPOCHS = range(5)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class FoundSteps:
     numbers: Ints
     description: str
     is_guess: bool
-    """They are ranges that the user named, and so stay in the timeline as well."""
+    """They are ranges or functions that the user named, and so stay in the timeline as well."""
     is_renumbered: bool
 
 
@@ -66,4 +67,6 @@ def _claim(label: Label) -> tuple[int, str, int] | None:
     if label.kind == "range" and (found := _NAMED_LIKE_A_STEP.fullmatch(label.name)):
         number = int(found[2]) if found[2] and (not found[3] or found[3][0] == "/") else -1
         return _EPOCHS if "epoch" in found[1].lower() else _GUESSED, re.sub(r"\d+", "N", label.name), number
+    if label.kind == "function" and _STEP_FUNCTION.fullmatch(label.name):
+        return _CALLED, label.name, -1
     return None

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jupyter_prof.analysis.nesting import depths, first_fit, parents
+from jupyter_prof.analysis.nesting import depths, first_fit, give_way, parents
+from jupyter_prof.analysis.span_totals import family_names
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.formats.importers.costs import Nested, StepBounds, charge, groups_of
-from jupyter_prof.formats.importers.labels import Label, Numbering, Track, function_names, skipped_note
+from jupyter_prof.formats.importers.labels import Label, Numbering, Track, skipped_note
 from jupyter_prof.formats.importers.steps import FoundSteps, find_steps
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import (
@@ -110,11 +111,16 @@ class Trace:
         found = find_steps(labels, self.tracks, spans.label, spans.lane, spans.start_ns, _ends(spans))
         steps, bounds = self._steps(spans, found)
         main = int(spans.lane[found.rows[0]]) if found else None
-        if found and not found.is_guess:
+        called = list(labels)
+        if found and found.is_guess:
+            for index in np.unique(spans.label[found.rows]).tolist():
+                called[index] = labels[index]._replace(name=found.description)
+        elif found:
             spans = spans.take(np.delete(np.arange(len(spans)), found.rows))
         tracks = self._order_lanes(spans, main)
-        depth, parent = _nest(spans, tracks)
-        tree = _call_tree(spans, parent, labels, tracks, bounds)
+        nested = _untangled(spans, labels)
+        depth, parent = _nest(nested, tracks)
+        tree = _call_tree(nested, parent, called, tracks, bounds)
         shown: Numbering[SpanLabel] = Numbering()
         shown_label = np.zeros(len(labels), np.int64)
         for index in np.flatnonzero(np.bincount(np.append(spans.label, events.key))).tolist():
@@ -211,6 +217,19 @@ def _in_order(spans: RawSpans) -> Ints:
     return order
 
 
+def _untangled(spans: RawSpans, labels: list[Label]) -> RawSpans:
+    """A range begins inside the call of `__enter__` and ends inside that of `__exit__`, so such calls end early."""
+    is_frame, is_range = (np.array([each.kind == kind for each in labels], bool) for kind in ("function", "range"))
+    if not (is_frame.any() and is_range.any()):
+        return spans
+    end_ns, duration_ns = _ends(spans), spans.duration_ns.copy()
+    for rows in groups_of(spans.lane):
+        frames, ranges = rows[is_frame[spans.label[rows]]], rows[is_range[spans.label[rows]]]
+        early_ns = give_way(spans.start_ns[frames], end_ns[frames], spans.start_ns[ranges], end_ns[ranges])
+        duration_ns[frames] -= end_ns[frames] - early_ns
+    return replace(spans, duration_ns=duration_ns.clip(0))
+
+
 def _nest(spans: RawSpans, tracks: list[Track]) -> tuple[Ints, Ints]:
     """Depths and parents. Tasks and a device's kernels overlap without one calling the other."""
     end_ns = _ends(spans)
@@ -233,7 +252,7 @@ def _call_tree(
         parent = np.append(np.cumsum(is_counted) - 1, NO_PARENT)[parent[is_counted]]
         spans = spans.take(is_counted)
     counts = np.bincount(spans.label, minlength=len(labels))
-    names = function_names(labels, counts)
+    names = family_names([(label.name, label.kind) for label in labels], counts)
     files: Numbering[str] = Numbering()
     functions: Numbering[tuple[str, int, int]] = Numbering()
     function = np.zeros(len(labels), np.int64)
