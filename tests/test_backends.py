@@ -118,7 +118,7 @@ def test_a_failing_backend_is_a_note_and_the_rest_go_on(moment, met, is_collecte
         for _ in range(2):
             jp.step()
     profile = profiler.profile
-    assert [each for each in dict.fromkeys(seen)] == [f"{each} bad" for each in met]
+    assert list(dict.fromkeys(seen)) == [f"{each} bad" for each in met]
     assert set(profile.entries.name) == {"before", "after", *["bad"] * is_collected}
     assert sum("`bad`" in note and "OSError: it broke" in note for note in profile.notes) == 1
     assert len(profile.steps) == 2

@@ -254,7 +254,7 @@ def test_a_pause_stops_lines_spans_and_entries_but_not_the_clock_or_marks(tmp_pa
 def test_several_cells_without_the_time_between_them(kernel):
     assert "before %profile_start" in kernel.run("%profile_stop").stderr
     assert "Did you mean --exact?" in kernel.run("%profile_start --exakt").stderr
-    kernel.check("import time\nimport jupyter_prof as jp\nbefore = 1")
+    kernel.check("import time, pandas\nimport jupyter_prof as jp\nbefore = 1")
     for flag in ("", "--line-profiler"):
         kernel.check(f"began = time.monotonic()\n%profile_start -v mine --view text {flag}\ninside = 1")
         kernel.check("for step in range(4):\n    time.sleep(0.03)\n    jp.track('train', 'loss', step)")

@@ -15,12 +15,18 @@ from jupyter_prof.contract.engine import Engine, Part, Pause, Progress, StepEven
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
 
+_left_hooked: dict[int, Callable[[], None]] = {}
+"""By thread. On Python 3.11 no other can remove its hook, so that waits for its next run."""
+
 
 class LineProfilerEngine(Engine):
     name = "line_profiler"
 
     def prepare(self, context: Context) -> None:
         super().prepare(context)
+        if unhook := _left_hooked.pop(threading.get_ident(), None):
+            unhook()
+        self._thread = threading.get_ident()
         self._lines = Lines()
         self._passes = Passes(
             context,
@@ -78,8 +84,19 @@ class LineProfilerEngine(Engine):
         return read(self.context, self._calls, self._statements, ranges, start)
 
     def stop(self) -> None:
-        self._lines.disable()
-        sys.settrace(self._outer_traces[0])
+        lines, outer_trace = self._lines, self._outer_traces[0]
+
+        def unhook() -> None:
+            lines.disable()
+            sys.settrace(outer_trace)
+
+        if threading.get_ident() == self._thread:
+            unhook()
+        elif sys.version_info >= (3, 12):
+            lines.disable_from_another_thread()
+        else:
+            _left_hooked[self._thread] = unhook
+            self.context.note("Another thread stopped the run, so line_profiler slows this one until its next run.")
         threading.settrace(self._outer_traces[1])
         self._calls.close()
         self._passes.close()

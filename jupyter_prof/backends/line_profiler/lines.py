@@ -37,10 +37,16 @@ class Lines:
     def enable(self) -> None:
         self._profiler.wrap_trace, self._profiler.set_frame_local_trace = True, False
         self._profiler.enable_by_count()
+        self._manager = self._profiler._manager
 
     def disable(self) -> None:
         self._profiler.disable_by_count()
         self._profiler.wrap_trace, self._profiler.set_frame_local_trace = self._outer_settings
+
+    def disable_from_another_thread(self) -> None:
+        """From Python 3.12, where the hooks belong to no thread."""
+        self._manager._handle_disable_event(self._profiler)
+        self.disable()
 
     def add(self, code: CodeType) -> None:
         """Takes code that is running already. `add_function` would pad a copy, which only later calls could run."""
