@@ -73,6 +73,10 @@ def test_one_error_names_the_file_the_cause_and_the_formats(tmp_path, content, c
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
+def test_lines_may_end_in_carriage_returns(tmp_path):
+    assert contents(loaded(tmp_path, TEXTS["yaml"].replace("\n", "\r"))) == contents(loaded(tmp_path, TEXTS["yaml"]))
+
+
 def test_the_limits_can_be_raised(tmp_path):
     deep = [span("a", 0, 1, args=json.loads("[" * 300 + "]" * 300))]
     with pytest.raises(ValueError, match="more than 200 levels"):

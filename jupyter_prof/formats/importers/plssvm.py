@@ -23,7 +23,7 @@ _FIXED_LISTS = re.compile(r"flags|available_\w+")
 
 
 def recognises(file: InputFile) -> bool:
-    return bool(re.search(r"""(?m)^["']?(meta_data|total_time|hardware_sampler)["']? *:""", file.text_head))
+    return bool(re.search(r"""(?:^|[\r\n])["']?(meta_data|total_time|hardware_sampler)["']? *:""", file.text_head))
 
 
 def read(file: InputFile, document: int | None = None) -> Recording:
