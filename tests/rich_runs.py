@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from made_up import Run, training_run
+from made_up import Library, Run, training_run
 
 from jupyter_prof.model import recording as model
 
@@ -92,6 +92,38 @@ def cells_run():
     )
 
 
+def trainer_run():
+    """The cell is one call. A step takes 80 ms, and each 10th ends with 300 ms of evaluation."""
+
+    def inside(*names):
+        return "trainer.train()", *(Library("transformers/trainer.py", f"Trainer.{n}") for n in ("train", *names))
+
+    run, module = Run("Trainer step"), Library("torch/nn/modules/module.py", "Module._call_impl")
+    for step in range(30):
+        with run.step():
+            run.spend(0.01, *inside("get_batch_samples"))
+            run.spend(0.03, *inside("training_step", "compute_loss"), module)
+            run.spend(0.04, *inside("training_step"), Library("torch/_tensor.py", "Tensor.backward"))
+            if step % 10 == 9:
+                run.spend(0.3, *inside("evaluate"), module)
+    return run.recording()
+
+
+def annotated_run(name="copy", colour="#ff8800"):
+    """Each step of 100 ms is one range, which holds two more. All three have the step's number in their names."""
+    parts = [("batch", "", 0, 0, 0.1), (name, colour, 1, 0, 0.03), ("solve", "", 1, 0.03, 0.06)]
+    labels = [model.SpanLabel(f"{each} {n}", "range", own, own and "io") for n in range(10) for each, own, *_ in parts]
+    spans = [(3 * n + i, 0, depth, n / 10 + at, s) for n in range(10) for i, (*_, depth, at, s) in enumerate(parts)]
+    steps = model.Steps.from_rows((n, n / 10, 0.1, 0) for n in range(10))
+    return model.Recording("nsys", 1.0, labels=tuple(labels), spans=model.Spans.from_rows(spans), steps=steps)
+
+
+def hostile_run(text):
+    """The text is a counter, a tracked name and value, an event, a step's label, an option, a range and its colour."""
+    recording = with_tracking(with_counters(annotated_run(text, f'red"{text}'), name=text), name=text)
+    return replace(recording, engine=text)
+
+
 def loaded_trace(steps=10):
     """Two ranks, each with a deep thread and a device. A step takes 100 ms, and `backward` 60 ms of it."""
     names = [("step", "range"), ("forward", "range"), ("backward", "range"), ("gemm", "kernel"), ("HtoD", "memcpy")]
@@ -128,8 +160,17 @@ def functions_only():
     )
 
 
+def operators_run():
+    """A trace whose functions are operators, which have no file. `aten::mm` takes most of it."""
+    return replace(
+        functions_only(),
+        engine="kineto",
+        sources=(model.Source("~", ""),),
+        functions=tuple(model.Function(name, 0, 0, has_lines=False) for name in ("aten::mm_out", "aten::mm")),
+        labels=(model.SpanLabel("aten::mm_out", "op"), model.SpanLabel("aten::mm", "op")),
+        spans=model.Spans.from_rows([(0, 0, 0, 0.0, 3.0), (1, 0, 1, 0.0, 1.0), (1, 0, 1, 1.5, 1.0)]),
+    )
+
+
 def counters_only():
     return with_counters(model.Recording("plssvm", 2.0))
-
-
-RICH_RUNS = [full_run, scheduled_run, cells_run, loaded_trace, functions_only, counters_only]

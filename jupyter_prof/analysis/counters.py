@@ -20,6 +20,17 @@ class Series:
     unit: str
     at: Floats | Ints
     values: Floats
+    is_level: bool = True
+    """Each value follows on from the last, as a loss does. A step's energy or peak stands alone."""
+
+    def heights(self) -> Floats:
+        """Each finite value, from 0 to 1. What has a unit is drawn from zero, so that a level stays level."""
+        values = self.values[np.isfinite(self.values)] / 2
+        if not len(values):
+            return values
+        low, high = (min(values.min(), 0), max(values.max(), 0)) if self.unit else (values.min(), values.max())
+        heights: Floats = (values - low) / (high - low or 1)
+        return heights
 
     def reduced(self, most: int) -> "Series":
         kept = extremes(self.values, most)
@@ -118,14 +129,15 @@ def step_series(recording: Recording) -> list[Series]:
         memory = memory.take(np.argsort(memory.step, kind="stable"))
         if len(memory) > 1 and (memory.growth_bytes.any() or memory.peak_bytes.any()):
             series.append(Series(f"{place} grown", "B", memory.step, np.cumsum(memory.growth_bytes, dtype=np.float64)))
-            series.append(Series(f"{place} peak in step", "B", memory.step, memory.peak_bytes.astype(np.float64)))
+            peaks = memory.peak_bytes.astype(np.float64)
+            series.append(Series(f"{place} peak in step", "B", memory.step, peaks, is_level=False))
     tracked = tracked_by_step(recording)
     is_plain = len({name for _, name in tracked}) == len(tracked)
     for (category, name), (numbers, values) in tracked.items():
         if (values != values[0]).any():
             series.append(Series(name if is_plain else f"{category} {name}", "", numbers, values))
     if len(recording.steps) > 1 and (joules := energy_by_step(recording)) is not None:
-        series.append(Series("energy", ENERGY_UNIT, recording.steps.number, joules))
+        series.append(Series("energy", ENERGY_UNIT, recording.steps.number, joules, is_level=False))
     return series
 
 

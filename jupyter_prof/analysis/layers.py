@@ -1,14 +1,16 @@
 """What step bars are stacked from: lines, the parts of one line, or the spans of a trace that has no lines."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from jupyter_prof.analysis.evidence import MOST_COLOURS, coloured_rows
 from jupyter_prof.analysis.pauses import paused_in_steps
-from jupyter_prof.analysis.span_totals import phases
+from jupyter_prof.analysis.span_totals import phases, with_families
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.analysis.wording import split_code
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE
 
@@ -22,6 +24,8 @@ class Part:
     """The row in `Totals.lines` that it is a part of, or -1."""
     seconds: Floats
     """In each step."""
+    colour: str = ""
+    """The one that its spans were given, where no other part has it too."""
 
 
 class Layers:
@@ -32,6 +36,14 @@ class Layers:
         self.parts = _line_parts(summary) if len(summary.totals.lines) else _span_parts(summary)
         divided = {part.row for part in self.parts}
         self.rows = [row for row in coloured_rows(summary) if row not in divided][: MOST_LAYERS - len(self.parts)]
+
+    def part_named(self, message: str, row: int) -> int:
+        """Which of this row's parts a finding names first, or -1."""
+        parts = {part.name: index for index, part in enumerate(self.parts) if part.row == row >= 0}
+        words = (
+            word for is_code, text in split_code(message) for word in ([text] if is_code else re.findall(r"\w+", text))
+        )
+        return next((parts[word] for word in words if word in parts), -1)
 
     def seconds(self, positions: Ints) -> list[Floats]:
         """In the steps at these ascending positions: each row, each part, the rest, and what was not recorded."""
@@ -50,7 +62,10 @@ class Layers:
 
 
 def _span_parts(summary: Summary) -> list[Part]:
-    return [Part(name, -1, seconds) for name, seconds in phases(summary.recording, MOST_COLOURS).items()]
+    found = phases(summary.recording, MOST_COLOURS)
+    colour_of = {label.name: label.color for label in with_families(summary.recording).labels if label.name in found}
+    colours = [colour_of[name] for name in found]
+    return [Part(name, -1, s, colour_of[name] * (colours.count(colour_of[name]) == 1)) for name, s in found.items()]
 
 
 def _line_parts(summary: Summary) -> list[Part]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +13,7 @@ from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
-DEEPEST_PHASE, LARGEST_PHASE = 8, 0.9
+DEEPEST_PHASE, LARGEST_PHASE, SMALLEST_PHASE = 8, 0.9, 0.002
 SMALLEST_FAMILY = 5
 
 
@@ -92,6 +92,21 @@ def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
     return names
 
 
+def with_families(recording: Recording) -> Recording:
+    """With one more label for each family of numbered ranges, which their spans then have."""
+    labels, spans = list(recording.labels), recording.spans
+    names = family_names([(each.name, each.kind) for each in labels], np.bincount(spans.label, minlength=len(labels)))
+    merged, added = np.arange(len(labels)), dict[str, int]()
+    for index, (label, name) in enumerate(zip(recording.labels, names, strict=True)):
+        if name != label.name:
+            merged[index] = added.setdefault(name, len(labels))
+            if merged[index] == len(labels):
+                labels.append(replace(label, name=name))
+    if not added:
+        return recording
+    return replace(recording, labels=tuple(labels), spans=replace(spans, label=merged[spans.label]))
+
+
 def phases(recording: Recording, most: int) -> dict[str, Floats]:
     """Names that divide the steps, with their seconds in each: the outermost of one lane that are not one wrapper."""
     steps, spans = recording.steps, recording.spans
@@ -117,6 +132,7 @@ def phases(recording: Recording, most: int) -> dict[str, Floats]:
     fullest = np.flatnonzero(covered_s >= covered_s.max() / 2)[: 4 * DEEPEST_PHASE].tolist()
     options = [(each, np.bincount(name[track == each], time_s[track == each], 1)) for each in fullest]
     chosen, by_name = next((each for each in options if each[1].max() < LARGEST_PHASE * each[1].sum()), options[0])
-    costliest = [each for each in np.argsort(-by_name, kind="stable")[:most].tolist() if by_name[each] > 0]
+    longest = np.argsort(-by_name, kind="stable")[:most]
+    costliest = longest[by_name[longest] > SMALLEST_PHASE * by_name.sum()].tolist()
     names = list(numbers)
     return {names[each]: sum_by(row, time_s * ((track == chosen) & (name == each)), len(steps)) for each in costliest}

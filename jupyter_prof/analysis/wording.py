@@ -79,6 +79,8 @@ def format_amount(amount: float) -> str:
 
 def list_steps(numbers: list[int]) -> str:
     """`7, 14, 21, 28`, `0–2`, or `5, 10, 15, …, 95`."""
+    if not numbers:
+        return ""
     starts = [i for i in range(len(numbers)) if i == 0 or numbers[i] != numbers[i - 1] + 1]
     runs = [
         (numbers[start], numbers[stop - 1]) for start, stop in zip(starts, [*starts[1:], len(numbers)], strict=True)

@@ -1,5 +1,8 @@
 """What the compiler's names for code objects say."""
 
+NO_FILE = "~"
+"""The file of what is no Python code, as in pstats."""
+
 
 def is_top_level(name: str) -> bool:
     return name == "<module>" or name.startswith("<cell line: ")

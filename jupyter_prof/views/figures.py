@@ -1,6 +1,7 @@
 """Ordinary plotly figures, reduced to what plotly draws quickly. Plotly is imported only when one is asked for."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
 from jupyter_prof.analysis.detail import slowest_of_each
 from jupyter_prof.analysis.layers import Layers
+from jupyter_prof.analysis.line_use import cores_in_use, memory_by_line
+from jupyter_prof.analysis.span_totals import with_families
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
-from jupyter_prof.analysis.units import format_number, format_seconds
+from jupyter_prof.analysis.units import format_bytes, format_growth, format_number, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import checked_colour, place_of, printable
+from jupyter_prof.views.tables import epoch_starts
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -54,6 +58,11 @@ def label(text: str) -> str:
     return printable(shorten(text, LONGEST_LABEL)).translate(_ENTITIES)
 
 
+def layer_colours(layers: Layers) -> list[str]:
+    chosen = [""] * len(layers.rows) + [checked_colour(part.colour) for part in layers.parts]
+    return [own or colour for own, colour in zip(chosen, PALETTE, strict=False)]
+
+
 def time_unit(longest_s: float) -> tuple[str, float]:
     """The unit for an axis, and how many of it make a second."""
     return ("s", 1.0) if longest_s >= 2 else ("ms", 1e3) if longest_s >= 2e-3 else ("µs", 1e6)
@@ -84,7 +93,7 @@ def _steps(summary: Summary) -> "Figure":
     steps_a_bar = -(-len(steps) // MOST_BARS)
     slowest, layers = slowest_of_each(steps.duration_s, steps_a_bar), Layers(summary)
     names = [*(_line_label(totals, row) for row in layers.rows), *(label(part.name) for part in layers.parts)]
-    styles = [*zip(names, PALETTE, strict=False), ("the rest", GREY), ("not recorded", NOT_RECORDED)]
+    styles = [*zip(names, layer_colours(layers), strict=True), ("the rest", GREY), ("not recorded", NOT_RECORDED)]
     titles = [_step_title(recording, row) for row in slowest.tolist()]
     unit, scale = time_unit(steps.duration_s.max())
     bars = [
@@ -103,10 +112,21 @@ def _steps(summary: Summary) -> "Figure":
     title += f" (each bar is the slowest of {steps_a_bar:,} steps)" if steps_a_bar > 1 else ""
     axes = {"xaxis": {"title": {"text": "step"}}, "yaxis": {"title": {"text": unit}}}
     legend = {"orientation": "h", "y": -0.2, "yanchor": "top", "traceorder": "normal"}
-    epochs = (steps.number[np.flatnonzero(np.diff(recording.step_tags.epoch)) + 1] - 0.5).tolist()
+    return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, **_epochs(recording), **axes)
+
+
+def _epochs(recording: Recording) -> Spec:
+    """A rule where each begins, and a name over some."""
+    starts = epoch_starts(recording)
+    edges = list(
+        zip(recording.step_tags.epoch[starts].tolist(), (recording.steps.number[starts] - 0.5).tolist(), strict=True)
+    )
     rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
-    shapes = [{**rule, "x0": x, "x1": x} for x in epochs] if len(epochs) <= MOST_MARKS else []
-    return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, shapes=shapes, **axes)
+    place = {"yref": "paper", "y": 1, "xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    return {
+        "shapes": [{**rule, "x0": x, "x1": x} for _, x in edges[1:]] if len(edges) <= MOST_MARKS else [],
+        "annotations": [{**place, "x": x, "text": f"epoch {epoch}"} for epoch, x in edges[:: len(edges) // 10 + 1]],
+    }
 
 
 def _step_title(recording: Recording, row: int) -> str:
@@ -131,11 +151,24 @@ def _lines(summary: Summary) -> "Figure":
     hovers = [
         f"{name}<br>total {format_seconds(total_s)}, self {format_seconds(self_s)}, waiting {format_seconds(wait_s)}"
         + (f"<br>hits: {hits:,}" if exact else f"<br>sampled; hits: at least {hits:,}")
-        for name, total_s, self_s, wait_s, hits, exact in zip(
-            labels, shown.total_s, shown.self_s, shown.wait_s, shown.hits, shown.exact, strict=True
+        + use
+        for name, total_s, self_s, wait_s, hits, exact, use in zip(
+            labels, shown.total_s, shown.self_s, shown.wait_s, shown.hits, shown.exact, _uses(totals, rows), strict=True
         )
     ]
     return _ranking("line", labels, hovers, shown.self_s, shown.total_s)
+
+
+def _uses(totals: Totals, rows: Ints) -> list[str]:
+    """For each line's hover: its cores and its memory."""
+    uses = {
+        (totals.lines.source[row], totals.lines.line[row]): f"<br>{cores:.1f} cores" if cores else ""
+        for row, cores in zip(rows, cores_in_use(totals)[rows], strict=True)
+    }
+    for source, line, on_gpu, growth, peak in memory_by_line(totals):
+        if (source, line) in uses:
+            uses[source, line] += f"<br>{'GPU ' * on_gpu}memory {format_growth(growth)}, peak {format_bytes(peak)}"
+    return [uses[totals.lines.source[row], totals.lines.line[row]] for row in rows]
 
 
 def _functions(totals: Totals) -> "Figure":
@@ -158,19 +191,21 @@ def _ranking(noun: str, labels: list[str], hovers: list[str], self_s: Floats, to
 
 
 def _timeline(summary: Summary) -> "Figure":
-    recording = summary.recording
+    recording = with_families(summary.recording)
     names, name, row, start_s, duration_s, rows = _timeline_rows(recording)
+    own_name = np.concatenate([summary.recording.spans.label, name[len(recording.spans) :]])
     kept = np.flatnonzero(row < MOST_ROWS)
     kept = np.sort(kept[np.argsort(-duration_s[kept], kind="stable")[:MOST_SPANS]])
     if len(kept) == 0 and not len(recording.events):
         return bar_figure([], "This run has no spans")
     unit, scale = time_unit(recording.start_s + recording.wall_s)
     ranking = np.argsort(-sum_by(name[kept], duration_s[kept], len(names)), kind="stable")
-    coloured = [each for each in ranking.tolist() if each < len(recording.labels)][: len(PALETTE)]
-    groups = [
-        (label(names[each]), name[kept] == each, checked_colour(recording.labels[each].color) or colour)
-        for each, colour in zip(coloured, PALETTE, strict=False)
-    ]
+    ranked = [each for each in ranking.tolist() if each < len(recording.labels)]
+    own = {each: colour for each in ranked if (colour := checked_colour(recording.labels[each].color))}
+    colours = dict(islice(own.items(), MOST_CURVES))
+    colours |= zip((each for each in ranked if each not in own), PALETTE, strict=False)
+    coloured = [each for each in ranked if each in colours]
+    groups = [(label(names[each]), name[kept] == each, colours[each]) for each in coloured]
     bars = [
         {
             "name": group,
@@ -180,7 +215,7 @@ def _timeline(summary: Summary) -> "Figure":
             "x": (duration_s[spans] * scale).tolist(),
             "width": 0.9,
             "marker": {"color": colour},
-            "hovertext": [f"{label(names[name[i]])}<br>{format_seconds(duration_s[i])}" for i in spans],
+            "hovertext": [f"{label(names[own_name[i]])}<br>{format_seconds(duration_s[i])}" for i in spans],
             "hoverinfo": "text",
         }
         for group, members, colour in [*groups, ("steps and the rest", ~np.isin(name[kept], coloured), GREY)]
@@ -196,7 +231,10 @@ def _timeline(summary: Summary) -> "Figure":
                 "mode": "markers",
                 "x": (events.time_s * scale).tolist(),
                 "y": [len(rows)] * len(events),
-                "marker": {"symbol": "diamond", "color": PALETTE[5]},
+                "marker": {
+                    "symbol": "diamond",
+                    "color": [checked_colour(recording.labels[each].color) or PALETTE[5] for each in events.label],
+                },
                 "hovertext": [label(names[each]) for each in events.label],
                 "hoverinfo": "text",
             }

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from jupyter_prof.model.names import NO_FILE
+
 LONGEST_FILE = 24
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -26,6 +28,8 @@ def checked_colour(colour: str) -> str:
 
 
 def place_of(file: str, line: int) -> str:
-    """`In[7]:3`, `model.py:41`."""
+    """`In[7]:3`, `model.py:41`. Nothing for an operator, a kernel or a function written in C."""
+    if file == NO_FILE:
+        return ""
     name = re.split(r"[/\\]", file)[-1].removeprefix("Cell ")
     return f"{name if len(name) <= LONGEST_FILE else '…' + name[1 - LONGEST_FILE :]}:{line}"

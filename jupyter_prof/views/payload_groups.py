@@ -11,7 +11,8 @@ from jupyter_prof.analysis.pauses import paused_in_steps, recorded_steps
 from jupyter_prof.analysis.span_totals import SpanCosts, label_totals
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
-from jupyter_prof.model.recording import OUTSIDE, Recording
+from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
+from jupyter_prof.views.labels import checked_colour
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.packing import deltas, floats, integers
 from jupyter_prof.views.payload_tracks import label_fields
@@ -70,7 +71,15 @@ class Groups:
         if not parts:
             return {}
         return {
-            "parts": [[name_text(each.name), line_index.get(each.row, -1), each.seconds @ typical] for each in parts],
+            "parts": [
+                [
+                    name_text(each.name),
+                    line_index.get(each.row, -1),
+                    each.seconds @ typical,
+                    checked_colour(each.colour),
+                ]
+                for each in parts
+            ],
             "part_s": floats(np.concatenate([self.sums(each.seconds) for each in parts])),
         }
 
@@ -96,7 +105,7 @@ class Groups:
         keys, cell_of, size = self.cells("native", "node", place[work.node], work.step)
         return {**keys, "native_s": floats(sum_by(cell_of, work.cpu_s, size), 2)}
 
-    def span_totals(self, costs: SpanCosts, most: int) -> Fields:
+    def span_totals(self, names: tuple[SpanLabel, ...], costs: SpanCosts, most: int) -> Fields:
         """Of the labels with the most time of their own, and those with the most in all."""
         totals = label_totals(costs)
         labels = np.union1d(totals.label[:most], totals.label[np.argsort(-totals.total_s, kind="stable")[: most // 4]])
@@ -106,7 +115,7 @@ class Groups:
         keys, cell_of, size = self.cells("ranked", "label", np.searchsorted(labels, costs.label), costs.step)
         return {
             **keys,
-            "ranked_labels": [label_fields(self._recording.labels[each]) for each in labels],
+            "ranked_labels": [label_fields(names[each]) for each in labels],
             "unranked_labels": len(totals) - len(labels),
             "ranked_count": integers(np.bincount(cell_of, minlength=size)),
             "ranked_total_s": floats(sum_by(cell_of, costs.total_s, size)),

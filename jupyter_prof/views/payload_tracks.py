@@ -13,7 +13,7 @@ from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
 from jupyter_prof.views.tables import value_text
 
-MOST_COUNTERS, MOST_SERIES, MOST_ENTRIES = 100, 24, 100
+MOST_COUNTERS, MOST_SERIES, MOST_ENTRIES = 100, 24, 1000
 TICK_S = 1e-6
 
 Fields = dict[str, Any]
@@ -77,7 +77,9 @@ def _curves(prefix: str, curves: list[Series], timed_in: Recording | None) -> Fi
     at = np.concatenate([each.at for each in curves]).astype(np.float64)
     values = np.concatenate([each.values for each in curves])
     return {
-        f"{prefix}s": [[name_text(each.name), name_text(each.unit), len(each.values)] for each in curves],
+        f"{prefix}s": [
+            [name_text(each.name), name_text(each.unit), len(each.values), each.is_level] for each in curves
+        ],
         f"{prefix}_at": deltas(_ticks(timed_in, at) if timed_in else at.astype(np.int64)),
         f"{prefix}_value": floats(
             np.where(np.isfinite(values), values.clip(-1e38, 1e38), values), 3 if timed_in else 4

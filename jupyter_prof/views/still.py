@@ -11,26 +11,31 @@ from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use
 from jupyter_prof.analysis.pauses import recorded_s
 from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.recording import Recording
-from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE
+from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.payload import sentence, shown_notes
 from jupyter_prof.views.tables import (
     Sheet,
+    epoch_starts,
+    epochs_sentence,
     functions_sheet,
     further_sheets,
+    part_share,
     run_facts,
+    sampling_legend,
     series_with_captions,
     setup,
     slowest_steps,
     steps_title,
 )
 
-MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, LONGEST_LINE = 120, 10, 5, 80
+MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, MOST_EPOCHS, LONGEST_LINE = 120, 10, 5, 40, 80
 CHART_WIDTH, CHART_HEIGHT, CURVE_HEIGHT = 720, 90, 32
 FAINT = "#808080"
 """Readable on light and dark themes alike."""
@@ -46,7 +51,7 @@ def still(summary: Summary) -> str:
         _steps(summary, layers),
         _lines(summary, dict(zip(layers.rows, PALETTE, strict=False))) or _sheet(functions_sheet(totals)),
         *map(_sheet, further_sheets(totals)),
-        _footer(summary.recording),
+        _footer(totals),
     ]
     return f'<div class="jupyter-prof-still {_NO_MATH}">{"".join(parts)}</div>'
 
@@ -92,15 +97,16 @@ def _steps(summary: Summary, layers: Layers) -> str:
         return ""
     steps_a_bar = -(-len(steps) // MOST_BARS)
     scale = f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else ""
-    caption = escape(printable(f"{steps_title(recording, scale)}. {slowest_steps(recording, MOST_SLOW_STEPS)}"))
+    sentences = steps_title(recording, scale), epochs_sentence(recording), slowest_steps(recording, MOST_SLOW_STEPS)
+    caption = escape(printable(". ".join(filter(None, sentences))))
     legend = [
-        _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE)))
-        for part, colour in zip(layers.parts, PALETTE[len(layers.rows) :], strict=False)
+        _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE))) + escape(f" {part_share(recording, part)}")
+        for part, colour in zip(layers.parts, layer_colours(layers)[len(layers.rows) :], strict=True)
     ]
     pitch = min(CHART_WIDTH / -(-len(steps) // steps_a_bar), 40)
     parts = [
         _picture("Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch)),
-        _paragraph(" ".join(legend)) if legend else "",
+        _paragraph("&emsp; ".join(legend)) if legend else "",
         _paragraph(caption, FAINT),
     ]
     for series, text in series_with_captions(recording):
@@ -116,7 +122,7 @@ def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) 
     slowest = slowest_of_each(recording.steps.duration_s, steps_a_bar)
     heights = np.array(layers.seconds(slowest)) / (recording.steps.duration_s.max() or 1) * CHART_HEIGHT
     tops = np.rint(np.cumsum(heights, axis=0)).astype(np.int64).tolist()
-    colours = [*PALETTE[: len(heights) - 2], GREY, NOT_RECORDED]
+    colours = [*layer_colours(layers), GREY, NOT_RECORDED]
     paths = []
     for colour, lows, highs in zip(colours, [[0] * len(slowest), *tops], tops, strict=False):
         path = "".join(
@@ -125,14 +131,15 @@ def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) 
             if high > low
         )
         paths.append(f'<path stroke="{colour}" d="{path}"/>')
-    return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>'
+    edges = np.rint(epoch_starts(recording)[1:] / steps_a_bar * pitch)
+    rules = "".join(f"M{x:.0f} 0v{CHART_HEIGHT}" for x in edges) if len(edges) <= MOST_EPOCHS else ""
+    epochs = rules and f'<path stroke="{FAINT}" stroke-dasharray="2" d="{rules}"/>'
+    return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>{epochs}'
 
 
 def _curve(series: Series, first_step: int, pitch: float) -> str:
     is_finite, across = np.isfinite(series.values), (series.at - first_step + 0.5) * pitch
-    values = series.values[is_finite] / 2
-    share = (values - values.min()) / (np.ptp(values) or 1) if len(values) else values
-    down = CURVE_HEIGHT - 2 - share * (CURVE_HEIGHT - 4)
+    down = CURVE_HEIGHT - 2 - series.heights() * (CURVE_HEIGHT - 4)
     points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across[is_finite], down, strict=True))
     odd = "".join(f"M{x:.0f} 0v{CURVE_HEIGHT}" for x in across[~is_finite])
     line = f'<polyline fill="none" stroke="{PALETTE[0]}" stroke-width="1.5" points="{points}"/>'
@@ -177,8 +184,8 @@ def _table(header: list[str], rows: list[list[str]], texts: int) -> str:
     return f'<table style="margin-left:0;margin-bottom:6px">{content}</table>' if rows else ""
 
 
-def _footer(recording: Recording) -> str:
-    legend = "" if recording.sites.exact.all() else "~ is a sampled time, and ≥ a count that is a lower bound."
+def _footer(totals: Totals) -> str:
+    recording, legend = totals.recording, sampling_legend(totals)
     facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(recording))]))
     lines = "<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))]))
     folded = "<br>".join(f"{title}: {escape(text)}" for title, text in setup(recording))

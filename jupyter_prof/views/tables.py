@@ -1,7 +1,7 @@
 """The tables and remarks that the text and the still report share, as cells of plain text."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from jupyter_prof.analysis.counters import (
     latest_entries,
     mean_over_time,
     step_series,
+    steps_at,
     total_energy,
 )
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_by_line
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
-from jupyter_prof.analysis.span_totals import label_totals, span_costs
+from jupyter_prof.analysis.span_totals import label_totals, span_costs, with_families
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
     format_bytes,
@@ -27,9 +28,12 @@ from jupyter_prof.analysis.units import (
     format_share,
 )
 from jupyter_prof.analysis.wording import code, list_steps, shorten
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
 from jupyter_prof.views.labels import place_of, printable
 
+SMALLEST_MEMORY_SHARE, STANDS_OUT = 0.002, 1.2
+OWN_ENGINES = ("native", "line_profiler", "")
 MOST_FUNCTIONS, MOST_ROWS, MOST_COUNTERS, MOST_SERIES, LONGEST_VALUE = 8, 10, 16, 6, 200
 
 
@@ -40,6 +44,10 @@ class Sheet:
     numbers: int
     """How many of the first columns hold numbers."""
     left_out: int = 0
+
+    def without_blank_columns(self) -> "Sheet":
+        kept = [i for i in range(len(self.header)) if i < self.numbers or any(row[i] for row in self.rows)]
+        return replace(self, header=[self.header[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows])
 
 
 def count_text(count: int, exact: bool) -> str:
@@ -75,34 +83,58 @@ def functions_sheet(totals: Totals) -> Sheet:
                 function.name,
             ]
         )
-    return Sheet(["total", "self", "calls", "line", "function"], rows, 3)
+    return Sheet(["total", "self", "calls", "line", "function"], rows, 3).without_blank_columns()
 
 
 def further_sheets(totals: Totals) -> list[Sheet]:
-    """Those of spans, memory, counters and entries that have rows."""
+    """Those of spans, memory, counters, events and entries that have rows."""
     recording = totals.recording
-    sheets = [_spans(recording), _memory(totals), _counters(recording), _entries(recording)]
-    return [sheet for sheet in sheets if sheet.rows]
+    sheets = [
+        _spans(with_families(recording)),
+        _memory(totals),
+        _counters(recording),
+        _events(recording),
+        _entries(recording),
+    ]
+    return [sheet.without_blank_columns() for sheet in sheets if sheet.rows]
 
 
 def _spans(recording: Recording) -> Sheet:
     totals = label_totals(span_costs(recording))
     top = totals.take(slice(MOST_ROWS))
     rows = [
-        [format_seconds(self_s), format_seconds(total_s), f"{count:,}", label.kind, label.name]
+        [format_seconds(self_s), format_seconds(total_s), f"{count:,}", label.kind, _category(label), label.name]
         for self_s, total_s, count, index in zip(top.self_s, top.total_s, top.count, top.label, strict=True)
         for label in [recording.labels[index]]
     ]
-    return Sheet(["self", "total", "count", "kind", "span"], rows, 3, len(totals) - len(rows))
+    return Sheet(["self", "total", "count", "kind", "category", "span"], rows, 3, len(totals) - len(rows))
+
+
+def _category(label: SpanLabel) -> str:
+    return "" if label.category == label.kind else shorten(label.category, 20)
+
+
+def _events(recording: Recording) -> Sheet:
+    """By name, in the order in which each first happened."""
+    events, rows = recording.events, []
+    labels, firsts, counts = np.unique(events.label, return_index=True, return_counts=True)
+    for row in np.argsort(firsts)[:MOST_ROWS]:
+        label, time_s = recording.labels[labels[row]], events.time_s[events.label == labels[row]]
+        steps = np.unique(steps_at(recording.steps, time_s))
+        where = list_steps(steps[steps != OUTSIDE].tolist())
+        rows.append([f"{counts[row]:,}", format_seconds(time_s[0]), where, _category(label), label.name])
+    return Sheet(["times", "first at", "in steps", "category", "event"], rows, 2, len(labels) - len(rows))
 
 
 def _memory(totals: Totals) -> Sheet:
-    rows = []
-    for index, line, on_gpu, growth, peak in memory_by_line(totals)[:MOST_ROWS]:
+    rows, lines = [], memory_by_line(totals)
+    for index, line, on_gpu, growth, peak in lines[:MOST_ROWS]:
+        if max(growth, peak) < SMALLEST_MEMORY_SHARE * max(lines[0][3:]):
+            break
         source = totals.recording.sources[index]
         where = ["GPU" if on_gpu else "RAM", place_of(source.file, line), source.line(line).strip()]
         rows.append([format_growth(growth), format_bytes(peak), *where])
-    return Sheet(["growth", "peak", "in", "line", "source"], rows, 2)
+    return Sheet(["growth", "peak", "in", "line", "source"], rows, 2, len(lines) - len(rows))
 
 
 def _counters(recording: Recording) -> Sheet:
@@ -124,23 +156,40 @@ def _entries(recording: Recording) -> Sheet:
 
 
 def series_with_captions(recording: Recording) -> list[tuple[Series, str]]:
-    captioned = []
-    for series in step_series(recording)[:MOST_SERIES]:
-        first, last = (format_quantity(series.values[end], series.unit) for end in (0, -1))
-        caption = f"{shorten(series.name, 40)}: from {first} to {last}"
-        odd = series.at[~np.isfinite(series.values)].tolist()
-        if odd:
-            caption += f", not finite in step{'s' * (len(odd) > 1)} {list_steps(odd)}"
-        elif np.abs(series.values).max() > 1.2 * np.abs(series.values[[0, -1]]).max():
-            caption += f", reaching {format_quantity(series.values[np.abs(series.values).argmax()], series.unit)}"
-        captioned.append((series, caption))
-    return captioned
+    return [(each, f"{shorten(each.name, 40)}: {_course(each)}") for each in step_series(recording)[:MOST_SERIES]]
+
+
+def _course(series: Series) -> str:
+    values, unit = series.values, series.unit
+    if not series.is_level:
+        usual, top = float(np.median(values)), int(values.argmax())
+        most = f", and {format_quantity(values[top], unit)} in step {series.at[top]}"
+        return f"typically {format_quantity(usual, unit)}{most if values[top] > STANDS_OUT * usual else ''}"
+    course = f"from {format_quantity(values[0], unit)} to {format_quantity(values[-1], unit)}"
+    if odd := series.at[~np.isfinite(values)].tolist():
+        return f"{course}, not finite in step{'s' * (len(odd) > 1)} {list_steps(odd)}"
+    if np.abs(values).max() / STANDS_OUT > np.abs(values[[0, -1]]).max():
+        return f"{course}, reaching {format_quantity(values[np.abs(values).argmax()], unit)}"
+    return course
 
 
 def steps_title(recording: Recording, scale: str) -> str:
     numbers, is_recorded = recording.steps.number, recorded_steps(recording)
     recorded = "" if is_recorded.all() else f", with lines in {list_steps(numbers[is_recorded].tolist()) or 'none'}"
     return f"Steps {numbers[0]}–{numbers[-1]}{scale}{recorded}"
+
+
+def epoch_starts(recording: Recording) -> Ints:
+    """The positions of the steps that begin an epoch. None where there is only one."""
+    epochs = recording.step_tags.epoch
+    starts = np.flatnonzero((np.diff(epochs, prepend=-1) != 0) & (epochs >= 0))
+    return starts if len(starts) > 1 else starts[:0]
+
+
+def epochs_sentence(recording: Recording) -> str:
+    numbers = recording.steps.number[epoch_starts(recording)].tolist()
+    listed = ", ".join(map(str, numbers if len(numbers) <= 8 else [*numbers[:4], "…", numbers[-1]]))
+    return f"Epochs begin at steps {listed}" if numbers else ""
 
 
 def slowest_steps(recording: Recording, most: int) -> str:
@@ -151,19 +200,26 @@ def slowest_steps(recording: Recording, most: int) -> str:
     return "Slowest: " + ", ".join(named)
 
 
-def part_shares(totals: Totals, parts: list[Part]) -> str:
-    """How the parts divide the steps' recorded time, as a sentence. Or nothing."""
-    recording = totals.recording
+def part_share(recording: Recording, part: Part) -> str:
+    """Of the steps' recorded time."""
     steps_s = float((recording.steps.duration_s - paused_in_steps(recording)).sum())
-    if not parts or steps_s <= 0:
-        return ""
-    shares = ", ".join(f"{code(part.name)} {format_share(part.seconds.sum() / steps_s)}" for part in parts)
-    return f"Of the steps: {shares}."
+    return format_share(part.seconds.sum() / steps_s) if steps_s > 0 else ""
+
+
+def part_shares(recording: Recording, parts: list[Part]) -> str:
+    shares = ", ".join(f"{code(part.name)} {part_share(recording, part)}" for part in parts)
+    return shares and f"Of the steps: {shares}."
+
+
+def sampling_legend(totals: Totals) -> str:
+    functions = totals.recording.functions
+    is_exact = totals.lines.exact.all() and all(functions[each].exact for each in totals.functions.function)
+    return "" if is_exact else "~ is a sampled time, and ≥ a count that is a lower bound."
 
 
 def run_facts(recording: Recording) -> list[str]:
     """Sentences for the footer."""
-    facts = []
+    facts = [] if recording.engine in OWN_ENGINES else [f"Recorded by {code(recording.engine)}."]
     if len(recording.pauses):
         facts.append(f"Shares are of the {format_seconds(recorded_s(recording))} in which detail was recorded.")
     if joules := total_energy(recording):

@@ -19,11 +19,14 @@ from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import (
     Sheet,
     count_text,
+    epochs_sentence,
     functions_sheet,
     further_sheets,
     part_shares,
     run_facts,
+    sampling_legend,
     series_with_captions,
+    setup,
     slowest_steps,
     steps_title,
     time_text,
@@ -104,7 +107,8 @@ def _steps(summary: Summary) -> list[str]:
         *wrap(steps_title(recording, scale)),
         sparkline(steps.duration_s, steps_a_bar, float(steps.duration_s.max())),
         *wrap(slowest_steps(recording, MOST_SLOW_STEPS)),
-        *wrap(part_shares(summary.totals, Layers(summary).parts)),
+        *wrap(epochs_sentence(recording)),
+        *wrap(part_shares(recording, Layers(summary).parts)),
     ]
     outside_s = recording.wall_s - float(steps.duration_s.sum())
     if outside_s > 0.01 * recording.wall_s:
@@ -118,12 +122,9 @@ def _curve(series: Series, first_step: int, steps_a_bar: int) -> str:
     """Under the steps' bars. `!` is a value that is not finite."""
     bars, is_finite = (series.at.astype(np.int64) - first_step) // steps_a_bar, np.isfinite(series.values)
     marks = np.full(min(bars.max() + 1, MOST_BARS), " ")
-    bars, values = bars.clip(0, len(marks) - 1), series.values[is_finite] / 2
-    if len(values):
-        heights = np.zeros(len(marks), np.int64)
-        share = (values - values.min()) / (np.ptp(values) or 1)
-        np.maximum.at(heights, bars[is_finite], np.rint(share * (len(BARS) - 1)).astype(np.int64))
-        marks[bars[is_finite]] = np.array(list(BARS))[heights[bars[is_finite]]]
+    bars, heights = bars.clip(0, len(marks) - 1), np.zeros(len(marks), np.int64)
+    np.maximum.at(heights, bars[is_finite], np.rint(series.heights() * (len(BARS) - 1)).astype(np.int64))
+    marks[bars[is_finite]] = np.array(list(BARS))[heights[bars[is_finite]]]
     marks[bars[~is_finite]] = "!"
     return "".join(marks)
 
@@ -158,12 +159,12 @@ def _sheet(sheet: Sheet) -> list[str]:
 
 
 def _footer(totals: Totals) -> list[str]:
-    recording, lines = totals.recording, []
-    if not totals.lines.exact.all() or not all(recording.functions[i].exact for i in totals.functions.function):
-        lines.append("~ is a sampled time, and ≥ a count that is a lower bound.")
+    recording, lines = totals.recording, wrap(sampling_legend(totals))
     if len(np.unique(recording.costs.lane)) > 1:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
     lines += wrap(" ".join(run_facts(recording)))
     for note in recording.notes:
         lines += wrap(note, "Note: ")
+    for title, text in setup(recording):
+        lines += wrap(text, f"{title}: ")
     return lines + wrap(overhead(recording))

@@ -60,10 +60,42 @@ def test_an_unreadable_payload_leaves_a_message_above_the_still(open_html, packe
     expect(page.locator(".jupyter-prof-still")).to_be_visible()
 
 
-@pytest.mark.parametrize("saved", sorted(Path(__file__).with_name("saved").iterdir()), ids=lambda path: path.stem)
-def test_the_payload_of_every_release_still_opens(open_html, saved):
-    """Each file is `training_run` as that version of the payload held it. Add files, and never change one."""
-    report = Report(open_html(with_payload("".join(saved.read_text().split()))))
+def saved_by_a_release(name):
+    """Add files, and never change one."""
+    return with_payload("".join(Path(__file__).with_name("saved").joinpath(f"{name}.txt").read_text().split()))
+
+
+def test_a_stored_report_with_threads_and_samples_opens_whole(open_html):
+    report = Report(open_html(saved_by_a_release("version-1-threads")))
+    expect(report.find(".headline")).to_have_text(
+        "baseline1.40 s · 30 steps of for step in range(30) · typical step 35 ms"
+    )
+    expect(report.find(".finding .go")).to_contain_text(["step 12", "In[1]:2", "In[1]:6", "In[1]:4"])
+    expect(report.ranked).to_have_text(
+        [
+            "loss.backward()train · In[1]:2600 ms43%30",
+            "rows = parse(x)In[2]:7300 ms21%1",
+            "reply = get(url)fetch · In[1]:6waiting300 ms21%30",
+            "total += 1tally · In[1]:4sampled~150 ms11%≥30",
+        ]
+    )
+    expect(report.source_row("loss.backward()")).to_contain_text("▸ Tensor.backward600 ms")
+    expect(report.find("footer")).to_contain_text(
+        re.compile(r"overhead: 14 ms \(1%\).*over threads.*tally was sampled")
+    )
+    report.timeline.hover(position=report.moment(0.65, row=3))
+    expect(report.tip).to_contain_text("Garbage collectionDuration300 ms")
+    report.click_step(12)
+    expect(report.status).to_have_text("Step 12 · 335 ms · +300 ms (9.6× the typical 35 ms)")
+    expect(report.root.get_by_role("tab")).to_have_text(["Source", "Flame graph", "Functions"])
+    report.open_tab("Flame graph")
+    expect(report.find(".frame", "parse(x)")).to_contain_text("+300 ms")
+    report.open_tab("Functions")
+    expect(report.find(".functions code")).to_have_text(["train", "fetch", "tally"])
+
+
+def test_the_first_stored_report_still_opens(open_html):
+    report = Report(open_html(saved_by_a_release("version-1")))
     report.click_step(14)
     expect(report.ranked.first).to_contain_text("gzip.compress(data)")
     expect(report.ranked.first).to_contain_text("+112 ms")

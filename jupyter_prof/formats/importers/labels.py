@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from jupyter_prof.model.names import NO_FILE
+
 Key = TypeVar("Key", bound=Hashable)
 
-NO_FILE = "~"
-"""The file of what is no Python code, as in pstats."""
 _PYTHON_FRAMES = (
     re.compile(r"(?P<name>[^ ]+|<[^<>]+>) \((?P<file>.+):(?P<line>\d{1,9})\)"),  # viztracer
     re.compile(r"\$(?P<file>.+?):(?P<line>\d{1,9}) (?P<name>.+)"),  # JAX

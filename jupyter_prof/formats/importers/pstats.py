@@ -6,9 +6,10 @@ from typing import Any, TypeGuard
 
 from jupyter_prof.formats.importers import marshalled
 from jupyter_prof.formats.importers.call_graph import unfold
-from jupyter_prof.formats.importers.labels import NO_FILE, Numbering, skipped_note
+from jupyter_prof.formats.importers.labels import Numbering, skipped_note
 from jupyter_prof.formats.importers.trace import function_tables
 from jupyter_prof.formats.source import InputFile
+from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Nodes, Recording
 
 LARGEST = 2**53

@@ -1,6 +1,6 @@
 /** The numeric cells that the ranking, the source and the function table have in common. */
 
-import { el, set, svg } from "./dom.js";
+import { button, el, set, svg } from "./dom.js";
 import { change, cost, count, hits, quantity, seconds, share } from "./format.js";
 import { part } from "./tooltip.js";
 
@@ -20,6 +20,11 @@ export function headings(time, counts) {
     el("span", "number hits", counts),
     el("span", "trend", "By step"),
   ];
+}
+
+/** A name that shows its spans in the timeline. @param {View} view @param {string} name @param {number} key */
+export function findButton(view, name, key) {
+  return set(button("open", () => view.find(name), el("code", "", name)), { "data-key": key, title: name });
 }
 
 /** How much longer something took in the selection than in as many typical steps.

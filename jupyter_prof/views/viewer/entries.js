@@ -1,9 +1,11 @@
 /** The last value of each name that the run tracked. */
 
-import { el, fill, row, set, table } from "./dom.js";
-import { count } from "./format.js";
+import { button, el, fill, row, set, table } from "./dom.js";
+import { count, counted } from "./format.js";
 
 /** @import { View } from "./view.js" */
+
+const ROWS_AT_FIRST = 20;
 
 /** @param {View} view */
 export function entriesView({ report }) {
@@ -13,5 +15,7 @@ export function entriesView({ report }) {
   const rows = report.entries.map(([category, name, value, times]) =>
     row("", cell(category, "faint"), cell(name), cell(value), el("span", "number faint", times > 1 && count(times))),
   );
-  return { node: fill(node, head, ...rows), draw() {} };
+  const rest = rows.length - ROWS_AT_FIRST;
+  const more = rest > 0 && button("more", () => fill(node, head, ...rows), counted(rest, "more name"));
+  return { node: fill(node, head, ...rows.slice(0, ROWS_AT_FIRST), more), draw() {} };
 }

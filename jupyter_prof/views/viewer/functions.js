@@ -1,7 +1,7 @@
 /** The function table, sorted by any column. */
 
 import { placeOfFunction } from "./callees.js";
-import { costCells, excess } from "./cells.js";
+import { costCells, excess, findButton } from "./cells.js";
 import { button, el, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
 import { seriesClass, seriesOfFunction } from "./theme.js";
@@ -43,11 +43,12 @@ export function functionsView(view) {
   function functionRow(index) {
     const { name, place, exact, compiled_by } = report.functions[index];
     const source = placeOfFunction(report, index);
-    const code = el("code", "", name);
+    const code = set(el("code", "", name), { title: name });
+    const unplaced = report.labels.length && !report.lines.length ? findButton(view, name, index) : code;
     const label = el(
       "span",
       "text",
-      source ? set(button("open link", () => view.point(source), code), { "data-key": index }) : code,
+      source ? set(button("open link", () => view.point(source), code), { "data-key": index }) : unplaced,
       el("span", "faint cut", place),
       !exact && el("span", "tag", "sampled"),
       compiled_by && el("span", "tag", `compiled by ${compiled_by}`),

@@ -3,6 +3,8 @@
 import { unpack } from "./unpack.js";
 
 const VERSION = 1;
+/** The last two colours are for kernels and copies. */
+const MOST_NAMED_SERIES = 6;
 /** The unit of `counter_at`, `event_at` and `pause_at`. */
 const TICK_S = 1e-6;
 
@@ -14,6 +16,8 @@ const TICK_S = 1e-6;
  * @property {string} kind
  * @property {Sentence} message
  * @property {number} line An index into the `line_` columns, or -1.
+ * @property {number} [part] The part of that line that it is about, or -1.
+ * @property {string} [function] What it is about, where there is no line.
  * @property {Range | null} select The numbers of the steps that show it best.
  * @property {number[]} marks The numbers of the steps to mark.
  *
@@ -21,7 +25,10 @@ const TICK_S = 1e-6;
  *   name: string, place: string, has_lines: boolean, has_row: boolean, exact: boolean, compiled_by?: string,
  * }} Callable
  * @typedef {[name: string, kind: string, colour?: string, category?: string]} Label
- * @typedef {{name: string, unit: string, at: Float64Array, values: Float64Array, low: number, high: number}} Curve
+ * @typedef {{
+ *   name: string, unit: string, at: Float64Array, values: Float64Array, low: number, high: number, isLevel: boolean,
+ * }} Curve
+ * @typedef {[name: string, unit: string, length: number, isLevel?: boolean]} CurveTitle
  *
  * @typedef {object} Block A function's source, or the cell's.
  * @property {number} function -1 for a cell.
@@ -72,15 +79,15 @@ const TICK_S = 1e-6;
  * @typedef {{
  *   recorded_s?: number, facts: Sentence[], setup: [title: string, text: string][], step_labels: string[],
  *   remarks: Sentence[], entries: [category: string, name: string, value: string, times: number][],
- *   parts: [name: string, line: number, typical_s: number][],
- *   counters: [name: string, unit: string, length: number][], curves: [name: string, unit: string, length: number][],
+ *   parts: [name: string, line: number, typical_s: number, colour?: string][],
+ *   counters: CurveTitle[], curves: CurveTitle[],
  *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
  * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
  *
  * @typedef {{block: number, number: number, tokens: string[], place: string, text: string}} Line
  * @typedef {Omit<Payload, "span_gap" | "span_length" | "counters" | "curves"> & ReturnType<typeof indexTree>
  *   & ReturnType<typeof placeSpans> & ReturnType<typeof placeExtras>
- *   & {lines: Line[], groups: number, steps: number}} Report
+ *   & {lines: Line[], groups: number, steps: number, namedSeries: string[]}} Report
  */
 
 const EXTRA_LISTS = [
@@ -115,7 +122,18 @@ export async function readReport(packed) {
   });
   const steps = payload.group_count.reduce((sum, count) => sum + count, 0);
   const indexes = { ...indexTree(payload), ...placeSpans(payload), ...placeExtras(payload) };
-  return { ...payload, ...indexes, lines, groups: payload.group_s.length, steps };
+  return { ...payload, ...indexes, lines, groups: payload.group_s.length, steps, namedSeries: namedSeries(payload) };
+}
+
+/** In a trace without lines, the names that have a colour: the parts, and then the costliest functions.
+ * @param {Payload} payload
+ */
+function namedSeries({ line_function, parts, functions, cost_node, cost_s, node_function }) {
+  if (line_function.length) return [];
+  const own = new Float64Array(functions.length);
+  cost_s.forEach((time_s, i) => (own[node_function[cost_node[i]]] += time_s));
+  const costliest = [...own.keys()].sort((a, b) => own[b] - own[a]).map((each) => functions[each].name);
+  return [...new Set([...parts.map(([name]) => name), ...costliest])].slice(0, MOST_NAMED_SERIES);
 }
 
 /** Events' labels join those of the spans, so that a search finds both. @param {Payload} payload */
@@ -137,11 +155,11 @@ function placeExtras(payload) {
 /** @param {Payload["curves"]} list @param {Float64Array} at @param {Float64Array} all @returns {Curve[]} */
 function splitCurves(list, at, all) {
   let end = 0;
-  return list.map(([name, unit, length]) => {
+  return list.map(([name, unit, length, isLevel = true]) => {
     const values = all.subarray(end, (end += length));
     const finite = values.filter(Number.isFinite);
     const [low, high] = [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b), finite[0] ?? 0));
-    return { name, unit, at: at.subarray(end - length, end), values, low, high };
+    return { name, unit, at: at.subarray(end - length, end), values, low, high, isLevel };
   });
 }
 

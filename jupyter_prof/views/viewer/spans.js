@@ -1,9 +1,9 @@
 /** Spans added up by name: ranges, operators, kernels and copies. Each counts in the step in which it starts. */
 
-import { meter, sparkline, versus } from "./cells.js";
+import { findButton, meter, sparkline, versus } from "./cells.js";
 import { button, el, refill, row, set, table } from "./dom.js";
 import { counted, hits, seconds } from "./format.js";
-import { seriesClass, seriesOfLabel, swatch } from "./theme.js";
+import { colourOfLabel, inOwnColour, seriesClass, seriesOfLabel } from "./theme.js";
 
 /** @import { Report } from "./report.js" */
 /** @import { View } from "./view.js" */
@@ -70,11 +70,10 @@ export function spansView(view) {
     const keys = { ...sums, "vs typical": extra }[column];
     const order = [...keys.keys()].sort((a, b) => keys[b] - keys[a] || sums.Self[b] - sums.Self[a]);
     const rows = order.slice(0, listed).map((label) => {
-      const [name, kind, colour, category] = report.ranked_labels[label];
+      const [name, kind, , category] = report.ranked_labels[label];
       const [series, ran] = [seriesOfLabel(report, report.ranked_labels[label]), sums.Count[label] > 0];
-      const [mark, code] = [swatch(series), set(el("code", "", name), { title: name })];
-      if (/^#[\da-f]{6}$/i.test(colour ?? "")) mark.style.backgroundColor = colour ?? "";
-      return row(
+      const [mark, code] = [el("span", "swatch"), findButton(view, name, label)];
+      const element = row(
         seriesClass(series),
         el("span", "text", mark, code, el("span", "tag", kind), el("span", "faint cut", category !== kind && category)),
         versus(view, extra[label]),
@@ -84,6 +83,7 @@ export function spansView(view) {
         el("span", "number hits faint", ran && hits(sums.Count[label], true)),
         sparkline(view, (trends[label] ??= trendOf(label))),
       );
+      return inOwnColour(element, colourOfLabel(report, report.ranked_labels[label]));
     });
     const head = row(
       "head",

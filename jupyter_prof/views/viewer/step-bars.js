@@ -4,7 +4,7 @@ import { blank, clamp, ticks } from "./canvas.js";
 import { seconds, tickLabel } from "./format.js";
 import { across, groupOf, stepsOf } from "./report.js";
 import { CURVE, paintCurve } from "./step-curves.js";
-import { seriesOf } from "./theme.js";
+import { seriesOfFinding } from "./theme.js";
 
 /** @import { Range, Report } from "./report.js" */
 /** @import { View } from "./view.js" */
@@ -183,10 +183,10 @@ function paintMarks(pen, { report, theme }, { top_s, from, to, xOf }) {
     pen.fillStyle = theme.faint;
     for (let x = LEFT; x < xOf(to + 1) - 3; x += 7) pen.fillRect(x, y - 1, 3, 1);
   }
-  for (const { marks, line } of report.findings) {
-    pen.fillStyle = theme.solid.at(seriesOf(report, line)) ?? "";
+  for (const finding of report.findings) {
+    pen.fillStyle = theme.solid.at(seriesOfFinding(report, finding)) ?? "";
     pen.beginPath();
-    for (const x of marks.filter((step) => step >= from && step <= to).map((step) => xOf(step + 0.5))) {
+    for (const x of finding.marks.filter((step) => step >= from && step <= to).map((step) => xOf(step + 0.5))) {
       pen.moveTo(x, BASE + 3);
       pen.lineTo(x + 4, BASE + 9);
       pen.lineTo(x - 4, BASE + 9);

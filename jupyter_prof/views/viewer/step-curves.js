@@ -7,17 +7,22 @@ import { firstOver, stepsOf } from "./report.js";
 /** @import { Layout } from "./step-bars.js" */
 /** @import { View } from "./view.js" */
 
-export const CURVE = 50;
-const [TITLE, PLOT] = [17, 28];
+export const CURVE = 55;
+const [TITLE, PLOT] = [22, 28];
 
 /** The indexes of the first and the last point in these steps. @param {Curve} curve @param {Range} steps */
 function pointsIn({ at }, [first, last]) {
   return [firstOver(at, first - 0.5), firstOver(at, last) - 1];
 }
 
-/** The value in some steps, as `0.31` or `0.52 → 0.31`. Or nothing. @param {Curve} curve @param {Range} steps */
+/** The value in some steps, as `0.31`, `0.52 → 0.31` or `max 90 MB`. Or nothing.
+ * @param {Curve} curve @param {Range} steps
+ */
 export function valueIn(curve, steps) {
   const [first, last] = pointsIn(curve, steps);
+  if (!curve.isLevel && first < last) {
+    return `max ${quantity(curve.values.subarray(first, last + 1).reduce((a, b) => Math.max(a, b)), curve.unit)}`;
+  }
   const ends = first > last ? [] : [...new Set([first, last])];
   return ends.map((index) => quantity(curve.values[index], curve.unit)).join(" → ");
 }
@@ -38,10 +43,10 @@ export function paintCurve(pen, { report, theme, selection }, { from, to, xOf },
   pen.fillStyle = theme.rule;
   pen.fillRect(left, base, right - left, 1);
   pen.fillStyle = theme.text;
-  pen.fillText(name, left + 2, top + 8);
+  pen.fillText(name, left + 2, top + 13);
   pen.fillStyle = theme.faint;
   const shown = valueIn(curve, selection ? stepsOf(report, selection) : [from, to]);
-  pen.fillText(shown, left + 10 + pen.measureText(name).width, top + 8);
+  pen.fillText(shown, left + 10 + pen.measureText(name).width, top + 13);
   pen.textAlign = "right";
   for (const value of inView.length ? new Set([low, high]) : []) {
     pen.fillText(quantity(value, unit), left - 6, yOf(value) - Number(value === low), left - 6);

@@ -78,11 +78,14 @@ section { margin-top: 8px; }
 .bar > * { flex: none; }
 .bar h3 { margin: 0 0 0 4px; font-size: 13px; font-weight: 600; }
 .bar .status { flex: 1; font-size: 12px; }
+.steps .status { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; }
+.steps .status { line-height: 13px; white-space: normal; }
 .tool { min-width: 22px; padding: 1px 7px; border: 1px solid var(--rule); border-radius: 4px; font-size: 12px; }
 .tool { text-align: center; user-select: none; }
 .tool:hover { background: var(--hover); }
 .link { color: var(--accent); }
-.tabs { display: flex; align-self: stretch; }
+.bar:has(.tabs) { flex-wrap: wrap; row-gap: 0; height: auto; }
+.tabs { display: flex; flex-wrap: wrap; max-width: 100%; line-height: 27px; }
 .tab { display: flex; align-items: center; padding: 0 4px; margin-right: 12px; color: var(--faint); font-weight: 600; }
 .tab:hover, .tab[aria-selected="true"] { color: inherit; }
 .tab[aria-selected="true"] { box-shadow: 0 -2px var(--accent) inset; }
@@ -101,6 +104,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .text > .swatch { align-self: center; }
 .text > code { overflow: hidden; text-overflow: ellipsis; white-space: pre; }
 .text > button.open { display: flex; min-width: 0; }
+:is(.spans, .functions) .open:hover { text-decoration: underline; }
 .open > code { overflow: hidden; text-overflow: ellipsis; white-space: pre; }
 .text > .cut.faint { flex: 1 1 0; max-width: max-content; }
 .tag { flex: none; padding: 0 5px; border: 1px solid var(--rule); border-radius: 8px; }
@@ -155,7 +159,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .lanes { max-height: 320px; overflow: hidden auto; }
 .lanes canvas { position: sticky; top: 0; cursor: grab; outline-offset: -2px; }
 .counters canvas { cursor: grab; }
-.counters .more, .steps .more, .spans .more { padding-left: 4px; }
+:is(.counters, .steps, .spans, .functions, .entries) .more { padding-left: 4px; }
 .more.faint { color: var(--faint); text-decoration: none; }
 .steps canvas { cursor: pointer; }
 footer { margin-top: 8px; padding: 5px 4px 0; border-top: 1px solid var(--rule); color: var(--faint); font-size: 12px; }
@@ -180,5 +184,11 @@ footer code { font-size: 11px; }
   .bytes { width: 54px; }
   .row { column-gap: 5px; }
   input[type="search"] { width: 110px; }
+}
+/* The code comes first. What gives way is in the tooltips. */
+@container (max-width: 560px) {
+  .comparing .hits, .with-memory :is(.meter, .share), .source .tag { display: none; }
+  .number:not(.versus, .share, .hits) { width: 54px; }
+  .ranking .tag { display: none; }
 }
 `;

@@ -56,8 +56,15 @@ export function seriesOf(report, line) {
   return report.coloured.indexOf(line);
 }
 
+/** @param {Report} report @param {import("./report.js").Finding} finding */
+export function seriesOfFinding(report, { line, part = -1, function: name }) {
+  if (part >= 0) return report.coloured.length + part;
+  return name ? seriesOfFunction(report, name) : seriesOf(report, line);
+}
+
 /** A function takes the colour of its costliest coloured line. @param {Report} report @param {string} name */
 export function seriesOfFunction(report, name) {
+  if (!report.lines.length) return report.namedSeries.indexOf(name);
   return report.coloured.findIndex((line) => report.functions[report.line_function[line]].name === name);
 }
 
@@ -65,9 +72,32 @@ export function seriesOfFunction(report, name) {
  * @param {Report} report @param {import("./report.js").Label} label
  */
 export function seriesOfLabel(report, [name, kind]) {
-  const part = report.parts.findIndex(([each, line]) => line < 0 && each === name);
-  if (part >= 0) return report.coloured.length + part;
-  return kind === "kernel" ? 6 : kind === "memcpy" ? 7 : seriesOfFunction(report, name);
+  const series = seriesOfFunction(report, report.namedSeries.includes(name) ? name : familyOf(name, kind));
+  return series >= 0 ? series : kind === "kernel" ? 6 : kind === "memcpy" ? 7 : -1;
+}
+
+/** As `analysis/span_totals.py` names numbered ranges. @param {string} name @param {string} kind */
+export function familyOf(name, kind) {
+  return kind === "range" ? name.replace(/(?<![\p{L}\p{N}])\d+(?![\p{L}\p{N}])/gu, "N") : name;
+}
+
+/** A label's own colour, unless it is a part whose colour other parts have too.
+ * @param {Report} report @param {import("./report.js").Label} label
+ */
+export function colourOfLabel({ parts }, [name, kind, colour]) {
+  const part = parts.find(([each, line]) => line < 0 && (each === name || each === familyOf(name, kind)));
+  return part ? part[3] : colour;
+}
+
+/** Gives what is inside an element the colour that the user chose, if any: all of it, or only one series.
+ * @param {HTMLElement} element @param {string} [colour] @param {number} [series]
+ */
+export function inOwnColour(element, colour = "", series = undefined) {
+  const suffix = series === undefined ? "" : `-${series}`;
+  if (!/^#[\da-f]{6}$/i.test(colour)) return element;
+  element.style.setProperty(`--solid${suffix}`, colour);
+  element.style.setProperty(`--tint${suffix}`, `${colour}66`);
+  return element;
 }
 
 /** The class that sets `--solid` and `--tint`. @param {number} series */

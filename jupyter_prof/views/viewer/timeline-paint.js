@@ -18,6 +18,7 @@ const DIAMOND = [[0, -5], [4, 0], [0, 5], [-4, 0]];
  * @property {Track[]} tracks
  * @property {Track[] | null} matches Under a search, each track's matching spans.
  * @property {number[]} series For each label, its colour.
+ * @property {(string | undefined)[]} colours For each label, the colour that was chosen in its place.
  * @property {(track: Track) => string} titleOf
  * @property {number} gutter The width of the titles.
  * @property {number} from
@@ -141,7 +142,7 @@ function paintStrips(pen, { report, theme }, scene, strips) {
   const chosen = [];
   /** @param {number} label */
   const tintOf = (label) => {
-    const colour = report.labels[label][2];
+    const colour = scene.colours[label];
     if (!colour) return tints[scene.series[label]] ?? rest;
     return (chosen[label] ??= asPixel(colour, 0.5, theme.isDark ? 30 : 255));
   };

@@ -6,7 +6,7 @@ import { el, fill, iconButton, onKeys, set } from "./dom.js";
 import { count, counted, seconds, tickLabel } from "./format.js";
 import { firstOver } from "./report.js";
 import { compared } from "./steps.js";
-import { seriesOfLabel } from "./theme.js";
+import { colourOfLabel, familyOf, seriesOfLabel } from "./theme.js";
 import { AXIS, ROW, paintTimeline } from "./timeline-paint.js";
 import { part } from "./tooltip.js";
 import { buildTracks, matching, rowsAtFirst, spanAt } from "./tracks.js";
@@ -33,6 +33,7 @@ export function timeline(view) {
     tracks: everyTrack,
     matches: null,
     series: report.labels.map((label) => seriesOfLabel(report, label)),
+    colours: report.labels.map((label) => colourOfLabel(report, label)),
     titleOf: (track) => (canFold(track) ? `${isOpen(track) ? "▾" : "▸"} ${track.title}` : track.title),
     gutter: NARROWEST_GUTTER,
     from: earliest,
@@ -204,17 +205,28 @@ export function timeline(view) {
 
   /** @type {Scene["outlined"]} */
   let visited = null;
-  search.addEventListener("input", () => {
+  /** @param {boolean} isWholeName */
+  function find(isWholeName) {
     const query = search.value.trim().toLowerCase();
-    const isWanted = report.labels.map(
-      ([name, , , category]) => name.toLowerCase().includes(query) || category?.toLowerCase() === query,
-    );
+    const isWanted = report.labels.map(([name, kind, , category]) => {
+      const isNamed = [name, familyOf(name, kind)].some((each) => each.trim().toLowerCase() === query);
+      return isNamed || (!isWholeName && (name.toLowerCase().includes(query) || category?.toLowerCase() === query));
+    });
     scene.matches = query ? everyTrack.map((track) => matching(track, isWanted)) : null;
     arrange();
     scene.outlined = visited = null;
     const found = (scene.matches ?? []).reduce((all, track) => track.merged.reduce((a, b) => a + b + 1, all), 0);
     fill(status, query ? `${counted(found, "span")}${found ? " · Enter goes to the next" : ""}` : HINT);
     paint();
+  }
+  search.addEventListener("input", () => find(false));
+  view.on("find", () => {
+    search.value = view.sought;
+    find(true);
+    const row = scene.matches?.findIndex((track) => track.start.length > 0) ?? 0;
+    scroller.scrollTop = row * ROW - scene.height / 2;
+    search.focus({ preventScroll: true });
+    scroller.scrollIntoView({ block: "nearest", behavior: "smooth" });
   });
   onKeys(search, {
     Enter(event) {

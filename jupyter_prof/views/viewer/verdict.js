@@ -2,7 +2,7 @@
 
 import { button, el, sentence, set } from "./dom.js";
 import { groupOf, nameSteps } from "./report.js";
-import { seriesOf, swatch } from "./theme.js";
+import { seriesOfFinding, swatch } from "./theme.js";
 
 /** @import { Finding, Range } from "./report.js" */
 /** @import { View } from "./view.js" */
@@ -21,20 +21,23 @@ export function verdict(view) {
 }
 
 /** @param {View} view @param {Finding} finding */
-function evidenceLink(view, { message, line, select }) {
-  const { report } = view;
+function evidenceLink(view, finding) {
+  const [{ report }, { message, line, select, function: name }] = [view, finding];
   /** @type {Range | null} */
   const groups = select && [groupOf(report, select[0]), groupOf(report, select[1])];
+  const sought = report.labels.length > 0 && name;
   const follow = () => {
     view.select(groups, link);
     // Where there are steps to see, the ranking under them already shows the line.
     if (line >= 0) view.point(report.lines[line], !groups);
+    else if (sought && !groups) view.find(sought);
   };
-  const target = groups ? nameSteps(report, groups).toLowerCase() : report.lines[line]?.place;
+  const place = report.lines[line]?.place ?? (sought && "timeline");
+  const target = groups ? nameSteps(report, groups).toLowerCase() : place;
   const link = button(
     "finding",
     follow,
-    swatch(seriesOf(report, line)),
+    swatch(seriesOfFinding(report, finding)),
     el("span", "", ...sentence(message)),
     target && el("span", "go", `${target} ›`),
   );

@@ -10,8 +10,9 @@ import { tooltip } from "./tooltip.js";
  * - `selection`: the selection or its sums changed. During a drag it fires often, and `settled` follows at the end.
  * - `paint`: the width or the theme changed.
  * - `point`: a line was asked for, and is in `pointed`.
+ * - `find`: the spans of a name were asked for, and it is in `sought`.
  *
- * @typedef {"selection" | "settled" | "paint" | "point"} Happening
+ * @typedef {"selection" | "settled" | "paint" | "point" | "find"} Happening
  */
 
 export class View {
@@ -21,8 +22,9 @@ export class View {
   selector = null;
   /** @type {{block: number, number: number, scroll: boolean} | null} */
   pointed = null;
+  sought = "";
   /** @type {Record<Happening, (() => void)[]>} */
-  #listeners = { selection: [], settled: [], paint: [], point: [] };
+  #listeners = { selection: [], settled: [], paint: [], point: [], find: [] };
 
   /** @param {Report} report @param {HTMLElement} root */
   constructor(report, root) {
@@ -67,5 +69,11 @@ export class View {
     this.pointed = { block, number, scroll };
     this.tip.hide();
     this.emit("point");
+  }
+
+  /** Show the spans of this name in the timeline. @param {string} name */
+  find(name) {
+    this.sought = name;
+    this.emit("find");
   }
 }

@@ -8,7 +8,7 @@ import { groupOf, readReport, stepsOf } from "./report.js";
 import { stepChart } from "./steps.js";
 import { STYLES } from "./styles.js";
 import { tabs } from "./tabs.js";
-import { readTheme, themeProbe } from "./theme.js";
+import { inOwnColour, readTheme, themeProbe } from "./theme.js";
 import { timeline } from "./timeline.js";
 import { Unreadable } from "./unpack.js";
 import { verdict } from "./verdict.js";
@@ -84,6 +84,7 @@ export function failure(error) {
 function draw(shadow, report, settle) {
   const root = el("div", report.groups > 1 ? "report" : "report stepless");
   shadow.replaceChildren(el("style", "", STYLES), root);
+  report.parts.forEach(([, , , colour], part) => inOwnColour(root, colour, report.coloured.length + part));
   const view = new View(report, root);
   let painted = "";
   const repaint = () => {
