@@ -106,6 +106,9 @@ class Engine(Backend):
         if whole := self.whole(self.context.reported.all_ranges()):
             self.context.recording, self.context.origin, self.gaps, _ = whole
 
+    def prepare_parts(self) -> None:
+        """Import what `part` needs. During the run, that would hold up a step."""
+
     def part(self, start: int, ranges: list[Range]) -> Part | None:
         """From 0 or an earlier part's `end` until now, with the steps as they are followed during the run."""
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,6 +27,13 @@ class Parts:
         self._ends = {0.0: BEGINNING}
         self._cycle_ends = [BEGINNING, BEGINNING]
         self._lock = threading.RLock()
+
+    def prepare(self) -> None:
+        """What the first part imported beside the user's code would look like a slow step."""
+        # NumPy imports `ma` only once `unique` is called.
+        for name in ("jupyter_prof.profiler.building", "importlib.metadata", "numpy.ma"):
+            importlib.import_module(name)
+        self._context.engine.prepare_parts()
 
     def _since(self, place: Place) -> tuple[Recording, Place] | None:
         from jupyter_prof.profiler.building import build

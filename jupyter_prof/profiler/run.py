@@ -82,6 +82,9 @@ class Run:
         context.engine = next((each for each in self._lineup.backends if isinstance(each, Engine)), context.engine)
         with self._noting_faults("The functions to measure could not be looked up"):
             self._requests.watch_all(context.engine.watch)
+        if options.output_dir:
+            with self._noting_faults("The journal could not be prepared"):
+                self._parts.prepare()
 
     @contextmanager
     def _noting_faults(self, loss: str) -> Iterator[None]:

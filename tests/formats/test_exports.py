@@ -21,6 +21,7 @@ from made_up import Library, Run, awkward_runs, training_run
 from profiling import profile_main
 from random_runs import loaded_trace, random_recording
 
+import jupyter_prof as jp
 from jupyter_prof.formats.export import well_formed
 from jupyter_prof.formats.export.names import ENDINGS
 from jupyter_prof.formats.export.nesting import nest
@@ -163,6 +164,17 @@ def test_line_profiler_shows_a_real_file_with_its_source(tmp_path):
     line_profiler.load_stats(tmp_path / "run.lprof").print(stream)
     (shown,) = (line.split() for line in stream.getvalue().splitlines() if "total +=" in line)
     assert shown[:2] == ["5", "7"]
+
+
+def test_line_profiler_shows_all_top_level_lines_of_a_script(tmp_path):
+    text = "x = 1\n@staticmethod\ndef f():\n    pass\ntry:\n    g = lambda: 1\nfinally:\n    y = 2\nif x:\n    z = 3\n"
+    (script := tmp_path / "script.py").write_text(text)
+    with jp.Profiler(quiet=True, exact=True) as profiler:
+        exec(compile(text, script, "exec"), {})
+    profiler.profile.export(tmp_path / "run.lprof")
+    line_profiler.load_stats(tmp_path / "run.lprof").print(stream := io.StringIO())
+    shown = [row.split(None, 5) for row in stream.getvalue().splitlines()]
+    assert {"x = 1", "@staticmethod", "y = 2", "if x:", "z = 3"} <= {row[5] for row in shown if len(row) == 6}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -3,6 +3,8 @@
 import errno
 import os
 import signal
+import subprocess
+import sys
 import textwrap
 import time
 
@@ -145,3 +147,16 @@ def test_a_forked_child_neither_writes_nor_removes_the_journal(often, tmp_path):
     lines = jp.load(tmp_path / "copy").lines
     assert "time.sleep(0.2)" not in lines.source.tolist()
     assert "time.sleep(0.01)" in lines.source.tolist()
+
+
+@pytest.mark.parametrize("engine", ["", "line_profiler=True"])
+def test_the_first_record_imports_nothing_beside_the_users_code(engine, tmp_path):
+    program = f"""{SETUP}
+    import sys, jupyter_prof as jp
+    with jp.Profiler(quiet=True, output_dir=".", {engine}):
+        before = set(sys.modules)
+        wait_for_records(".", 1)
+        print(sorted(set(sys.modules) - before), flush=True)
+        os._exit(0)
+    """
+    assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], cwd=tmp_path) == b"[]\n"

@@ -75,6 +75,9 @@ class LineProfilerEngine(Engine):
     def progress(self) -> Progress:
         return Progress(*self._passes.recent(), self._calls.recent_line_times())
 
+    def prepare_parts(self) -> None:
+        import jupyter_prof.backends.line_profiler.reading  # noqa: F401
+
     def part(self, start: int, ranges: list[Range]) -> Part | None:
         from jupyter_prof.backends.line_profiler.reading import read
 

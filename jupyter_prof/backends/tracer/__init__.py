@@ -61,6 +61,9 @@ class Tracer(Engine):
         values = _native.progress()
         return Progress(*values) if values else None
 
+    def prepare_parts(self) -> None:
+        import jupyter_prof.backends.tracer.reading  # noqa: F401
+
     def part(self, start: int, ranges: list[Range]) -> Part | None:
         exported = _native.snapshot(start)
         return self._read(exported, _native.clocks(), ranges, is_part=True) if exported else None
