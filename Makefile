@@ -38,6 +38,7 @@ test: $(VENV)/.with-test+browser
 # torch comes first, or a package that depends on it would choose its version.
 bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/idle.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/drawing.py
 	$(BIN)/python benchmarks/detectors.py

@@ -63,7 +63,7 @@ def test_the_backend_of_the_guide_installs_and_runs(tmp_path, monkeypatch):
     for name, text in blocks.items():
         (project / name).write_text(text)
     assert blocks["faults.py"].count("\n") <= 32
-    offline = ["--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+    offline = ["--no-index", "--no-deps", "--no-compile", "--no-build-isolation", "--disable-pip-version-check"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", installed, project], check=True)
     monkeypatch.syspath_prepend(installed)
 

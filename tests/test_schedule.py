@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -310,6 +311,15 @@ def test_a_schedule_that_recorded_nothing_says_so(engine, count, note):
             profiler.step()
     assert any(note in each for each in profiler.profile.notes)
     assert profiler.profile.lines.empty
+
+
+def test_a_marker_that_never_runs_is_named(engine):
+    with jp.Profiler(schedule=jp.schedule(wait=1, active=1), quiet=True, **engine) as profiler:
+        for step in range(3):
+            time.sleep(0.002)
+            if step > 5:
+                profiler.step()
+    assert any("which never ran" in note for note in profiler.profile.notes)
 
 
 def test_a_schedule_that_fails_later_records_the_rest():

@@ -5,7 +5,6 @@ import re
 import threading
 import time
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 from jupyter_prof.backends.nvtx import attached_domain, encodable, find_domain
@@ -19,9 +18,12 @@ COLORS = {
     "purple": 0x800080, "red": 0xFF0000, "teal": 0x008080, "white": 0xFFFFFF, "yellow": 0xFFFF00,
 }  # fmt: skip
 OPAQUE = 0xFF000000
+MOST_KNOWN_COLORS = 1024
+
+_known_colors: dict[object, str] = {}
+"""Quicker to ask than `lru_cache`."""
 
 
-@lru_cache(maxsize=1024, typed=True)
 def _as_hex(color: object) -> str:
     if isinstance(color, int) and not isinstance(color, bool) and 0 <= color <= 0xFFFFFFFF:
         return f"#{color & ~OPAQUE:06x}"
@@ -29,7 +31,14 @@ def _as_hex(color: object) -> str:
         return _as_hex(COLORS[color.lower()])
     if isinstance(color, str) and re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", color):
         return "#" + "".join(digit * (1 + (len(color) == 4)) for digit in color[1:].lower())
-    raise ValueError(f'A color is "#rrggbb", 0xRRGGBB or one of {", ".join(COLORS)}, not {color!r}.')
+    raise ValueError(f'A color is "#rrggbb", 0xRRGGBB or one of {", ".join(COLORS)}, not {color!r}.') from None
+
+
+def _learned(color: object) -> str:
+    as_hex = _as_hex(color)
+    if len(_known_colors) < MOST_KNOWN_COLORS:
+        _known_colors[color] = as_hex
+    return as_hex
 
 
 @dataclass(slots=True, eq=False)
@@ -55,16 +64,15 @@ class annotate:
     def __init__(self, name: str, color: str | int | None = None, category: str | int | None = None) -> None:
         self.name = name
         self._open: list[_Open] | None = None
-        if name.__class__ is not str or color is not None or category is not None:
-            self._check(color, category)
-
-    def _check(self, color: Any, category: object) -> None:
-        if not isinstance(self.name, str):
-            raise TypeError(f'jp.annotate takes a name, as in jp.annotate("load"), not {type(self.name).__name__}.')
+        if name.__class__ is not str and not isinstance(name, str):
+            raise TypeError(f'jp.annotate takes a name, as in jp.annotate("load"), not {type(name).__name__}.')
         if color is not None:
-            self._color = _as_hex(color if color.__hash__ else str(color))
+            try:
+                self._color = _known_colors[color]
+            except (KeyError, TypeError):
+                self._color = _learned(color)
         if category is not None:
-            self._category = str(category)
+            self._category = f"{category}"
 
     def __enter__(self) -> Self:
         if current.is_heard:

@@ -24,6 +24,9 @@ def pause_notes(recording: Recording, context: Context, scheduler: Scheduler) ->
     recorded = int(recorded_steps(recording).sum())
     if not len(steps):
         yield "There were no steps for the schedule to count. Name them with --step, or call `jp.step()`."
+    elif context.target.has_markers and not context.reported.has_step_markers and context.options.step is None:
+        yield "The schedule waited for the code's `step()` or `steps()`, which never ran. Name the steps with --step."
+        return
     elif not recorded:
         yield f"The run ended after {format_count(len(steps), 'step')}, before the schedule had recorded any."
     elif recorded < len(steps):
