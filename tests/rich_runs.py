@@ -118,6 +118,17 @@ def annotated_run(name="copy", colour="#ff8800"):
     return model.Recording("nsys", 1.0, labels=tuple(labels), spans=model.Spans.from_rows(spans), steps=steps)
 
 
+def skipping_run():
+    """As a schedule that repeats leaves it: steps 2 to 4, 12 to 14 and so on. Step 13 is slow."""
+    run = Run()
+    for position in range(12):
+        with run.step():
+            run.spend(0.5 if position == 4 else 0.1, "work()")
+    recording, numbers = with_tracking(run.recording()), np.arange(12) // 3 * 10 + np.arange(12) % 3 + 2
+    costs, samples = (replace(each, step=numbers[each.step]) for each in (recording.costs, recording.samples))
+    return replace(recording, steps=replace(recording.steps, number=numbers), costs=costs, samples=samples)
+
+
 def hostile_run(text):
     """The text is a counter, a tracked name and value, an event, a step's label, an option, a range and its colour."""
     recording = with_tracking(with_counters(annotated_run(text, f'red"{text}'), name=text), name=text)

@@ -50,6 +50,9 @@ class Groups:
     def facts(self) -> Fields:
         recording, tags = self._recording, self._recording.step_tags
         fields: Fields = {}
+        skipped = recording.steps.number[self.starts + self.counts - 1] - (self.firsts + self.counts - 1)
+        if skipped.any():
+            fields["group_skipped"] = integers(skipped)
         if len(recording.pauses):
             fields["group_paused_s"] = floats(self.sums(paused_in_steps(recording)))
             fields["group_recorded"] = integers(self.sums(recorded_steps(recording)).astype(np.int64))

@@ -15,6 +15,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
+from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
 from jupyter_prof.views.labels import place_of, printable
@@ -110,7 +111,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
         _paragraph(caption, FAINT),
     ]
     for series, text in series_with_captions(recording):
-        curve = _curve(series.reduced(2 * MOST_BARS), int(steps.number[0]), pitch / steps_a_bar)
+        curve = _curve(series.reduced(2 * MOST_BARS), steps.number, pitch / steps_a_bar)
         parts += [
             _picture("A number against the steps", CURVE_HEIGHT, curve),
             _paragraph(escape(printable(text)), FAINT),
@@ -137,8 +138,8 @@ def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) 
     return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>{epochs}'
 
 
-def _curve(series: Series, first_step: int, pitch: float) -> str:
-    is_finite, across = np.isfinite(series.values), (series.at - first_step + 0.5) * pitch
+def _curve(series: Series, numbers: Ints, pitch: float) -> str:
+    is_finite, across = np.isfinite(series.values), (np.searchsorted(numbers, series.at) + 0.5) * pitch
     down = CURVE_HEIGHT - 2 - series.heights() * (CURVE_HEIGHT - 4)
     points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across[is_finite], down, strict=True))
     odd = "".join(f"M{x:.0f} 0v{CURVE_HEIGHT}" for x in across[~is_finite])

@@ -176,7 +176,8 @@ def _course(series: Series) -> str:
 def steps_title(recording: Recording, scale: str) -> str:
     numbers, is_recorded = recording.steps.number, recorded_steps(recording)
     recorded = "" if is_recorded.all() else f", with lines in {list_steps(numbers[is_recorded].tolist()) or 'none'}"
-    return f"Steps {numbers[0]}–{numbers[-1]}{scale}{recorded}"
+    has_gaps = numbers[-1] - numbers[0] >= len(numbers)
+    return f"Steps {list_steps(numbers.tolist()) if has_gaps else f'{numbers[0]}–{numbers[-1]}'}{scale}{recorded}"
 
 
 def epoch_starts(recording: Recording) -> Ints:

@@ -14,7 +14,7 @@ from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import (
     Sheet,
@@ -114,13 +114,13 @@ def _steps(summary: Summary) -> list[str]:
     if outside_s > 0.01 * recording.wall_s:
         lines.append(f"Outside the steps: {format_seconds(outside_s)}")
     for series, caption in series_with_captions(recording):
-        lines += [*wrap(caption), _curve(series, int(steps.number[0]), steps_a_bar)]
+        lines += [*wrap(caption), _curve(series, steps.number, steps_a_bar)]
     return lines
 
 
-def _curve(series: Series, first_step: int, steps_a_bar: int) -> str:
+def _curve(series: Series, numbers: Ints, steps_a_bar: int) -> str:
     """Under the steps' bars. `!` is a value that is not finite."""
-    bars, is_finite = (series.at.astype(np.int64) - first_step) // steps_a_bar, np.isfinite(series.values)
+    bars, is_finite = np.searchsorted(numbers, series.at) // steps_a_bar, np.isfinite(series.values)
     marks = np.full(min(bars.max() + 1, MOST_BARS), " ")
     bars, heights = bars.clip(0, len(marks) - 1), np.zeros(len(marks), np.int64)
     np.maximum.at(heights, bars[is_finite], np.rint(series.heights() * (len(BARS) - 1)).astype(np.int64))

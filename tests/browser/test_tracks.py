@@ -54,6 +54,16 @@ def test_a_schedule_leaves_durations_without_lines(report_of):
     assert_fits_a_narrow_page(report)
 
 
+def test_steps_whose_numbers_skip_stand_side_by_side(report_of):
+    report = report_of(rich_runs.skipping_run())
+    report.find(".finding").first.click()
+    expect(report.status).to_contain_text("Step 13 · 500 ms")
+    report.chart.hover(position=report.bar(4, steps=12))
+    expect(report.tip).to_contain_text(re.compile("Step 13 .*loss0.2"))
+    report.drag_steps(2, 6, steps=12)
+    expect(report.status).to_contain_text("Steps 4–22 · 900 ms · 180 ms a step")
+
+
 def test_a_dominant_line_is_split_and_a_finding_has_the_colour_of_its_part(report_of):
     report = report_of(rich_runs.trainer_run())
     expect(report.find(".parts .row code")).to_have_text(

@@ -45,6 +45,7 @@ SHOWN = {
     "trainer_run": ["data 9%", "evaluation 27%", "Waiting for data: 13%"],
     "annotated_run": ["solve N 60%", "copy N 30%", "range io copy N", "Recorded by nsys"],
     "loaded_trace": ["backward 60%", "kernel gemm", "and 7 more"],
+    "skipping_run": ["Steps 2–4, 12–14, 22–24, 32–34"],
     "functions_only": ["job.py:1 parse"],
     "operators_run": ["op aten::mm"],
     "counters_only": ["300 MB 449 MB 600 MB", "Energy: 200 J"],
@@ -80,6 +81,7 @@ def test_curves_lie_under_the_bars_of_their_steps():
     bars, *curves = pictures(rich_runs.full_run())
     assert 'd="M240 0v90M480 0v90"' in bars
     assert 'd="M492 0v32"' in curves[2]
+    assert "to 0.0833\n█▄▃▂▂▂▁▁▁▁▁▁\n" in str(Profile(rich_runs.skipping_run()))
 
 
 def test_a_run_that_ends_before_its_schedule_records_still_has_a_report():

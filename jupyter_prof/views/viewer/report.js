@@ -73,6 +73,7 @@ const TICK_S = 1e-6;
  *
  * - Each of `counters` and `curves` takes its next `length` points. Those of a counter are at ticks, and hold until the
  *   next. Those of a curve are at step numbers, and may not be finite.
+ * - A loaded trace may skip step numbers. `group_skipped` counts those that are missing inside a group.
  * - `parts` divide one line, or the steps where `line` is -1. `part_s` has each part's time in every group.
  * - `memory_`, `native_` and `ranked_` are sparse tables too. A slot is twice a line, plus one on a GPU.
  *
@@ -84,9 +85,10 @@ const TICK_S = 1e-6;
  *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
  * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
  *
+ * @typedef {Record<"group_first" | "group_count" | "firstNumbers" | "lastNumbers", Float64Array>} Numbering
  * @typedef {{block: number, number: number, tokens: string[], place: string, text: string}} Line
  * @typedef {Omit<Payload, "span_gap" | "span_length" | "counters" | "curves"> & ReturnType<typeof indexTree>
- *   & ReturnType<typeof placeSpans> & ReturnType<typeof placeExtras>
+ *   & ReturnType<typeof placeSpans> & ReturnType<typeof placeExtras> & Numbering
  *   & {lines: Line[], groups: number, steps: number, namedSeries: string[]}} Report
  */
 
@@ -96,6 +98,7 @@ const EXTRA_LISTS = [
 ];
 const EXTRA_COLUMNS = /** @type {const} */ ([
   "group_paused_s", "group_recorded", "group_joules", "group_epoch", "group_items", "group_label", "part_s",
+  "group_skipped",
   "counter_at", "counter_value", "curve_at", "curve_value",
   "event_label", "event_at", "event_merged", "pause_at", "pause_s",
   "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",
@@ -110,7 +113,7 @@ export async function readReport(packed) {
   const fields = await unpack(packed, VERSION);
   for (const name of EXTRA_LISTS) fields[name] ??= [];
   for (const name of EXTRA_COLUMNS) fields[name] ??= new Float64Array();
-  const payload = /** @type {Payload} */ (fields);
+  const payload = withoutGaps(/** @type {Payload} */ (fields));
   /** @type {Line[]} */
   const lines = [];
   payload.blocks.forEach(({ lines: rows, place }, block) => {
@@ -134,6 +137,46 @@ function namedSeries({ line_function, parts, functions, cost_node, cost_s, node_
   cost_s.forEach((time_s, i) => (own[node_function[cost_node[i]]] += time_s));
   const costliest = [...own.keys()].sort((a, b) => own[b] - own[a]).map((each) => functions[each].name);
   return [...new Set([...parts.map(([name]) => name), ...costliest])].slice(0, MOST_NAMED_SERIES);
+}
+
+/**
+ * Within the viewer steps count on from the first with no gap, so that their bars stand side by side. `numberOf` gives
+ * what the reader and Python call a step, and `stepNumbered` goes back.
+ *
+ * @param {Payload} payload
+ */
+function withoutGaps(payload) {
+  const { group_first: firstNumbers, group_count, group_skipped } = payload;
+  const lastNumbers = firstNumbers.map((first, group) => first + group_count[group] - 1 + (group_skipped[group] ?? 0));
+  let next = firstNumbers[0];
+  const group_first = group_count.map((count) => (next += count) - count);
+  const numbering = { group_first, group_count, firstNumbers, lastNumbers };
+  const step = (/** @type {number} */ number) => stepNumbered(numbering, number);
+  const findings = payload.findings.map((finding) => ({
+    ...finding,
+    select: /** @type {Range | null} */ (finding.select && finding.select.map(step)),
+    marks: finding.marks.map(step),
+  }));
+  return { ...payload, ...numbering, findings, curve_at: payload.curve_at.map(step) };
+}
+
+/** @param {Numbering} numbering @param {number} number */
+export function stepNumbered({ group_first, group_count, firstNumbers, lastNumbers }, number) {
+  const group = Math.max(firstOver(firstNumbers, number) - 1, 0);
+  const within = (number - firstNumbers[group]) / (lastNumbers[group] - firstNumbers[group] || 1);
+  return group_first[group] + Math.round(Math.min(within, 1) * (group_count[group] - 1));
+}
+
+/** @param {Report} report @param {number} step */
+export function numberOf(report, step) {
+  const [group, { group_first, group_count, firstNumbers, lastNumbers }] = [groupOf(report, step), report];
+  const within = (step - group_first[group]) / (group_count[group] - 1 || 1);
+  return firstNumbers[group] + Math.round(within * (lastNumbers[group] - firstNumbers[group]));
+}
+
+/** The numbers of the first and the last step. @param {Report} report @param {Range} groups @returns {Range} */
+export function numbersOf({ firstNumbers, lastNumbers }, [first, last]) {
+  return [firstNumbers[first], lastNumbers[last]];
 }
 
 /** Events' labels join those of the spans, so that a search finds both. @param {Payload} payload */
@@ -240,7 +283,7 @@ export function stepsOf(report, [first, last]) {
 
 /** @param {Report} report @param {Range} groups */
 export function nameSteps(report, groups) {
-  const [first, last] = stepsOf(report, groups);
+  const [first, last] = numbersOf(report, groups);
   return first === last ? `Step ${first}` : `Steps ${first}–${last}`;
 }
 

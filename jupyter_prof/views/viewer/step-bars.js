@@ -2,7 +2,7 @@
 
 import { blank, clamp, ticks } from "./canvas.js";
 import { seconds, tickLabel } from "./format.js";
-import { across, groupOf, stepsOf } from "./report.js";
+import { across, groupOf, numberOf, stepsOf } from "./report.js";
 import { CURVE, paintCurve } from "./step-curves.js";
 import { seriesOfFinding } from "./theme.js";
 
@@ -138,7 +138,10 @@ function paintEpochs(pen, { report, theme }, { from, to, xOf }) {
   pen.fillStyle = theme.faint;
   pen.fillText("epoch", LEFT - 6, y + 1);
   pen.textAlign = "center";
-  for (let group = groupOf(report, from), left = LEFT; group <= last; group++) {
+  const first = groupOf(report, from);
+  const room = (xOf(to + 1) - LEFT) / (7 * String(group_epoch[last]).length + 12);
+  const isCrowded = group_epoch[last] - group_epoch[first] > room;
+  for (let group = first, left = LEFT; group <= last; group++) {
     const right = group < last ? Math.round(xOf(group_first[group + 1])) : xOf(to + 1);
     if (group < last && (group_epoch[group + 1] === group_epoch[group] || right - left < 3)) continue;
     const name = String(group_epoch[group]);
@@ -147,15 +150,19 @@ function paintEpochs(pen, { report, theme }, { from, to, xOf }) {
       pen.fillRect(left + 1, y - 6, right - left - 2, 13);
       if (group < last && right - left > 12) pen.fillRect(right - 1, 2, 1, BASE - 2);
       pen.fillStyle = theme.text;
-      if (right - left > 7 * name.length + 4) pen.fillText(name, (left + right) / 2, y + 1);
+      if (!isCrowded && right - left > 7 * name.length + 4) pen.fillText(name, (left + right) / 2, y + 1);
     }
     left = right;
   }
   pen.textAlign = "left";
+  for (const epoch of isCrowded ? ticks(group_epoch[first], group_epoch[last], room / 3, 1).values : []) {
+    const group = group_epoch.indexOf(epoch, first);
+    if (group >= 0) pen.fillText(String(epoch), Math.max(xOf(group_first[group]), LEFT) + 1, y + 1);
+  }
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout */
-function paintAxes(pen, { theme }, { top_s, from, to, xOf, width }) {
+function paintAxes(pen, { report, theme }, { top_s, from, to, xOf, width }) {
   const right = xOf(to + 1);
   const heights = ticks(0, top_s, 4);
   pen.textAlign = "right";
@@ -167,9 +174,11 @@ function paintAxes(pen, { theme }, { top_s, from, to, xOf, width }) {
     pen.fillText(tickLabel(value, heights.interval, top_s), LEFT - 6, y);
   }
   pen.textAlign = "center";
-  for (const step of ticks(from, to, (right - LEFT) / (20 + 9 * String(to).length), 1).values) {
-    const half = pen.measureText(String(step)).width / 2;
-    pen.fillText(String(step), Math.min(xOf(step + 0.5), width - half), BASE + 16);
+  const digits = String(numberOf(report, to)).length;
+  for (const step of ticks(from, to, (right - LEFT) / (20 + 9 * digits), 1).values) {
+    const number = String(numberOf(report, step));
+    const half = pen.measureText(number).width / 2;
+    pen.fillText(number, Math.min(xOf(step + 0.5), width - half), BASE + 16);
   }
   pen.textAlign = "left";
 }

@@ -203,10 +203,10 @@ export function asPixel(colour, share = 0, grey = 0) {
 }
 
 /** @param {Report} report @param {Track} track @param {number} i */
-function nameOf({ labels, group_first }, { kind, label, merged }, i) {
+function nameOf({ labels, firstNumbers, lastNumbers }, { kind, label, merged }, i) {
   if (kind === "collections") return "collection";
   if (kind !== "steps") return merged[i] ? `${labels[label[i]][0]} ×${merged[i] + 1}` : labels[label[i]][0];
-  return merged[i] ? `${group_first[i]}–${group_first[i] + merged[i]}` : String(group_first[i]);
+  return merged[i] ? `${firstNumbers[i]}–${lastNumbers[i]}` : String(firstNumbers[i]);
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */

@@ -4,7 +4,7 @@ import { el, onKeys } from "./dom.js";
 import { footer } from "./footer.js";
 import { partsTable } from "./parts.js";
 import { ranking } from "./ranking.js";
-import { groupOf, readReport, stepsOf } from "./report.js";
+import { groupOf, numbersOf, readReport, stepNumbered } from "./report.js";
 import { stepChart } from "./steps.js";
 import { STYLES } from "./styles.js";
 import { tabs } from "./tabs.js";
@@ -40,11 +40,11 @@ export async function mount(parent, packed) {
   /** @type {Viewer} */
   const viewer = {
     onSelect() {},
-    selected: () => drawn.view.selection && stepsOf(drawn.view.report, drawn.view.selection),
+    selected: () => drawn.view.selection && numbersOf(drawn.view.report, drawn.view.selection),
     select(steps) {
       const { view } = drawn;
-      const groups = steps && view.report.groups ? steps.map((step) => groupOf(view.report, step)) : null;
-      view.select(groups && [groups[0], groups[1]], null, false);
+      const groups = view.report.groups ? steps?.map((n) => groupOf(view.report, stepNumbered(view.report, n))) : null;
+      view.select(groups ? [groups[0], groups[1]] : null, null, false);
     },
     offerDetail(fetch) {
       drawn.offerDetail(async () => {
