@@ -26,6 +26,8 @@ class Part:
     """In each step."""
     colour: str = ""
     """The one that its spans were given, where no other part has it too."""
+    outside_s: float = 0.0
+    """Outside the steps, for a part of a line."""
 
 
 class Layers:
@@ -76,7 +78,7 @@ def _line_parts(summary: Summary) -> list[Part]:
         own = costs.take(costs.part == index)
         if part.is_call or part.name != "other":
             seconds = sum_by(np.searchsorted(steps.number, own.step), own.time_s, len(steps))
-            parts.append(Part(part.name, part.row, seconds))
-    sums_s = [float(part.seconds.sum()) for part in parts]
+            parts.append(Part(part.name, part.row, seconds, outside_s=max(part.time_s - float(seconds.sum()), 0)))
+    sums_s = [float(part.seconds.sum()) if len(steps) else part.outside_s for part in parts]
     kept = sorted(np.argsort(sums_s, kind="stable")[::-1][: MOST_LAYERS - 1].tolist())
     return [parts[index] for index in kept if sums_s[index] > 0]

@@ -60,9 +60,10 @@ def _cells(change: Change, kind: str) -> list[str]:
     return [f"({amount})" if change.within_spread else amount, *costs, MARKS[change.status], place, text]
 
 
-def _header(kind: str) -> list[str]:
+def _header(difference: Difference, kind: str) -> list[str]:
+    has_places = any(place_of(each.latest.file, each.latest.line) for each in _shown(difference, kind))
     cost, text = ("self", "source") if kind == "lines" else ("total", "function")
-    return ["change", f"{cost} before", "after", "", "line", text]
+    return ["change", f"{cost} before", "after", "", "line" * has_places, text]
 
 
 def _footnotes(difference: Difference) -> list[str]:
@@ -86,7 +87,7 @@ def comparison_text(difference: Difference) -> str:
     steps_a_bar = -(-max((len(steps) for _, steps in runs), default=1) // 60)
     bars = [[name[:24], sparkline(steps.duration_s, steps_a_bar, tallest_s)] for name, steps in runs]
     tables = [
-        table(_header(kind), [_cells(change, kind) for change in _shown(difference, kind)], numbers=3)
+        table(_header(difference, kind), [_cells(change, kind) for change in _shown(difference, kind)], numbers=3)
         for kind in ("lines", "functions")
     ]
     footer = [line for note in _footnotes(difference) for line in wrap(note)]
@@ -124,7 +125,7 @@ def _table(difference: Difference, kind: str) -> str:
     if not changes:
         return ""
     greatest_s = abs(changes[0].change_s) or 1
-    rows = [_row("th", ["", *(title.capitalize() for title in _header(kind))])]
+    rows = [_row("th", ["", *(title.capitalize() for title in _header(difference, kind))])]
     for change in changes:
         *cells, text = _cells(change, kind)
         colour = GREY if change.within_spread else SLOWER if change.change_s > 0 else FASTER

@@ -83,6 +83,7 @@ class Groups:
                 ]
                 for each in parts
             ],
+            "part_outside_s": floats(np.array([each.outside_s for each in parts])),
             "part_s": floats(np.concatenate([self.sums(each.seconds) for each in parts])),
         }
 

@@ -4,6 +4,7 @@ import re
 
 import rich_runs
 from awkward_runs import HOSTILE
+from made_up import Library, Run
 
 from browser.reports import expect
 
@@ -74,6 +75,15 @@ def test_a_dominant_line_is_split_and_a_finding_has_the_colour_of_its_part(repor
     assert colour_of(finding) == colour_of(evaluation) != colour_of(report.ranked.first)
     finding.click()
     expect(evaluation).to_have_text("evaluation+300 ms~300 ms79%")
+
+
+def test_a_dominant_line_is_split_without_steps_too(report_of):
+    run, fit = Run(), Library("sklearn/pipeline.py", "Pipeline.fit")
+    for name, seconds in (("PCA.fit", 0.015), ("Forest.fit", 0.005)):
+        for _ in range(50):
+            run.spend(seconds, "pipe.fit(X)", fit, Library("sklearn/base.py", name))
+    parts = report_of(run.recording()).find(".parts .row:not(.head)")
+    expect(parts).to_have_text(["PCA.fit~750 ms75%", "Forest.fit~250 ms25%"])
 
 
 def test_a_compiled_function_is_marked_among_several_cells(report_of):

@@ -18,10 +18,12 @@ export function partsTable(view) {
 
   function draw() {
     const { sums, selection } = view;
-    const title = lines.length === 1 && lines[0] ? ["Inside ", el("code", "", lines[0].text)] : ["Parts of the steps"];
+    const whole = report.groups ? "Parts of the steps" : "Inside the costliest lines";
+    const title = lines.length === 1 && lines[0] ? ["Inside ", el("code", "", lines[0].text)] : [whole];
     const rows = report.parts.map(([name, line, typical_s], index) => {
       const series = report.coloured.length + index;
-      const time_s = across(timesOfPart(report, index), selection ?? [0, report.groups]);
+      const outside_s = selection ? 0 : (report.part_outside_s[index] ?? 0);
+      const time_s = outside_s + across(timesOfPart(report, index), selection ?? [0, report.groups]);
       const owner = lines.length > 1 && report.lines[line]?.text;
       return row(
         seriesClass(series),

@@ -98,7 +98,7 @@ const EXTRA_LISTS = [
 ];
 const EXTRA_COLUMNS = /** @type {const} */ ([
   "group_paused_s", "group_recorded", "group_joules", "group_epoch", "group_items", "group_label", "part_s",
-  "group_skipped",
+  "part_outside_s", "group_skipped",
   "counter_at", "counter_value", "curve_at", "curve_value",
   "event_label", "event_at", "event_merged", "pause_at", "pause_s",
   "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",

@@ -187,8 +187,8 @@ footer code { font-size: 11px; }
 }
 /* The code comes first. What gives way is in the tooltips. */
 @container (max-width: 560px) {
-  .comparing .hits, .with-memory :is(.meter, .share), .source .tag { display: none; }
+  :is(.parts, .ranking, .source) :is(.hits, .tag), .comparing .hits { display: none; }
+  .with-memory :is(.meter, .share) { display: none; }
   .number:not(.versus, .share, .hits) { width: 54px; }
-  .ranking .tag { display: none; }
 }
 `;
