@@ -27,6 +27,21 @@ def follow(file: str, first_line: int, last_line: int, is_requested: bool, /) ->
 def listen(listener: Callable[[int], tuple[bool, bool, int, bool]], plan: tuple[bool, bool, int, bool], /) -> None:
     """The listener gets the number of a step that has begun, and returns a `StepPlan`. No hook fires inside it."""
 
+def follow_frameworks(
+    files: tuple[str, ...],
+    trains: tuple[bool, ...],
+    on_call: Callable[[CodeType, object], int],
+    on_exit: Callable[[CodeType, bool], None],
+    /,
+) -> None:
+    """Straight after `prepare`. Adds a loop for each item of `trains`, with ids from 1. See `FrameworkLoops`."""
+
+def mark_framework(index: int, kind: int, /) -> None:
+    """Takes a `StepEvent` for one of those loops."""
+
+def synchronize_with(wait: Callable[[], bool], /) -> None:
+    """It is called as each line of the starting thread ends, and returns whether there was anything to wait for."""
+
 def start(block: FrameType | None, with_callers: bool, emitter: tuple[Any, ...] | None, /) -> bool:
     """Returns whether the sampler runs. Without it no code is retired."""
 

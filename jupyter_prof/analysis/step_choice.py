@@ -31,6 +31,8 @@ class Candidate:
     is_auxiliary: bool = False
     """A comprehension, or a loop that feeds another from a generator."""
     calls_its_item: bool = False
+    is_framework: bool = False
+    is_training: bool = False
 
     @property
     def is_layer_like(self) -> bool:
@@ -44,6 +46,8 @@ class Candidate:
     @property
     def rank(self) -> int:
         """How strongly its names say that a pass is a step."""
+        if self.is_training:
+            return 3
         target, iterable = _words(self.target), _words(re.sub(r"\biter\(|\.iter\w*|batch_size", " ", self.iterable))
         if target & OUTER_WORDS and not target & (BATCH_WORDS | STEP_WORDS):
             return -1
@@ -73,7 +77,9 @@ def choose_loop(candidates: list[Candidate], run_s: float) -> tuple[Candidate | 
     # Loops of one thread that each cover half the run lie inside each other, and the outer began first.
     nest = sorted([each for each in covering if each.in_cell_thread] or covering, key=lambda each: each.first_s)
     if not nest:
-        return None, []
+        # Imports and set-up can outweigh a short training run, and its steps are still the ones that are meant.
+        longest = max((each for each in candidates if each.passes), key=lambda each: each.busy_s, default=None)
+        return longest if longest and longest.is_framework else None, []
     chosen = nest[0]
     for inner in nest[1:]:
         if _is_better(inner, chosen):

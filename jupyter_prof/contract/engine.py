@@ -17,7 +17,7 @@ NEVER = 2**62
 
 
 class StepEvent(IntEnum):
-    """What the markers report. The values are those of `CUT_*` in native/recorder.h."""
+    """What the markers report. The values are those of `CUT_*` and `LOOP_*` in native/recorder.h."""
 
     FETCH = 0
     """`jp.steps` is about to ask for an item."""
@@ -26,6 +26,10 @@ class StepEvent(IntEnum):
     EXIT = 2
     MARK = 3
     """`jp.step` ended a step."""
+    ENTER = 5
+    """A framework's loop has been called, and sets itself up."""
+    WITHDRAW = 6
+    """Its last fetch, if that has not begun a step, never will."""
 
 
 class Pause(IntEnum):
@@ -79,6 +83,10 @@ class Engine(Backend):
 
     def listen(self, listener: Callable[[int], StepPlan], plan: StepPlan) -> None:
         """Before the start. The listener gets the number of a step that has begun."""
+
+    def synchronize_with(self, wait: Callable[[], bool], /) -> bool:
+        """Before the start. Has `wait` called as each line ends, or returns that it cannot."""
+        return False
 
     def before_statement(self) -> None:
         pass

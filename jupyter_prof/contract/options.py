@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nvtx", "hardware", "memory", "line_profiler")
+BACKEND_SWITCHES = ("nvtx", "hardware", "memory", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -66,6 +66,9 @@ class Options:
         "wait=1,warmup=1,active=3",
     )
     line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
+    sync: bool = _option(
+        False, "--sync", "Wait for the GPU after each line, so that its time lands on the line that caused it."
+    )
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
     hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
     backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")
@@ -99,6 +102,8 @@ class Options:
             raise OptionError("--keep-files keeps files in the run's folder, so it needs --output-dir.")
         if options.line_profiler and options.level == "all":
             raise OptionError("--level all needs the native recorder, so it cannot go with --line-profiler.")
+        if options.line_profiler and options.sync:
+            raise OptionError("--sync needs the native recorder, so it cannot go with --line-profiler.")
         return options
 
     @property

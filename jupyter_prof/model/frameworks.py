@@ -4,11 +4,11 @@ A function is written `file:qualified name`, with the file relative to its packa
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 Activity = Literal[
     "data",
@@ -24,6 +24,28 @@ Activity = Literal[
     "import",
 ]
 
+Role = Literal["run", "epoch", "fetch", "begin", "complete", "aside", "end"]
+"""What a call means for a loop.
+
+Steps lie inside a `run`, until it returns or calls `end`. One starts at the last `fetch` before a `begin`, and no other
+starts until it is `complete`. Calls inside an `aside`, or inside a second `run`, mean nothing.
+"""
+
+
+@dataclass(frozen=True)
+class StepLoop:
+    name: str
+    calls: Mapping[Role, tuple[str, ...]]
+    """Their files hold no `*`."""
+    trains: bool = True
+    """Whether its steps come before those of any loop around it."""
+    was_stopped: Callable[[Any], object] = lambda _: False
+    """Whether a `run` ended before its time. It gets that call's first argument."""
+
+
+def _keras_trainers(method: str) -> tuple[str, ...]:
+    return tuple(f"src/backend/{each}/trainer.py:{method}" for each in ("jax", "tensorflow", "torch"))
+
 
 @dataclass(frozen=True)
 class Framework:
@@ -32,6 +54,7 @@ class Framework:
     """Each folder that it is installed as."""
     activities: Mapping[Activity, tuple[str, ...]] = field(default_factory=dict)
     """The functions that do each, with all that they call."""
+    loops: tuple[StepLoop, ...] = ()
 
 
 FRAMEWORKS = (
@@ -51,6 +74,37 @@ FRAMEWORKS = (
             "progress bar": ("trainer_callback.py:ProgressCallback.*", "utils/notebook.py:Notebook*"),
             "printing": ("trainer_callback.py:PrinterCallback.on_log", "generation/streamers.py:TextStreamer.*"),
         },
+        (
+            StepLoop(
+                "Trainer.train()",
+                {
+                    "run": ("trainer.py:Trainer.train",),
+                    "epoch": ("trainer_callback.py:CallbackHandler.on_epoch_begin",),
+                    "fetch": ("trainer.py:Trainer.get_batch_samples",),
+                    "begin": ("trainer_callback.py:CallbackHandler.on_step_begin",),
+                    "complete": ("trainer_callback.py:CallbackHandler.on_step_end",),
+                    "end": ("trainer_callback.py:CallbackHandler.on_train_end",),
+                },
+                was_stopped=lambda trainer: trainer.state.global_step < trainer.state.max_steps,
+            ),
+            StepLoop(
+                "generate()",
+                {
+                    "run": ("generation/utils.py:GenerationMixin.generate",),
+                    "fetch": (
+                        "generation/utils.py:GenerationMixin._prefill",
+                        "generation/utils.py:GenerationMixin._has_unfinished_sequences",
+                    ),
+                    # A model can replace either.
+                    "begin": (
+                        "generation/utils.py:GenerationMixin.prepare_inputs_for_generation",
+                        "generation/utils.py:GenerationMixin._update_model_kwargs_for_generation",
+                    ),
+                    "complete": ("generation/stopping_criteria.py:StoppingCriteriaList.__call__",),
+                },
+                trains=False,
+            ),
+        ),
     ),
     Framework(
         "Accelerate",
@@ -84,6 +138,27 @@ FRAMEWORKS = (
             ),
             "progress bar": ("callbacks/progress/*:*",),
         },
+        (
+            StepLoop(
+                "Trainer.fit()",
+                {
+                    "run": ("trainer/trainer.py:Trainer.fit",),
+                    "epoch": ("loops/fit_loop.py:_FitLoop.advance",),
+                    "fetch": ("loops/training_epoch_loop.py:_TrainingEpochLoop.advance",),
+                    "begin": (
+                        "loops/optimization/automatic.py:_AutomaticOptimization.run",
+                        "loops/optimization/manual.py:_ManualOptimization.run",
+                    ),
+                    "complete": (
+                        "loops/optimization/automatic.py:_AutomaticOptimization._optimizer_step",
+                        "loops/optimization/manual.py:_ManualOptimization.run",
+                    ),
+                    "aside": ("loops/evaluation_loop.py:_EvaluationLoop.run",),
+                    "end": ("loops/fit_loop.py:_FitLoop.on_run_end",),
+                },
+                was_stopped=lambda trainer: trainer.should_stop or trainer.interrupted,
+            ),
+        ),
     ),
     Framework(
         "Keras",
@@ -100,6 +175,24 @@ FRAMEWORKS = (
             "progress bar": ("src/callbacks/progbar_logger.py:ProgbarLogger.*", "src/utils/progbar.py:Progbar.*"),
             "device wait": ("src/utils/python_utils.py:pythonify_logs",),
         },
+        (
+            StepLoop(
+                "Model.fit()",
+                {
+                    "run": _keras_trainers("*Trainer.fit"),
+                    "epoch": ("src/callbacks/callback_list.py:CallbackList.on_epoch_begin",),
+                    "fetch": (
+                        "src/trainers/epoch_iterator.py:EpochIterator.__next__",
+                        *_keras_trainers("*EpochIterator.__next__"),
+                    ),
+                    "begin": ("src/callbacks/callback_list.py:CallbackList.on_train_batch_begin",),
+                    "complete": ("src/callbacks/callback_list.py:CallbackList.on_train_batch_end",),
+                    "aside": _keras_trainers("*Trainer.evaluate"),
+                    "end": ("src/callbacks/callback_list.py:CallbackList.on_train_end",),
+                },
+                was_stopped=lambda model: model.stop_training,
+            ),
+        ),
     ),
     Framework(
         "PyTorch",

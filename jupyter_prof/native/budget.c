@@ -53,6 +53,14 @@ void budget_excuse(Ticks overhead)
     bucket.paid += overhead;
 }
 
+/* Overhead that the budget is not to see at all, not even as elapsed time. */
+void budget_skip(Unit *unit, Ticks overhead)
+{
+    budget_excuse(overhead);
+    bucket.refilled_at += overhead;
+    unit->since += overhead;
+}
+
 static const Unit *followed_unit(void)
 {
     return live_steps.followed && live_steps.followed->unit.detail != TRACED ? &live_steps.followed->unit : NULL;

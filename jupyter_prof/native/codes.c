@@ -32,7 +32,18 @@ static bool contains(PyObject *set, PyObject *text)
     return PyUnicode_CheckExact(text) && PySet_Contains(set, text) > 0;
 }
 
-/* Names in angle brackets belong to generated code, but for what a person typed. */
+static bool holds_ascii(PyObject *text, const char *part)
+{
+    /* Strings of one byte a character end in a zero. Wider ones are rare, and are copied. */
+    if (PyUnicode_KIND(text) == PyUnicode_1BYTE_KIND) return strstr(PyUnicode_DATA(text), part) != NULL;
+    PyObject *wanted = PyUnicode_FromString(part);
+    bool holds = wanted && PyUnicode_Find(text, wanted, 0, PY_SSIZE_T_MAX, 1) >= 0;
+    if (!wanted) PyErr_Clear();
+    Py_XDECREF(wanted);
+    return holds;
+}
+
+/* Names in angle brackets belong to generated code, but for what a person typed. So do compilers' temporary files. */
 static bool is_generated(PyObject *file)
 {
     static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed "};
@@ -40,7 +51,8 @@ static bool is_generated(PyObject *file)
     if (!PyUnicode_CompareWithASCIIString(file, "__init__")) return true;
     for (size_t index = 0; index < Py_ARRAY_LENGTH(typed); index++)
         if (starts_with_ascii(file, typed[index])) return false;
-    return starts_with_ascii(file, "<");
+    return starts_with_ascii(file, "<") || holds_ascii(file, "/torchinductor_") ||
+           holds_ascii(file, "/__autograph_generated_");
 }
 
 static PyObject *file_of(PyCodeObject *object, PyObject *globals)
@@ -91,6 +103,9 @@ Code *code_add(PyCodeObject *object, PyObject *globals)
     code->unit.since = run.start;
     if (!map_set(&run.code_table, (uintptr_t)object, (uintptr_t)code)) return run_fail(OUT_OF_MEMORY);
     classify(code, file_of(object, globals));
+    code->is_framework =
+        !code_is_module(code) && !(object->co_flags & SUSPENDING_FLAGS) && is_framework_file(object->co_filename);
+    code->interest = code->is_framework ? IN_CALLS : IN_NOTHING;
     code->is_named = code->reach == EVERYWHERE && !code_is_module(code) && contains(run.mentions, object->co_name);
 #if !HAS_MONITORING
     hooks_meet(code);

@@ -38,7 +38,8 @@ static inline void apply_scope(PyThreadState *state, Thread *thread)
 
 static inline bool hides_nothing(const Shade *shade)
 {
-    return shade->unit.detail == RETIRED && !(shade->leads_to && code_is_live(shade->leads_to));
+    const Code *lead = shade->leads_to;
+    return shade->unit.detail == RETIRED && !(lead && (code_is_live(lead) || lead->interest));
 }
 
 static void review_shade(Shade *shade)
@@ -114,7 +115,8 @@ static inline void open_scope(PyThreadState *state, Thread *thread, Frame *frame
     }
     bool is_dark = !is_hooked && ((scope->is_dark && !is_watched) || hides_nothing(&code->shade));
     /* The event loop resumes the cell, however seldom it has done so yet. */
-    bool may_darken = !is_hooked && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
+    bool may_darken =
+        !is_hooked && !code->is_framework && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
     *scope = (Scope){frame, may_darken ? &code->shade : NULL, NULL, scope->depth + 1, is_hooked, is_dark && may_darken};
     if (unlikely(scope->depth > DEEPEST_SCOPE)) scope->is_hooked |= is_watched || run.fuse == INT64_MAX;
 }
@@ -159,7 +161,7 @@ static inline void pay_for_unwatched_call(Thread *thread)
 static inline Code *likelier_lead(Code *earlier, Code *later)
 {
     bool has_steps = earlier && live_steps.followed && live_steps.followed->code == earlier && code_is_live(earlier);
-    return has_steps || !later ? earlier : later;
+    return has_steps || (earlier && earlier->interest) || !later ? earlier : later;
 }
 
 PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
@@ -174,6 +176,9 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
 
     uint64_t generation = run.generation;
     notice_lost_hook(state, thread);
+    if ((unlikely(code->interest) && !callouts_tell_call(code, frame)) ||
+        (code->has_lines && code_is_live(code) && !wait_for_devices(thread, &code->unit)))
+        return _PyEval_EvalFrameDefault(state, frame, is_throw);
     frame->previous = current_frame(state);
     bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable;
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
@@ -188,6 +193,8 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);
 
     if (unlikely(generation != run.generation || !run.is_active)) return result;
+    if (unlikely(code->interest == IN_CALLS_AND_EXITS) && !callouts_tell_exit(code, !result)) return result;
+    if (is_watched && code_is_live(code) && !wait_for_devices(thread, &code->unit)) return result;
     if (unlikely(wakings != run.wakings)) {
         wake_scope(&outer);
         is_watched |= code->plan.probes != NULL;
@@ -196,7 +203,8 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
         notice_lost_hook(state, thread);
         leave(thread, frame, code, result != NULL);
     }
-    Code *reached = likelier_lead(thread->scope.reached, is_watched && code_is_live(code) ? code : NULL);
+    Code *reached =
+        likelier_lead(thread->scope.reached, (is_watched && code_is_live(code)) || code->interest ? code : NULL);
     if (reached) {
         outer.reached = likelier_lead(outer.reached, reached);
         if (outer.shade) outer.shade->leads_to = likelier_lead(outer.shade->leads_to, reached);
@@ -277,6 +285,7 @@ static void on_line(PyFrameObject *object, Thread *thread, Code *code, bool is_l
     if (is_line_event && object->f_trace_opcodes) return;
     if (unlikely(looks_at_calls(code, probe))) look_at_call(frame, code, probe);
     if (probe->offset != offset) return;
+    if (probe->is_live && !(wait_for_devices(thread, probe->unit) && is_on_top(thread, frame))) return;
     check_tripwire(code);
     Ticks now = clock_now();
     bool is_new = probe != thread->reached_asleep;
@@ -314,6 +323,7 @@ static void on_stray_frame(PyFrameObject *object, Thread *thread, int event, PyO
     if (event == PyTrace_CALL) apply_scope(PyThreadState_Get(), thread);
     if (code->unit.detail == RETIRED && thread->scope.depth > DEEPEST_SCOPE) give_up_deep_frames(object, thread, code);
     if (!code_is_live(code) || (is_unprepared(code) && !ranges_prepare(code))) return;
+    if (event == PyTrace_RETURN && !wait_for_devices(thread, &code->unit)) return;
     if (event == PyTrace_RETURN) leave(thread, frame, code, value != NULL);
     else if (event == PyTrace_CALL)
         enter(thread, frame, code, frame_offset(frame) == frame->f_code->_co_firsttraceable);

@@ -13,7 +13,7 @@ static int tool = -1, stand_in = -1;
 
 /* Their bits differ between versions. */
 static struct {
-    long start, resume, throw, unwind, instruction, call;
+    long start, resume, throw, exit, unwind, instruction, call;
 } events;
 
 static int succeeded(PyObject *result)
@@ -32,6 +32,12 @@ static bool set_local_events(int id, Code *code, long wanted)
     return is_set;
 }
 
+static long local_events(const Code *code)
+{
+    long probes = code->is_armed ? events.instruction | (code->is_cell && run.has_spans ? events.call : 0) : 0;
+    return probes | (code->interest == IN_CALLS_AND_EXITS ? events.exit : 0);
+}
+
 void hooks_watch(Code *code)
 {
     if (tool < 0 || !code_make_plan(code)) return;
@@ -41,15 +47,15 @@ void hooks_watch(Code *code)
     /* When a second tool first shares an event of some code, CPython makes a table of each instruction's tools, and
      * leaves it empty: cProfile would end our events. So a stand-in is that second tool while they are being set. */
     if (stand_in >= 0) set_local_events(stand_in, code, events.start);
-    long wanted = events.instruction | (code->is_cell && run.has_spans ? events.call : 0);
-    if (!set_local_events(tool, code, wanted)) code->was_missed = true;
+    if (!set_local_events(tool, code, local_events(code))) code->was_missed = true;
     if (stand_in >= 0) set_local_events(stand_in, code, 0);
 }
 
-static void discover(void)
+static Code *discover(void)
 {
     Code *code = run.is_active ? code_of(current_frame(PyThreadState_Get())) : NULL;
     if (code && code_is_live(code) && !code->is_armed) hooks_watch(code);
+    return code;
 }
 
 #define CALLBACK(name)                                                                                                 \
@@ -59,8 +65,19 @@ static void discover(void)
 CALLBACK(on_start)
 {
     (void)arguments;
-    discover();
-    return Py_NewRef(disable);
+    Code *code = discover();
+    if (!code || !code->interest) return Py_NewRef(disable);
+    Interest before = code->interest;
+    if (!callouts_tell_call(code, current_frame(PyThreadState_Get()))) Py_RETURN_NONE;
+    if (code->interest == IN_CALLS_AND_EXITS && before == IN_CALLS) set_local_events(tool, code, local_events(code));
+    return Py_NewRef(code->interest ? Py_None : disable);
+}
+
+CALLBACK(on_return)
+{
+    Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
+    if (code && code->interest == IN_CALLS_AND_EXITS) callouts_tell_exit(code, false);
+    Py_RETURN_NONE;
 }
 
 CALLBACK(on_throw)
@@ -90,6 +107,12 @@ CALLBACK(on_instruction)
     if (unlikely(probe->offset != offset || !probe->is_live)) return Py_NewRef(disable);
     if (unlikely(ranges_are_on) && !entry && code->is_named && !code->range_attributes && !ranges_prepare(code))
         Py_RETURN_NONE;
+    if (unlikely(callouts.synchronize)) {
+        if (!wait_for_devices(thread, probe->unit)) Py_RETURN_NONE;
+        /* Another thread may have retired code meanwhile, which moves the entries. */
+        entry = is_on_top(thread, frame) ? thread->top : NULL;
+        if (!probe->is_live) Py_RETURN_NONE;
+    }
 
     Ticks now = clock_now(), cost = run.probe_cost;
     Unit *unit = probe->unit;
@@ -112,6 +135,7 @@ CALLBACK(on_instruction)
 CALLBACK(on_unwind)
 {
     Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
+    if (code && code->interest == IN_CALLS_AND_EXITS && !callouts_tell_exit(code, true)) Py_RETURN_NONE;
     if (!code || !code->is_armed || !code_is_live(code)) Py_RETURN_NONE;
     PyThreadState *state = PyThreadState_Get();
     Thread *thread = thread_of(state);
@@ -154,11 +178,9 @@ static const struct {
     long *event;
     vectorcallfunc function;
 } callbacks[] = {
-    {"PY_START", &events.start, on_start},
-    {"PY_RESUME", &events.resume, on_start},
-    {"PY_THROW", &events.throw, on_throw},
-    {"PY_UNWIND", &events.unwind, on_unwind},
-    {"INSTRUCTION", &events.instruction, on_instruction},
+    {"PY_START", &events.start, on_start},    {"PY_RESUME", &events.resume, on_start},
+    {"PY_THROW", &events.throw, on_throw},    {"PY_RETURN", &events.exit, on_return},
+    {"PY_UNWIND", &events.unwind, on_unwind}, {"INSTRUCTION", &events.instruction, on_instruction},
     {"CALL", &events.call, on_call},
 };
 
@@ -212,6 +234,8 @@ int hooks_install(void)
 void hooks_attach(PyThreadState *Py_UNUSED(state), Thread *Py_UNUSED(thread)) {}
 void hooks_pause(void) {}
 void hooks_resume(bool Py_UNUSED(has_rested)) {}
+
+bool hooks_evaluate_with(_PyFrameEvalFunction Py_UNUSED(function)) { return false; }
 
 void hooks_remove(void)
 {

@@ -21,6 +21,8 @@ void hooks_attach(PyThreadState *state, Thread *thread)
     set_trace(state, thread, true);
 }
 
+bool hooks_evaluate_with(_PyFrameEvalFunction function) { return function == evaluate; }
+
 void hooks_pause(void) { tripwires_lift(); }
 
 static void wake_thread(PyThreadState *state)

@@ -17,13 +17,18 @@ static bool runs_layers(const Code *code)
 
 static bool is_better(const Loop *loop, Ticks now)
 {
-    if (loop->code->object->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) || runs_layers(loop->code)) return false;
+    const Code *code = loop->code;
+    if (code && (code->object->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR) || runs_layers(code))) return false;
     const Loop *followed = live_steps.followed;
+    /* What runs inside a framework's loop is a part of its step. */
+    if (followed && !followed->code && followed->is_running) return false;
+    if (loop->is_training) return true;
     if (!loop->passes) {
         if (loop->is_comprehension) return false;
+        if (!followed) return true;
         /* A loop that is over gives way to the cell's next, if it was brief. */
-        return !followed || (!followed->is_running && loop->code->is_cell && !loop->parent &&
-                             (!followed->code->is_cell || followed->busy < from_ns(LONGEST_PRELUDE_NS)));
+        bool is_prelude = (followed->code && !followed->code->is_cell) || followed->busy < from_ns(LONGEST_PRELUDE_NS);
+        return !followed->is_running && (!code || (code->is_cell && !loop->parent)) && is_prelude;
     }
     Ticks busy = loop->busy + now - loop->entered_at;
     Ticks since = followed && followed->is_running ? followed->entered_at : run.start;
@@ -172,8 +177,6 @@ void live_steps_mark(Thread *thread, int kind, Ticks now)
     live_steps.followed = kind == CUT_MARK ? NULL : markers;
     thread_charge(thread, now);
     if (kind == CUT_MARK) end_marked_step(thread, now);
-    else if (kind == CUT_FETCH) passes_fetch(thread, markers, !markers->is_running, now);
-    else if (kind == CUT_PASS) passes_confirm(thread, markers, now);
-    else passes_exit(thread, markers, NULL, now);
+    else passes_mark(thread, markers, kind, now);
     thread_publish(thread);
 }

@@ -58,6 +58,7 @@ static void clear_run(void)
     run = (Run){.generation = old.generation + 1};
     live_steps = (LiveSteps){0};
     phase = IDLE;
+    callouts_clear();
     PyObject *owned[] = {old.library_prefixes, old.hidden_prefixes,  old.measured_prefixes, old.cell_files,
                          old.mentions,         old.threads_by_ident, old.step_file,         listener};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(owned); index++) Py_XDECREF(owned[index]);
@@ -259,6 +260,45 @@ static PyObject *listen_to_steps(PyObject *Py_UNUSED(module), PyObject *argument
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *follow_frameworks(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *files, *trains, *on_call, *on_exit;
+    if (!PyArg_ParseTuple(arguments, "O!O!OO", &PyTuple_Type, &files, &PyTuple_Type, &trains, &on_call, &on_exit) ||
+        !is_prepared() || !holds_only_text(files))
+        return NULL;
+    if (run.loops.length != 1 || PyTuple_GET_SIZE(trains) > MOST_FRAMEWORK_LOOPS)
+        return PyErr_Format(PyExc_ValueError, "the frameworks' loops come too late, or are too many");
+    for (; callouts.loop_count < PyTuple_GET_SIZE(trains); callouts.loop_count++) {
+        Loop *loop = &callouts.loops[callouts.loop_count];
+        if (!loop_register(loop, NULL)) return PyErr_NoMemory();
+        loop->is_training = PyTuple_GET_ITEM(trains, callouts.loop_count) == Py_True;
+    }
+    Py_XSETREF(callouts.on_call, Py_NewRef(on_call));
+    Py_XSETREF(callouts.on_exit, Py_NewRef(on_exit));
+    Py_XSETREF(callouts.files, Py_NewRef(files));
+    Py_RETURN_NONE;
+}
+
+static PyObject *mark_framework(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int index, kind;
+    if (!PyArg_ParseTuple(arguments, "ii", &index, &kind)) return NULL;
+    Thread *thread = calling_thread();
+    if (!thread || index < 0 || index >= callouts.loop_count) Py_RETURN_NONE;
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    passes_mark(thread, &callouts.loops[index], kind, now);
+    thread_publish(thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *synchronize_with(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    if (!is_prepared()) return NULL;
+    Py_XSETREF(callouts.synchronize, Py_NewRef(function));
+    Py_RETURN_NONE;
+}
+
 static PyObject *switch_pause(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int reason, is_on;
@@ -345,6 +385,9 @@ static PyMethodDef methods[] = {
     {"collect", collect, METH_NOARGS, NULL},
     {"snapshot", snapshot, METH_O, NULL},
     {"listen", listen_to_steps, METH_VARARGS, NULL},
+    {"follow_frameworks", follow_frameworks, METH_VARARGS, NULL},
+    {"mark_framework", mark_framework, METH_VARARGS, NULL},
+    {"synchronize_with", synchronize_with, METH_O, NULL},
     {"pause", switch_pause, METH_VARARGS, NULL},
     {"discount", discount, METH_O, NULL},
     {"mark", mark, METH_O, NULL},

@@ -115,6 +115,18 @@ void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now)
     }
 }
 
+/* For a loop without code, which Python follows. */
+void passes_mark(Thread *thread, Loop *loop, int kind, Ticks now)
+{
+    if (kind == LOOP_ENTER) begin_running(loop, now);
+    else if (kind == CUT_FETCH) passes_fetch(thread, loop, !loop->is_running, now);
+    else if (kind == CUT_PASS) passes_confirm(thread, loop, now);
+    else if (kind == CUT_EXIT) passes_exit(thread, loop, NULL, now);
+    if (kind != LOOP_WITHDRAW || loop->pending_cut == NO_CUT) return;
+    loop->pending_cut = NO_CUT;
+    if (loop == live_steps.followed && live_steps.listener) live_steps_withdraw_fetch(now);
+}
+
 /* Ends the loops of coroutines that are still suspended. An unfinished generator's loop has not been running. */
 void passes_close(Ticks now)
 {

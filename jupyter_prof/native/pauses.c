@@ -51,14 +51,10 @@ static bool tell_listener(Thread *thread)
     Ticks start = clock_now();
     thread_charge(thread, start);
     thread->is_on_errand = true;
-    PyThreadState *state = PyThreadState_Get();
-    PyObject *type, *value, *traceback, *listener = Py_NewRef(live_steps.listener);
+    PyObject *number = PyLong_FromLongLong(live_steps.announced);
+    PyObject *reply = number ? callout(live_steps.listener, &number, 1) : NULL, *type, *value, *traceback;
+    Py_XDECREF(number);
     PyErr_Fetch(&type, &value, &traceback);
-    PyThreadState_EnterTracing(state);
-    PyObject *reply = PyObject_CallFunction(listener, "L", (long long)live_steps.announced);
-    Py_DECREF(listener);
-    PyThreadState_LeaveTracing(state);
-    if (!reply && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
     bool is_same_run = generation == run.generation;
     if (is_same_run) {
         thread->is_on_errand = false;

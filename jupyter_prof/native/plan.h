@@ -34,6 +34,7 @@ typedef struct Loop {
     int line;
     int iterator_slot; /* Negative unless this is a plain `for`. */
     bool is_comprehension;
+    bool is_training; /* A framework's, whose steps come before those of any loop around it. It has no code. */
 
     /* Kept by passes.c. */
     int id;

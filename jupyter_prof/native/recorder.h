@@ -1,8 +1,8 @@
 /* The state of the one run that can be in progress, and what each file offers the others.
  *
  * The GIL guards all of it. A hook runs no Python code, so no other thread gets in, no signal handler raises and the
- * user's exception state is untouched. The exceptions are ranges_prepare() and pauses_run_errands(). The sampler
- * reads only what is marked _Atomic here, and what does not change once it is published.
+ * user's exception state is untouched. The exceptions are ranges_prepare(), pauses_run_errands() and callouts.c.
+ * The sampler reads only what is marked _Atomic here, and what does not change once it is published.
  */
 #pragma once
 
@@ -16,6 +16,9 @@
 /* Where the calls of a code object are recorded. */
 typedef enum { NOWHERE, UNDER_CELL, UNDER_USER_CODE, EVERYWHERE } Reach;
 
+/* What the follower of frameworks' loops wants to hear of a function. backends/framework_loops.py repeats these. */
+typedef enum { IN_NOTHING, IN_CALLS, IN_CALLS_AND_EXITS } Interest;
+
 typedef struct Code {
     PyCodeObject *object; /* Strong, so that its address stays its own. */
     int id;
@@ -24,6 +27,8 @@ typedef struct Code {
     bool is_cell, is_named, has_lines;
     bool was_missed; /* It ran without its events, so its counts are lower bounds. */
     bool is_armed;
+    bool is_framework; /* It is in a file that a framework's loop runs through. */
+    Interest interest;
     Unit unit;
     Plan plan; /* Made at its first call, and never changed: contexts are laid out by it. */
     Loop *calls_as_steps;
@@ -127,7 +132,7 @@ typedef struct {
     int64_t time, reasons;
 } SwitchRow;
 
-enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK };
+enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK, /* These make no cut: */ LOOP_ENTER, LOOP_WITHDRAW };
 enum { PAUSED_BY_SCHEDULE = 1, PAUSED_BY_USER = 2, PAUSED_OFF_CLOCK = 4 };
 
 typedef struct {
@@ -272,6 +277,7 @@ bool loop_register(Loop *loop, Code *code);
 void passes_cross(Thread *thread, Entry *entry, Probe *probe, Ticks now);
 void passes_fetch(Thread *thread, Loop *loop, bool is_first, Ticks now);
 void passes_confirm(Thread *thread, Loop *loop, Ticks now);
+void passes_mark(Thread *thread, Loop *loop, int kind, Ticks now);
 void passes_close(Ticks now);
 void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now);
 
@@ -306,10 +312,34 @@ void pauses_switch(int reason, bool is_on, Ticks now);
 /* Runs Python code. After false the run is over, and the caller's pointers into it are dead. */
 bool pauses_run_errands(Thread *thread);
 
+/* callouts.c */
+#define MOST_FRAMEWORK_LOOPS 16
+typedef struct {
+    PyObject *files, *on_call, *on_exit, *synchronize; /* Owned, or NULL. _native.pyi describes them. */
+    Loop loops[MOST_FRAMEWORK_LOOPS];
+    int loop_count;
+} Callouts;
+extern Callouts callouts;
+/* No hook fires inside, and the exception state is kept. Returns a new reference, or NULL for an error. */
+PyObject *callout(PyObject *function, PyObject *const *arguments, size_t count);
+bool is_framework_file(PyObject *file);
+void callouts_clear(void);
+/* These three run Python code, and return as pauses_run_errands() does. */
+bool callouts_tell_call(Code *code, Frame *frame);
+bool callouts_tell_exit(Code *code, bool has_raised);
+bool callouts_synchronize(Thread *thread, Unit *unit);
+
+/* To be called before the thread is charged, so that the wait goes to the line that is ending. */
+static inline bool wait_for_devices(Thread *thread, Unit *unit)
+{
+    return !unlikely(callouts.synchronize) || callouts_synchronize(thread, unit);
+}
+
 /* budget.c */
 void budget_start(bool may_retire, Ticks now);
 void budget_set_fuse(void);
 void budget_excuse(Ticks overhead);
+void budget_skip(Unit *unit, Ticks overhead);
 void budget_lower(Unit *unit, Detail detail, Ticks now);
 void budget_wake(Ticks now);
 bool budget_would_lose_schedule(const Code *code, const Loop *loop);
@@ -333,6 +363,7 @@ void ranges_stop(void);
 int hooks_initialize(void);
 int hooks_install(void);
 void hooks_watch(Code *code);
+bool hooks_evaluate_with(_PyFrameEvalFunction function);
 void hooks_pause(void);
 void hooks_resume(bool has_rested);
 void hooks_remove(void);

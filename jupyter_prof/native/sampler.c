@@ -9,6 +9,7 @@
 #define MOST_THREADS 512
 #define MOST_ATTEMPTS 4
 #define RESCAN_NS 2e7
+#define LEAST_NATIVE_NS 2e5
 
 Sampled sampled;
 
@@ -17,7 +18,9 @@ typedef struct {
     PyThreadState *address;
     uint64_t id;
     unsigned long native_id;
-    Ticks cpu;
+    Ticks cpu, used; /* Its processor time at the last sample, and since the one before. Below zero if unknown. */
+    Ticks last_busy;
+    bool was_sampled;
     int32_t node, stack; /* Of the last sample. They stand while the thread uses no processor time. */
 } Target;
 
@@ -32,6 +35,8 @@ static struct {
     int target_count;
     PyThreadState *first_target;
     Ticks scanned_at;
+    Ticks other_cpu; /* Of the whole process, but for this thread. */
+    Ticks native; /* What Python's threads do not account for, and no sample has been given yet. */
     struct {
         const int64_t *counter;
         int64_t direction, at_zero, loop;
@@ -52,13 +57,41 @@ static void scan_threads(Ticks now)
     for (; address && sampler.target_count < MOST_THREADS; address = copy.next) {
         if (!read_memory(&copy, address, sizeof copy) || copy.interp != sampler.interpreter) return;
         Target *target = &sampler.targets[sampler.target_count++];
-        *target = (Target){address, copy.id, copy.native_thread_id, -1, NONE, NO_STACK};
+        *target = (Target){address, copy.id, copy.native_thread_id, .cpu = -1, .node = NONE, .stack = NO_STACK};
         for (int index = 0; index < earlier_count; index++)
             if (earlier[index].id == copy.id && earlier[index].native_id == copy.native_thread_id)
                 *target = earlier[index];
         /* A new thread learns its id only when it runs. */
         if (!copy.native_thread_id) sampler.first_target = NULL;
     }
+}
+
+/* The clocks of threads on other cores lag by up to a scheduler tick, so `native` can dip below zero for a while. */
+static void read_processor_times(Ticks now)
+{
+    Ticks in_python = 0;
+    bool is_known = sampler.other_cpu > 0;
+    for (Target *target = sampler.targets; target < sampler.targets + sampler.target_count; target++) {
+        Ticks cpu = thread_cpu_time(target->native_id);
+        target->used = cpu < 0 || target->cpu < 0 ? -1 : cpu - target->cpu;
+        is_known &= (cpu < 0) == (target->cpu < 0);
+        target->cpu = cpu;
+        in_python += Py_MAX(target->used, 0);
+        if (target->used) target->last_busy = now;
+    }
+    Ticks other_cpu = other_threads_cpu_time();
+    if (is_known) sampler.native += other_cpu - sampler.other_cpu - in_python;
+    sampler.other_cpu = other_cpu;
+}
+
+/* Native threads are taken to work for the Python thread that ran last, unless that sleeps or waits for input. */
+static void give_native_time(size_t row, const Target *target)
+{
+    if (sampler.native < from_ns(LEAST_NATIVE_NS)) return;
+    SampleRow *sample = target ? &ITEM(sampled.samples, SampleRow, row) : NULL;
+    if (sample && !(sample->wait > sample->weight / 2 && thread_waits_for_no_thread(target->native_id)))
+        sample->native = sampler.native;
+    sampler.native = 0;
 }
 
 static void sample_thread(Target *target, Ticks weight, Ticks now)
@@ -68,11 +101,12 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
     Node *node = thread ? thread->node : NULL;
     /* Until something is retired, a thread outside watched code is running none of the user's. */
     if (run.paused || (thread && thread->is_on_errand) || (!node && !run.first_retirement)) {
-        target->cpu = -1;
+        target->was_sampled = false;
         return;
     }
-    Ticks cpu = thread_cpu_time(target->native_id), used = cpu < 0 || target->cpu < 0 ? weight : cpu - target->cpu;
-    target->cpu = cpu;
+    Ticks used = target->used < 0 ? weight : target->used;
+    if (!target->was_sampled) used = Py_MAX(used, 1);
+    target->was_sampled = true;
     if (!used && !(thread && thread->has_run_watched_code)) return;
     /* A stack that changed under the read is tried again. To drop it would hide code that makes many calls. */
     if (used) target->stack = NO_STACK;
@@ -86,9 +120,26 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
     }
     SampleRow *row = target->stack == NO_STACK ? NULL : PUSH(sampled.samples, SampleRow);
     if (row)
-        *row =
-            (SampleRow){now, weight, Py_MAX(weight - used, 0), (int64_t)target->native_id, target->node, target->stack};
+        *row = (SampleRow){now,          weight,       Py_MAX(weight - used, 0), 0, (int64_t)target->native_id,
+                           target->node, target->stack};
     else sampled.missed += node != NULL;
+}
+
+static void sample_threads(Ticks weight, Ticks now)
+{
+    read_processor_times(now);
+    const Target *latest = NULL;
+    size_t latest_row = 0;
+    for (Target *target = sampler.targets; target < sampler.targets + sampler.target_count; target++) {
+        size_t row = sampled.samples.length;
+        sample_thread(target, weight, now);
+        bool is_later = !latest || target->last_busy > latest->last_busy ||
+                        (target->last_busy == latest->last_busy && target->used > latest->used);
+        if (row == sampled.samples.length || target->node == NONE || !is_later) continue;
+        latest = target;
+        latest_row = row;
+    }
+    give_native_time(latest_row, latest);
 }
 
 static void read_gauge(Ticks now)
@@ -123,8 +174,7 @@ static void *sample_until_stopped(void *Py_UNUSED(argument))
         read_gauge(now);
         bool has_new_thread = PyInterpreterState_ThreadHead(sampler.interpreter) != sampler.first_target;
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
-        for (int index = 0; index < sampler.target_count; index++)
-            sample_thread(&sampler.targets[index], now - last, now);
+        sample_threads(now - last, now);
         last = now;
     }
     sampler_unlock();

@@ -4,9 +4,10 @@
 #include "plan.h"
 #include "stack_reader.h"
 
-/* `node` is the traced line that the time was charged to, or -1. The stack starts at that line's frame. */
+/* `node` is the traced line that the time was charged to, or -1. The stack starts at that line's frame.
+ * `native` is the processor time that threads without Python code used for it. */
 typedef struct {
-    int64_t time, weight, wait, thread;
+    int64_t time, weight, wait, native, thread;
     int32_t node, stack;
 } SampleRow;
 

@@ -1,7 +1,9 @@
 #define _GNU_SOURCE
 #include "system.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -46,7 +48,30 @@ void clock_calibrate(void)
     ticks_per_ns = lowest;
 }
 
+Ticks other_threads_cpu_time(void)
+{
+    int64_t own = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return from_ns((double)(read_clock(CLOCK_PROCESS_CPUTIME_ID) - own));
+}
+
 #ifdef __linux__
+
+#include <sys/syscall.h>
+
+bool thread_waits_for_no_thread(unsigned long native_id)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/self/task/%lu/syscall", native_id);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    /* The number of the call that it is blocked in; or else `running`, or -1. */
+    if (length <= 0 || text[0] < '0' || text[0] > '9') return false;
+    text[length] = 0;
+    long call = atol(text);
+    return call != SYS_futex && call != SYS_sched_yield;
+}
 
 Ticks thread_cpu_time(unsigned long native_id)
 {
@@ -62,6 +87,12 @@ bool read_memory(void *into, const void *from, size_t size)
 }
 
 #else
+
+bool thread_waits_for_no_thread(unsigned long native_id)
+{
+    (void)native_id;
+    return false;
+}
 
 Ticks thread_cpu_time(unsigned long native_id)
 {

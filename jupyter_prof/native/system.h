@@ -27,5 +27,11 @@ static inline Ticks from_ns(double nanoseconds) { return (Ticks)(nanoseconds * t
 /* The processor time that a thread has used, or -1 if that is unknown. */
 Ticks thread_cpu_time(unsigned long native_id);
 
+/* The same for all threads of the process but the calling one. */
+Ticks other_threads_cpu_time(void);
+
+/* Whether it is blocked in a system call such as a sleep or a read, by which threads do not wait for each other. */
+bool thread_waits_for_no_thread(unsigned long native_id);
+
 /* Copies this process's memory, and fails where a plain read would crash. */
 bool read_memory(void *into, const void *from, size_t size);

@@ -106,6 +106,13 @@ def name_of(value: object) -> str:
     return str(getattr(value, "__qualname__", None) or getattr(value, "__name__", None) or repr(value))
 
 
+def user_modules(library_prefixes: tuple[str, ...]) -> Iterator[ModuleType]:
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if type(file) is str and not file.startswith((*library_prefixes, PACKAGE_FOLDER)):
+            yield module
+
+
 def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...]) -> Iterator[CodeType]:
     """Of the notebook's functions and classes and of the user's modules, with the code nested in them."""
     owners = [
@@ -113,10 +120,7 @@ def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...
         for each in list(namespace.values())
         if type(each) is FunctionType or (is_a(each, type) and vars(each).get("__module__") == "__main__")
     ]
-    for module in list(sys.modules.values()):
-        file = vars(module).get("__file__") if type(module) is ModuleType else None
-        if type(file) is str and not file.startswith((*library_prefixes, PACKAGE_FOLDER)):
-            owners.append(module)
+    owners += user_modules(library_prefixes)
     waiting = [code for owner in owners for code in codes_in(owner)]
     while waiting:
         yield (code := waiting.pop())

@@ -26,7 +26,19 @@ def library_prefixes() -> tuple[str, ...]:
     for entry in sys.path:
         if isinstance(entry, str) and (entry.endswith(".egg") or set(entry.split(os.sep)) & set(PACKAGE_FOLDER_NAMES)):
             installed.append(entry)
-    return spellings(installed)
+    return spellings([*installed, *_generated_folders()])
+
+
+def _generated_folders() -> list[str]:
+    """Where libraries write or download code. The engines know torch's and TensorFlow's temporary files by name."""
+    variables, cache = os.environ, os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    folders = [
+        variables.get("TORCHINDUCTOR_CACHE_DIR", ""),
+        variables.get("TRITON_CACHE_DIR") or "~/.triton",
+        variables.get("HF_MODULES_CACHE") or f"{variables.get('HF_HOME') or f'{cache}/huggingface'}/modules",
+        f"{variables.get('TORCH_HOME') or f'{cache}/torch'}/hub",
+    ]
+    return [os.path.expanduser(each) for each in folders]
 
 
 def hidden_prefixes() -> tuple[str, ...]:

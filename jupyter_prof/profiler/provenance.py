@@ -46,9 +46,13 @@ def _stored(value: object) -> Any:
 
 def versions(context: Context, files: Iterable[str]) -> dict[str, str]:
     """Of Python, this package, and the imported libraries that own these files or that the code mentions."""
-    packages = sorted({*_owners(files), *_mentioned(context)} - sys.stdlib_module_names - {"jupyter_prof"})
+    packages = sorted(packages_used(context, files) - sys.stdlib_module_names - {"jupyter_prof"})
     found = {name: _version(name) for name in ("jupyter_prof", *packages) if name in sys.modules}
     return {"python": platform.python_version()} | {name: version for name, version in found.items() if version}
+
+
+def packages_used(context: Context, files: Iterable[str]) -> set[str]:
+    return {*_owners(files), *_mentioned(context)}
 
 
 def _owners(files: Iterable[str]) -> Iterator[str]:

@@ -15,6 +15,7 @@ BUILT_IN = {
     "nvtx": "NvtxBackend",
     "hardware": "HardwareBackend",
     "memory": "MemoryBackend",
+    "sync": "SyncBackend",
     "line_profiler": "LineProfilerEngine",
 }
 """Each is in the module of its name, and has a switch of that name."""

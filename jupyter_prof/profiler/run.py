@@ -194,7 +194,7 @@ class Run:
 
         from jupyter_prof.model.recording import Pauses, Recording
         from jupyter_prof.profile import Profile
-        from jupyter_prof.profiler import building, ending
+        from jupyter_prof.profiler import building, ending, libraries
 
         context, cycle = self.context, self._scheduler.cycle
         if context.recording and context.engine.gaps is not None:
@@ -204,6 +204,8 @@ class Run:
         recording = whole.recording
         with self._noting_faults("What markers and backends reported was lost"):
             recording = building.build(whole, context.reported)
+        with self._noting_faults("Compiled functions, devices and thread pools could not be looked up"):
+            recording = libraries.with_libraries_state(recording, context)
         context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
         profile = Profile(self._describe(recording))
         if (previous := history.previous_run(context.target)) and context.recording:

@@ -9,16 +9,18 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from opcode import opmap
+from opcode import opmap, opname
 from types import CodeType, FrameType
 from typing import Any
 
+from jupyter_prof.backends.framework_loops import FILES, Interest
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.names import is_comprehension
 
 TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
+IN_GENERATED_PATHS = ("/torchinductor_", "/__autograph_generated_")
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 MOST_SPANS = 500_000
 
@@ -33,6 +35,7 @@ class Watched:
     has_lines: bool
     is_named: bool
     is_step: bool = False
+    interest: int = Interest.NOTHING
     is_registered: bool = False
     calls: int = 0
 
@@ -110,6 +113,7 @@ class Calls:
         # Their time is on their line already, and each item would cost an event here.
         is_hidden |= is_comprehension(code.co_name)
         is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
+        is_generated |= any(each in file for each in IN_GENERATED_PATHS)
         is_user_code = is_cell or not (is_hidden or is_generated or _is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)
         is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
@@ -122,6 +126,7 @@ class Calls:
             has_lines=is_measured or (is_user_code and self.context.options.has_lines),
             is_named=is_function and (is_mentioned or bool(wishes & {"lines", "steps", "cell"})),
             is_step="steps" in wishes,
+            interest=Interest.CALLS if is_function and not code.co_flags & SUSPENDS and file.endswith(FILES) else 0,
         )
 
     @property
@@ -167,10 +172,13 @@ class Calls:
             return None
         if self.passes.is_snapshot_due:
             self.passes.take_due_snapshot()
+        if watched.interest:
+            subject = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+            watched.interest = self.passes.frameworks.on_call(code, subject)
         caller = self.running.get(id(frame.f_back))
         if caller and caller.path.watched.is_cell and self.context.options.has_functions and _can_be_named(code):
             watched.is_named = True
-        elif not watched.is_user_code:
+        elif not (watched.is_user_code or watched.interest == Interest.CALLS_AND_EXITS):
             return None
         opcode, argument = code.co_code[frame.f_lasti : frame.f_lasti + 2]
         is_call = not code.co_flags & SUSPENDS or (opcode == opmap["RESUME"] and argument & 3 == 0)
@@ -276,6 +284,8 @@ class Activation:
     def _return(self, frame: FrameType) -> None:
         now, code = time.monotonic(), frame.f_code
         self.leave(now)
+        if self.path.watched.interest == Interest.CALLS_AND_EXITS:
+            self._calls.passes.frameworks.on_exit(code, not opname[code.co_code[frame.f_lasti]].startswith("RETURN_"))
         is_at_yield = code.co_code[frame.f_lasti] in (opmap["YIELD_VALUE"], opmap["RESUME"])
         if code.co_flags & SUSPENDS and is_at_yield and self._raised_at != frame.f_lasti:
             self._calls.suspended[id(frame)] = self

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
@@ -28,6 +29,7 @@ class Loop:
     header: Header | None = None
     last_line: int = 0
     is_one_line: bool = False
+    framework: Followed | None = None
     starts: "array[float]" = field(default_factory=lambda: array("d"))
     stride: int = 1
     passes: int = 0
@@ -55,6 +57,8 @@ class Passes:
         """The time in the cell's statements, without the shell's between them."""
         self.loops: dict[str, list[Loop]] = {}
         self.iterated, self.marked, self.called = Loop(), Loop(), Loop()
+        self.frameworks = FrameworkLoops(self._mark_framework)
+        self.in_frameworks = [Loop(framework=each) for each in self.frameworks.loops]
         self.step_function: Label | None = None
         self.followed: Loop | None = None
         """The loop whose passes are NVTX ranges."""
@@ -149,17 +153,21 @@ class Passes:
             self._announce(loop, is_new=loop is not earlier or loop.passes <= 2)
 
     def _is_to_follow(self, loop: Loop, is_outermost: bool) -> bool:
-        if not loop.header:
+        if not (loop.header or loop.framework):
             return loop is not self.called or not (self.iterated.passes or self.marked.passes)
         if self.iterated.passes or self.marked.passes or self._context.target.has_markers:
             return False
         if (wanted := self._context.scope.loop) and wanted.file in self.loops:
-            return (loop.file, loop.header.first_line) == wanted[:2]
+            return (loop.file, loop.header and loop.header.first_line) == wanted[:2]
         return loop is self.followed or (self._context.options.step is None and self._is_better(loop, is_outermost))
 
     def _is_better(self, loop: Loop, is_outermost: bool) -> bool:
         """The rule of native/live_steps.c."""
         followed = self.followed
+        if followed and followed.framework and followed.is_running:
+            return False
+        if loop.framework and loop.framework.known.trains:
+            return True
         if not loop.passes:
             return not followed or (is_outermost and not followed.is_running and followed.busy_s < LONGEST_PRELUDE_S)
         now_s = self.now_s()
@@ -172,13 +180,17 @@ class Passes:
         return not followed or not followed.is_running or loop.passes > followed.passes
 
     def exit(self, loop: Loop) -> None:
-        loop.is_running, loop.fetched_s, loop.end_s = False, None, self._cut(loop)
+        loop.is_running, loop.end_s = False, self._cut(loop)
         loop.busy_s += loop.end_s - loop.entered_s
+        self._withdraw(loop, loop.end_s)
+
+    def _withdraw(self, loop: Loop, now_s: float) -> None:
+        loop.fetched_s = None
         if loop is self.followed:
             if not self.plan.records_this and not self.paused & Pause.BY_SCHEDULE:
                 # The fetch gave no item, so it is part of a step that is not recorded.
                 self.switches[-1] = self.switches[-1][0], self.paused | Pause.BY_SCHEDULE
-            self.switch(Pause.BY_SCHEDULE, not self.plan.records_this, loop.end_s)
+            self.switch(Pause.BY_SCHEDULE, not self.plan.records_this, now_s)
 
     def call_began(self, function: Label) -> None:
         self.step_function = function
@@ -200,6 +212,19 @@ class Passes:
             self.exit(self.iterated)
         else:
             self._end_marked_step()
+
+    def _mark_framework(self, index: int, event: StepEvent) -> None:
+        loop = self.in_frameworks[index]
+        if event is StepEvent.ENTER:
+            loop.is_running, loop.entered_s = True, self.now_s()
+        elif event is StepEvent.EXIT:
+            self.exit(loop)
+        elif event is StepEvent.WITHDRAW:
+            self._withdraw(loop, self.now_s())
+        elif event is StepEvent.FETCH or loop.fetched_s is None:
+            self.fetch(loop)
+        if event is StepEvent.PASS:
+            self.confirm(loop, is_outermost=True)
 
     def _end_marked_step(self) -> None:
         """Step 0 began with the run. Whether another follows is unknown, so at a loop's end its next pass decides."""
@@ -233,6 +258,7 @@ class Passes:
 
     def close(self) -> None:
         self.ranges.close()
+        self.frameworks.close()
 
 
 class FramePasses:

@@ -3,20 +3,18 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from jupyter_prof.analysis.pauses import is_paused_at
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop, without_set_up_s
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
 from jupyter_prof.backends.line_profiler.calls import Calls, Path, Snapshot
 from jupyter_prof.backends.line_profiler.lines import Label
-from jupyter_prof.backends.line_profiler.passes import Loop, Passes
+from jupyter_prof.backends.line_profiler.steps import find_steps, followed_steps
 from jupyter_prof.backends.statements import Statements
-from jupyter_prof.backends.step_shares import StepShares, merged, steps_from
-from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.backends.step_shares import StepShares, merged
+from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
@@ -35,10 +33,11 @@ def read(
     start_s, end_s = snapshots[0].time_s if start else 0.0, calls.end if start is None else snapshots[-1].time_s
     tree = _Tree(context, list(calls.paths), assembly, timeline)
     if start is None:
-        boundaries, origin = _find_steps(context, passes, assembly, end_s)
+        boundaries, origin, tags = find_steps(context, passes, assembly, end_s)
         numbers = None
     else:
-        boundaries, numbers, origin = _followed_steps(context, passes, assembly, start_s, end_s)
+        boundaries, numbers, origin = followed_steps(context, passes, assembly, start_s, end_s)
+        tags = model.StepTags.from_rows()
     switches = np.array(passes.switches, np.float64).reshape(-1, 2)
     pauses, gaps = pauses_and_gaps(switches[:, 0], switches[:, 1].astype(np.int64), max(end_s, snapshots[-1].time_s))
     shares = StepShares(boundaries, numbers)
@@ -62,6 +61,7 @@ def read(
         calls=call_counts,
         steps=model.Steps(shares.numbers, boundaries[:-1], duration_s, np.zeros(len(duration_s))),
         step_origin=origin,
+        step_tags=tags,
         pauses=pauses,
         notes=notes,
     )
@@ -138,84 +138,3 @@ def _costs(
 def _rows(step: Ints, lane: int, node: int, hits: Ints, time_s: Floats) -> model.Costs:
     rows = model.Costs(step, np.full_like(step, lane), np.full_like(step, node), hits, time_s, np.zeros(len(step)))
     return rows.take((hits > 0) | (time_s > 0))
-
-
-def _find_steps(
-    context: Context, passes: Passes, assembly: Assembly, wall_s: float
-) -> tuple[Floats, model.StepOrigin | None]:
-    loop, origin = _choose(context, passes, assembly)
-    if loop is None:
-        if context.options.step is not None:
-            context.notes.append("What --step names never ran where this engine can see it, so there are no steps.")
-        return np.zeros(0), None
-    if loop.stride > 1:
-        context.notes.append(f"There were too many passes to keep each, so a step is a run of {loop.stride:,}.")
-    if loop.has_skipped_snapshots:
-        context.notes.append(
-            "The steps were too short to read line_profiler after each, so neighbours share line costs."
-        )
-    for follower, is_used in (("NVTX `step` ranges", context.emitter), ("The schedule", context.options.schedule)):
-        if is_used and (passes.has_switched or passes.followed is not loop):
-            context.notes.append(f"{follower} followed another loop than the report's. Use --step to fix one.")
-    starts = np.array(loop.starts)
-    end_s = loop.end_s if loop.end_s >= starts[-1] else wall_s
-    return (starts if loop is passes.marked else np.append(starts, end_s)).clip(0, wall_s), origin and replace(
-        origin, passes=loop.stride
-    )
-
-
-def _followed_steps(
-    context: Context, passes: Passes, assembly: Assembly, start_s: float, end_s: float
-) -> tuple[Floats, Ints, model.StepOrigin | None]:
-    loop = passes.followed or Loop()
-    starts = np.array([*loop.starts, *filter(None, [loop.fetched_s])])
-    first, last = np.searchsorted(starts, [start_s, end_s])
-    numbers, earlier = np.arange(first, last) * loop.stride, int(first - 1) * loop.stride
-    origin = _origin(context, passes, assembly, loop, ()) if len(starts) else None
-    return *steps_from(start_s, end_s, starts[first:last], numbers, earlier), origin
-
-
-def _origin(
-    context: Context, passes: Passes, assembly: Assembly, loop: Loop, others: tuple[str, ...]
-) -> model.StepOrigin:
-    if loop.header:
-        text = context.target.find_source(loop.file, "<module>", 1)
-        line = text.shown_line(loop.header.first_line)
-        return model.StepOrigin(loop.header.description, assembly.source(text), line, others)
-    if loop is passes.called and passes.step_function:
-        return model.StepOrigin(f"{passes.step_function[2]}()")
-    return model.StepOrigin("jp.step()" if loop is passes.marked else "jp.steps()")
-
-
-def _choose(context: Context, passes: Passes, assembly: Assembly) -> tuple[Loop | None, model.StepOrigin | None]:
-    marked = max(passes.iterated, passes.marked, key=lambda loop: loop.passes)
-    for each in (marked, passes.called):
-        if each.passes:
-            return each, _origin(context, passes, assembly, each, ())
-    loops = [(loop, loop.header) for each in passes.loops.values() for loop in each if loop.passes and loop.header]
-    run_s = passes.in_cell_s
-    if context.target.has_set_up:
-        run_s = without_set_up_s(max((loop.busy_s for loop, _ in loops), default=0), run_s)
-    if context.options.step is not None:
-        wanted, run_s = context.scope.loop, 0.0
-        loops = [(loop, header) for loop, header in loops if wanted and (loop.file, header.first_line) == wanted[:2]]
-    chosen, others = choose_loop(
-        [
-            Candidate(
-                key,
-                loop.passes,
-                loop.busy_s,
-                loop.starts[0],
-                each.target,
-                each.iterable,
-                calls_its_item=each.calls_its_item,
-            )
-            for key, (loop, each) in enumerate(loops)
-        ],
-        run_s,
-    )
-    if chosen is None:
-        return None, None
-    loop, header = loops[chosen.key]
-    context.step_loop = LoopPlace(loop.file, header.first_line, header.last_line)
-    return loop, _origin(context, passes, assembly, loop, tuple(loops[each.key][1].description for each in others))

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jupyter_prof._native as _native
+from jupyter_prof.backends.framework_loops import FILES, FrameworkLoops
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Progress, StepPlan
 from jupyter_prof.contract.reported import Range
@@ -42,6 +43,9 @@ class Tracer(Engine):
             spans=options.has_functions,
             libraries=options.level == "all",
         )
+        frameworks = self._frameworks = FrameworkLoops(_native.mark_framework)
+        trains = tuple(each.known.trains for each in frameworks.loops)
+        _native.follow_frameworks(FILES, trains, frameworks.on_call, frameworks.on_exit)
         if context.target.has_markers or (options.step is not None and not scope.loop):
             # The steps are marks or a function's calls, so no loop is to be followed until the first.
             _native.follow("", 0, 0, True)
@@ -50,6 +54,10 @@ class Tracer(Engine):
 
     def listen(self, listener: Callable[[int], StepPlan], plan: StepPlan) -> None:
         _native.listen(listener, plan)
+
+    def synchronize_with(self, wait: Callable[[], bool]) -> bool:
+        _native.synchronize_with(wait)
+        return True
 
     def start(self) -> None:
         target = self.context.target
@@ -71,6 +79,7 @@ class Tracer(Engine):
     def stop(self) -> None:
         _native.stop()
         self._stopped = _native.clocks()
+        self._frameworks.close()
         if _native.on_collection in gc.callbacks:
             gc.callbacks.remove(_native.on_collection)
 
@@ -81,7 +90,7 @@ class Tracer(Engine):
     def _reader(self) -> Reader:
         from jupyter_prof.backends.tracer.reading import Reader
 
-        return Reader(self.context)
+        return Reader(self.context, self._frameworks)
 
     def _read(self, exported: dict[str, Any], clocks: tuple[int, float], ranges: list[Range], is_part: bool) -> Part:
         from jupyter_prof.backends.tracer.raw import Raw

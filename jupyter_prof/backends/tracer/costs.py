@@ -10,7 +10,7 @@ from jupyter_prof.backends.step_shares import StepShares, merged
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
-from jupyter_prof.model.recording import NO_PARENT, Calls, Costs, Samples
+from jupyter_prof.model.recording import NO_PARENT, Calls, Costs, NativeWork, Samples
 
 FEWEST_SAMPLES = 3
 """A node with fewer in one step is divided as it is in all such steps together."""
@@ -18,6 +18,8 @@ LEAST_SAMPLED_WAIT = 0.25
 """Waiting that samples hardly saw is a suspended `await`, and stays at its line."""
 LEAST_SAMPLED_TIME = 0.6
 MOST_POOLED_ROWS = 2_000_000
+LEAST_NATIVE_SHARE = 0.1
+"""Below this share of a node's time, native threads only did their housekeeping while it ran."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class Landed(Table):
     is_untraced: Bools
     weight_s: Floats
     wait_s: Floats
+    native_s: Floats
 
 
 class CostReader:
@@ -100,8 +103,8 @@ class CostReader:
         lane[is_loose] = [lane_of(each) for each in rows["thread"][is_loose].tolist()]
         lane[is_anchored] = self._lanes(raw_node[is_anchored])
         time_s, weight_s, wait_s = raw.times(rows["time"]), rows["weight"] * raw.tick_s, rows["wait"] * raw.tick_s
-        step = self._shares.step_at(time_s)
-        return Landed(time_s, step, lane, raw_node, target, leaf, is_untraced, weight_s, wait_s).take(
+        step, native_s = self._shares.step_at(time_s), rows["native"] * raw.tick_s
+        return Landed(time_s, step, lane, raw_node, target, leaf, is_untraced, weight_s, wait_s, native_s).take(
             target != NO_PARENT
         )
 
@@ -131,6 +134,31 @@ class CostReader:
 
 def as_samples(landed: Landed) -> Samples:
     return Samples(landed.time_s, landed.step, landed.lane, landed.leaf, landed.weight_s)
+
+
+def _with_native_work(landed: Landed) -> Landed:
+    """The samples of the nodes that native threads worked for."""
+    size = int(landed.target.max(initial=-1)) + 1
+    native_s, time_s = (sum_by(landed.target, each, size) for each in (landed.native_s, landed.weight_s))
+    return landed.take((native_s > LEAST_NATIVE_SHARE * time_s)[landed.target])
+
+
+def native_work(landed: Landed) -> NativeWork:
+    landed = _with_native_work(landed)
+    keys, groups = np.unique((landed.step + 1) << 32 | landed.target, return_inverse=True)
+    work = NativeWork((keys >> 32) - 1, keys & 0xFFFFFFFF, sum_by(groups, landed.native_s, len(keys)))
+    return work.take(work.cpu_s > 0)
+
+
+def without_native_waits(costs: Costs, landed: Landed) -> Costs:
+    """A line that waits for busy native threads is computing."""
+    landed = _with_native_work(landed)
+    if not len(landed):
+        return costs
+    size = int(max(costs.node.max(initial=0), landed.target.max())) + 1
+    native_s, wait_s = (sum_by(landed.target, each, size) for each in (landed.native_s, landed.wait_s))
+    share = np.where(wait_s > 0, native_s / np.maximum(wait_s, 1e-12), native_s > 0)
+    return replace(costs, wait_s=costs.wait_s * (1 - share[costs.node]).clip(0))
 
 
 def _cells_of(samples: Landed, cells: Costs) -> Ints:

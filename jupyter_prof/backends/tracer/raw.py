@@ -18,6 +18,8 @@ from jupyter_prof.model.recording import Pauses
 NONE = -1
 MARKERS = 0
 """The loop that stands for `jp.step` and `jp.steps`."""
+FIRST_FRAMEWORK = 1
+"""The frameworks' loops follow it, in their order."""
 
 
 class Probe(NamedTuple):
@@ -120,7 +122,9 @@ class Raw:
         self.collections = _rows(exported["collections"], start="i8", end="i8")
         self.switches = _rows(exported["switches"], time="i8", reasons="i8")
         self.stacks = _rows(exported["stacks"], parent="i4", description="i4", offset="i4", line="i4")
-        self.samples = _rows(exported["samples"], time="i8", weight="i8", wait="i8", thread="i8", node="i4", stack="i4")
+        self.samples = _rows(
+            exported["samples"], time="i8", weight="i8", wait="i8", native="i8", thread="i8", node="i4", stack="i4"
+        )
         self.gauges = _rows(exported["gauges"], time="i8", loop="i8", passes="i8")
 
         self.cut_times = self.times(self.cuts["time"])

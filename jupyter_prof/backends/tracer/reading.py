@@ -1,29 +1,33 @@
 """Makes the recording of a native run."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from jupyter_prof.backends.assembly import Assembly, Timeline
+from jupyter_prof.backends.framework_loops import FrameworkLoops
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.step_shares import StepShares, merged
-from jupyter_prof.backends.tracer.costs import CostReader, as_samples
+from jupyter_prof.backends.tracer.costs import CostReader, as_samples, native_work, without_native_waits
 from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.backends.tracer.notes import notes
+from jupyter_prof.backends.tracer.outer import early_end_notes, epochs_of
 from jupyter_prof.backends.tracer.raw import NONE, Raw
-from jupyter_prof.backends.tracer.steps import StepFinder
+from jupyter_prof.backends.tracer.steps import FoundSteps, StepFinder
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Collections, Costs, Steps
+from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
 
 
 class Reader:
     """Keeps what is slow to work out of code and source, from one part of the run to the next."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, frameworks: FrameworkLoops) -> None:
+        self._context, self._frameworks = context, frameworks
         self._statements: dict[SourceText, Statements] = {}
         self._counters: dict[int, HitCounters] = {}
 
@@ -31,7 +35,7 @@ class Reader:
         context = self._context
         assembly = Assembly(context, self._statements)
         tree = Tree(raw, context, assembly, self._counters)
-        finder = StepFinder(raw, context, tree, assembly)
+        finder = StepFinder(raw, context, tree, assembly, self._frameworks)
         found = finder.followed() if is_part else finder.find()
         shares = StepShares(found.boundaries, found.numbers)
         _, owner, owner_name = raw.threads[0]
@@ -43,6 +47,7 @@ class Reader:
         traced = reader.traced_times()
         landed = reader.land(traced, lambda native_id: timeline.lane(native_id, raw.thread_names.get(native_id)))
         costs = merged(Costs.concat([hits, reader.divide(traced, landed)]))
+        costs = without_native_waits(costs, landed)
 
         _add_spans(raw, timeline, thread_lanes)
         timeline.add_ranges(ranges, raw.monotonic_origin)
@@ -59,10 +64,23 @@ class Reader:
             steps=_steps(raw, found.boundaries, shares.numbers),
             step_origin=found.origin,
             collections=_collections(raw, shares),
+            native_work=native_work(landed),
             pauses=pauses,
             notes=tuple(notes(raw, context, assembly, tree, costs, found.loop)),
         )
+        if not is_part:
+            recording = self._with_all_steps(recording, raw, finder, found)
         return Part(recording, raw.monotonic_origin, gaps, raw.cut_count)
+
+    def _with_all_steps(self, recording: Recording, raw: Raw, finder: StepFinder, found: FoundSteps) -> Recording:
+        if found.origin and (epochs := epochs_of(raw, finder, found)):
+            origin = replace(found.origin, outer=epochs.description)
+            recording = replace(recording, step_origin=origin, step_tags=epochs.tags)
+        said = list(early_end_notes(raw, finder, found))
+        if found.framework or (not found.origin and self._context.options.step is None):
+            functions = ((recording.sources[each.source].file, each.name) for each in recording.functions)
+            said += self._frameworks.notes(found.framework, functions)
+        return replace(recording, notes=(*recording.notes, *said))
 
 
 def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:

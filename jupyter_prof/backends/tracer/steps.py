@@ -11,9 +11,10 @@ from jupyter_prof.analysis.pauses import paused_before
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s, without_set_up_s
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
+from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
 from jupyter_prof.backends.statements import Header
 from jupyter_prof.backends.step_shares import steps_from
-from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Loop, Raw
+from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.contract.engine import StepEvent
@@ -34,10 +35,12 @@ class FoundSteps:
     loop: int = NONE
     numbers: Ints | None = None
     """Where they do not count from 0."""
+    framework: Followed | None = None
 
 
 class StepFinder:
-    def __init__(self, raw: Raw, context: Context, tree: Tree, assembly: Assembly) -> None:
+    def __init__(self, raw: Raw, context: Context, tree: Tree, assembly: Assembly, frameworks: FrameworkLoops) -> None:
+        self._frameworks = {FIRST_FRAMEWORK + each.index: each for each in frameworks.loops}
         self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
         self._passes_a_step = 1
         self._pauses, self._gaps = raw.pauses
@@ -49,7 +52,8 @@ class StepFinder:
         if not len(starts) or not found.origin:
             return FoundSteps()
         end_s = min(found.boundaries[len(starts)], self._raw.wall_s)
-        return FoundSteps(np.append(starts, end_s), replace(found.origin, passes=self._passes_a_step), found.loop)
+        origin = replace(found.origin, passes=self._passes_a_step)
+        return replace(found, boundaries=np.append(starts, end_s), origin=origin)
 
     def followed(self) -> FoundSteps:
         """The steps of a part of the run, as they are followed while it lasts."""
@@ -66,6 +70,8 @@ class StepFinder:
         boundaries, numbers = steps_from(raw.start_s, raw.wall_s, starts, numbers, earlier)
         if loop.id == MARKERS:
             origin = StepOrigin("jp.step()" if raw.followed_loop == NONE else "jp.steps()")
+        elif loop.id in self._frameworks:
+            origin = StepOrigin(self._description(loop))
         else:
             origin = self._loop_origin(loop, []) if loop.line else self._call_origin(loop)
         return FoundSteps(boundaries, origin, loop.id, numbers)
@@ -103,26 +109,49 @@ class StepFinder:
         file, first_line, last_line = self._context.scope.loop or ("", 0, 0)
         there = [
             loop
-            for loop in self._user_loops()
+            for loop in self.user_loops()
             if first_line <= loop.line <= last_line and self._raw.codes[loop.code].object.co_filename == file
         ]
         return self._from_loop(min(there, key=lambda loop: loop.is_comprehension), []) if there else None
 
-    def _user_loops(self) -> list[Loop]:
+    def user_loops(self) -> list[Loop]:
         codes = self._raw.codes
         return [each for each in self._raw.loops if each.line and each.passes and codes[each.code].is_everywhere]
 
     def _from_best_loop(self) -> FoundSteps:
         raw, run_s = self._raw, self._time_in_cell()
-        busy_s = {loop: self._busy_s(loop) for loop in self._user_loops() if not loop.is_shared}
+        busy_s = {loop: self._busy_s(loop) for loop in self.user_loops() if not loop.is_shared}
+        frameworks = [
+            each.candidate(key, *self._first_cut(raw.loops[key]))
+            for key, each in self._frameworks.items()
+            if raw.loops[key].passes
+        ]
+        longest_s = max([*busy_s.values(), *(each.busy_s for each in frameworks)], default=0)
         if self._context.target.has_set_up:
-            run_s = without_set_up_s(max(busy_s.values(), default=0), run_s)
-        least_s = least_busy_s(max(busy_s.values(), default=0), run_s)
-        long_enough = [loop for loop in busy_s if busy_s[loop] >= least_s]
-        chosen, others = choose_loop([self._candidate(loop, busy_s[loop]) for loop in long_enough], run_s)
-        return (
-            self._from_loop(raw.loops[chosen.key], [raw.loops[each.key] for each in others]) if chosen else FoundSteps()
-        )
+            run_s = without_set_up_s(longest_s, run_s)
+        least_s = min(least_busy_s(longest_s, run_s), longest_s)
+        long_enough = [self._candidate(loop, busy_s[loop]) for loop in busy_s if busy_s[loop] >= least_s]
+        chosen, others = choose_loop([*long_enough, *frameworks], run_s)
+        if not chosen:
+            return FoundSteps()
+        take = self._from_framework if chosen.is_framework else self._from_loop
+        return take(raw.loops[chosen.key], [raw.loops[each.key] for each in others])
+
+    def _from_framework(self, loop: Loop, others: list[Loop]) -> FoundSteps:
+        followed = self._frameworks[loop.id]
+        origin = StepOrigin(followed.known.name, others=tuple(map(self._description, others[:MOST_OTHERS])))
+        boundaries = self._boundaries([loop])
+        if loop.stride == 1 and len(boundaries) == followed.passes + 1:
+            boundaries = np.delete(boundaries, followed.merged_passes)
+        return FoundSteps(boundaries, origin, loop.id, framework=followed)
+
+    def _description(self, loop: Loop) -> str:
+        return self._frameworks[loop.id].known.name if loop.id in self._frameworks else self.header(loop).description
+
+    def _first_cut(self, loop: Loop) -> tuple[float, bool]:
+        """Its time, and whether the cell's thread made it."""
+        first = int(np.argmax(self._raw.cuts["loop"] == loop.id))
+        return float(self._raw.cut_times[first]), bool(self._raw.cuts["by_owner"][first])
 
     def _time_in_cell(self) -> float:
         """Without the shell's work between statements, which would outweigh the loop of a short cell."""
@@ -158,39 +187,43 @@ class StepFinder:
             inner = self._raw.loops[inner].parent
         return inner != NONE
 
-    def _header(self, loop: Loop) -> Header:
+    def header(self, loop: Loop) -> Header:
         code = self._raw.codes[loop.code]
         header = self._tree.statements(code).header_at(loop.line, loop.is_comprehension)
         return header or Header(loop.line, loop.line, f"the loop on line {loop.line} of {code.object.co_qualname}")
 
     def _candidate(self, loop: Loop, busy_s: float) -> Candidate:
-        code, header = self._raw.codes[loop.code].object, self._header(loop)
-        first = int(np.argmax(self._raw.cuts["loop"] == loop.id))
+        code, header = self._raw.codes[loop.code].object, self.header(loop)
+        first_s, in_cell_thread = self._first_cut(loop)
         return Candidate(
             loop.id,
             # A retired loop's passes are not counted, but it had many.
             max(loop.passes, 2**40 * loop.is_retired),
             busy_s,
-            float(self._raw.cut_times[first]),
+            first_s,
             header.target,
             header.iterable,
             code.co_qualname,
-            in_cell_thread=bool(self._raw.cuts["by_owner"][first]),
+            in_cell_thread=in_cell_thread,
             is_partly_marked=loop.is_muted or loop.is_retired,
             is_auxiliary=loop.is_comprehension or bool(code.co_flags & GENERATORS),
             calls_its_item=header.calls_its_item,
         )
 
     def _from_loop(self, loop: Loop, others: list[Loop]) -> FoundSteps:
-        file, header = self._raw.codes[loop.code].object.co_filename, self._header(loop)
+        file, header = self._raw.codes[loop.code].object.co_filename, self.header(loop)
         self._context.step_loop = LoopPlace(file, header.first_line, header.last_line)
         return FoundSteps(self._boundaries([loop]), self._loop_origin(loop, others), loop.id)
 
     def _loop_origin(self, loop: Loop, others: list[Loop]) -> StepOrigin:
-        text, header = self._tree.place(self._raw.codes[loop.code]).text, self._header(loop)
-        descriptions = tuple(self._header(each).description for each in others[:MOST_OTHERS])
+        text, header = self._tree.place(self._raw.codes[loop.code]).text, self.header(loop)
+        descriptions = tuple(self._description(each) for each in others[:MOST_OTHERS])
         line = text.shown_line(header.first_line)
-        return StepOrigin(header.description, self._assembly.source(text), line, descriptions)
+        source = self._assembly.source(text)
+        fetches = tuple((source, each) for each in range(line, text.shown_line(header.last_line) + 1))
+        return StepOrigin(
+            header.description, source, line, descriptions, fetches=() if loop.is_comprehension else fetches
+        )
 
     def _boundaries(self, loops: list[Loop]) -> Floats:
         raw, ids = self._raw, [loop.id for loop in loops]
