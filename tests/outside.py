@@ -3,7 +3,7 @@
 A CI run that goes without some on purpose names them in JUPYTER_PROF_TEST_WITHOUT, with commas between.
 """
 
-import importlib
+import importlib.util
 import os
 import shutil
 
@@ -40,3 +40,10 @@ def require_native():
         importlib.import_module("jupyter_prof._native")
     except ImportError:
         missing("the C module, which takes a compiler to build")
+
+
+def require_installed(*names):
+    """For packages that only a kernel imports."""
+    for name in names:
+        if not importlib.util.find_spec(name):
+            missing(f"the {name} package", name)

@@ -7,7 +7,7 @@ import re
 
 import pytest
 import workloads
-from outside import require_module
+from outside import require_installed
 
 ATTEMPTS = 4
 
@@ -57,7 +57,7 @@ def test_train_loop(expect, options):
         assert found.one("hotspot", "loss.backward()")["message"].startswith("Steady cost")
         found.blames_only("CAUSE-WARMUP", "ROOT-PERIODIC")
 
-    require_module("torch")
+    require_installed("torch")
     expect(*workloads.cells("train_loop"), check, options)
 
 
@@ -87,6 +87,7 @@ def test_sim_threads(expect):
 def test_epochs_tqdm(kernel, expect):
     def check(found):
         assert found.steps == 48
+        assert kernel.value("jp.last().steps.epoch.tolist()") == [0] * 16 + [1] * 16 + [2] * 16
         assert found.one("periodic", "CAUSE-VALIDATE")["steps"] == [15, 31]
         assert "waiting" in found.one("hotspot", "CAUSE-DATA")["message"]
         found.blames_only("CAUSE-VALIDATE")
@@ -94,21 +95,21 @@ def test_epochs_tqdm(kernel, expect):
             r"Waiting for data: [5-9]\d% .* `for batch in tqdm", kernel.value("jp.last()._summary.remarks[0]")
         )
 
-    require_module("torch")
+    require_installed("torch")
     expect(*workloads.cells("epochs_tqdm"), check)
 
 
 def test_hf_trainer(expect):
     def check(found):
+        assert found.steps == 36
         evaluates = found.one("periodic", "trainer.train()")
         assert (evaluates["steps"], "evaluation (`Trainer.evaluate`)" in evaluates["message"]) == ([9, 19, 29], True)
+        assert any(35 in each["steps"] and "evaluation" in each["message"] for each in found.all), found
         assert "Steady cost: forward under `trainer.train()`" in repr(found)
 
-    require_module("transformers")
+    require_installed("transformers")
     setup, body = workloads.cells("hf_trainer")
-    expect(
-        setup.replace("eval_dataset=rows", "eval_dataset=rows[:240]"), body, check, "--step Trainer.get_batch_samples"
-    )
+    expect(setup.replace("eval_dataset=rows", "eval_dataset=rows[:240]"), body, check)
 
 
 def test_a_pipeline_is_split_and_its_suggested_step_works(kernel, expect):
@@ -127,7 +128,7 @@ pipe = make_pipeline(PowerTransformer(), GradientBoostingClassifier(n_estimators
         assert hint
         return hint[1]
 
-    require_module("sklearn")
+    require_installed("sklearn")
     option = expect(setup, "pipe.fit(X, X[:, 0] > X[:, 1]);", check)
     kernel.check(f"%%profile -q {option}\npipe.fit(X, X[:, 0] > X[:, 1]);")
     assert Findings(kernel).steps == 40
@@ -143,7 +144,7 @@ def test_compiling(expect, module, name):
         again = found.one("spike", "CAUSE")
         assert (12 in again["steps"], f"recompiling with {name}" in again["message"]) == (True, True), found
 
-    require_module(module)
+    require_installed(module)
     expect(setup, body, check)
 
 

@@ -31,7 +31,9 @@ def headline(totals: Totals, is_part: bool = False) -> str:
         parts.append(f"steps {steps.number[0]}–{steps.number[-1]}{origin}")
     epochs = recording.step_tags.epoch
     if (count := len(np.unique(epochs[epochs >= 0]))) > 1:
-        parts[-1] += f" in {format_count(count, 'epoch')}"
+        outer = recording.step_origin.outer if recording.step_origin else ""
+        is_epoch = not outer or "epoch" in outer.lower()
+        parts[-1] += f" in {count:,} " + ("epochs" if is_epoch else f"passes of {code(outer)}")
     if len(recording.pauses) and (recorded := int(recorded_steps(recording).sum())) < len(steps):
         parts.append(f"{recorded:,} recorded" if recorded else "no lines recorded")
     if len(steps) > 1:

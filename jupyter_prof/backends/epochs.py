@@ -27,10 +27,6 @@ class Epochs(NamedTuple):
         return StepTags(self.numbers, np.full(len(self.numbers), -1), np.full(len(self.numbers), np.nan))
 
 
-def are_worth_marking(numbers: Ints) -> bool:
-    return 2 <= len(np.unique(numbers[numbers >= 0])) < len(numbers)
-
-
 def find_epochs(moments: Floats, loops: Iterable[OuterLoop]) -> Epochs | None:
     """`moments` has one from each step. The innermost loop that holds nearly all, and groups them, is taken."""
     best, most = None, 0
@@ -44,6 +40,6 @@ def find_epochs(moments: Floats, loops: Iterable[OuterLoop]) -> Epochs | None:
     return best
 
 
-def epochs_beginning_at(first_steps: Ints, count: int, description: str = "") -> Epochs | None:
+def epochs_beginning_at(first_steps: Ints, count: int) -> Epochs | None:
     numbers = np.searchsorted(np.unique(first_steps), np.arange(count), "right") - 1
-    return Epochs(numbers, description) if are_worth_marking(numbers) else None
+    return Epochs(numbers) if 1 < len(np.unique(numbers)) < count else None

@@ -7,7 +7,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from fnmatch import fnmatchcase
 from types import CodeType
 
 from jupyter_prof.analysis.step_choice import Candidate
@@ -72,16 +71,16 @@ class Followed:
         )
 
 
-FILES = tuple(
-    {
-        os.path.join(os.sep, *package.split("/"), *function.partition(":")[0].split("/")): None
-        for framework in FRAMEWORKS
-        for package in framework.packages
-        for loop in framework.loops
-        for functions in loop.calls.values()
-        for function in functions
-    }
-)
+_KNOWN = [
+    (package, *function.split(":"))
+    for framework in FRAMEWORKS
+    for package in framework.packages
+    for loop in framework.loops
+    for functions in loop.calls.values()
+    for function in functions
+]
+NAMES = {name.rpartition(".")[2] for _, _, name in _KNOWN}
+FILES = tuple({f"/{package}/{file}".replace("/", os.sep) for package, file, _ in _KNOWN})
 """How the paths end whose functions an engine reports."""
 
 
@@ -94,6 +93,8 @@ class FrameworkLoops:
         """By the id of the code, which the engine keeps alive."""
 
     def _roles_of(self, code: CodeType) -> list[tuple[Followed, Role]]:
+        if code.co_name not in NAMES:
+            return []
         if id(code) not in self._roles:
             self._roles[id(code)] = [
                 (loop, role)
@@ -169,20 +170,23 @@ class FrameworkLoops:
         if chosen and chosen.early_end is not None:
             yield f"`{chosen.known.name}` ended early, in step {max(chosen.early_end - 1, 0):,}."
         functions = list(functions)
-        for loop in (each for each in self.loops if not each.completed and chosen in (None, each)):
+        for loop in (each for each in self.loops if not each.completed):
             is_unseen = not loop.entered and any(_has_role(loop, "run", *each) for each in functions)
             if is_unseen or loop.has_returned:
                 yield (
                     f"No complete step was seen inside `{loop.known.name}`. Either it ran none, or this version of "
                     f"{loop.framework.name} runs them in a way that we do not know. --step FUNC names the steps."
                 )
-            elif loop.early_end is not None and not chosen:
+            elif loop.early_end is not None and not loop.passes:
                 yield f"`{loop.known.name}` ended early, before its first step."
 
 
 def _has_role(loop: Followed, role: Role, file: str, name: str) -> bool:
     functions = (each.partition(":") for each in loop.known.calls[role])
-    return any(fnmatchcase(name, names) and path_in(loop.framework, file) == path for path, _, names in functions)
+    return any(
+        (name.endswith(known[1:]) if known.startswith("*") else name == known) and path_in(loop.framework, file) == path
+        for path, _, known in functions
+    )
 
 
 def _was_stopped(loop: Followed) -> bool:

@@ -36,7 +36,7 @@ starts until it is `complete`. Calls inside an `aside`, or inside a second `run`
 class StepLoop:
     name: str
     calls: Mapping[Role, tuple[str, ...]]
-    """Their files hold no `*`."""
+    """Only a class's name can hold `*`, at its start."""
     trains: bool = True
     """Whether its steps come before those of any loop around it."""
     was_stopped: Callable[[Any], object] = lambda _: False

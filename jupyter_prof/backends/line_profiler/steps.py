@@ -18,8 +18,8 @@ def find_steps(
     context: Context, passes: Passes, assembly: Assembly, wall_s: float
 ) -> tuple[Floats, model.StepOrigin | None, model.StepTags]:
     loop, origin = _choose(context, passes, assembly)
-    if (loop and loop.framework) or not (loop or context.options.step is not None):
-        context.notes += passes.frameworks.notes(loop and loop.framework, ())
+    if loop not in (passes.iterated, passes.marked) and context.options.step is None:
+        context.notes += passes.frameworks.notes(loop.framework if loop else None, ())
     if loop is None or origin is None:
         if context.options.step is not None:
             context.notes.append("What --step names never ran where this engine can see it, so there are no steps.")
@@ -44,7 +44,7 @@ def find_steps(
 
 
 def _epochs(passes: Passes, steps: Loop, boundaries: Floats) -> Epochs | None:
-    if steps.framework:
+    if steps.framework and steps.framework.known.trains:
         return epochs_beginning_at(np.array(steps.framework.first_steps), len(boundaries) - 1)
     # Only the last exit of a loop is known, so its time has to show that it lies around the steps.
     least_s = LEAST_INSIDE * (boundaries[-1] - boundaries[1])

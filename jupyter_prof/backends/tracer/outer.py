@@ -14,9 +14,8 @@ def epochs_of(raw: Raw, finder: StepFinder, found: FoundSteps) -> Epochs | None:
     starts, ends, own = found.boundaries[:-1], found.boundaries[1:], raw.loops[found.loop]
     if not found.origin or found.origin.passes != 1:
         return None
-    framework = found.framework and epochs_beginning_at(np.array(found.framework.first_steps), len(starts))
-    if framework and found.framework and found.framework.known.trains:
-        return framework
+    if found.framework and found.framework.known.trains:
+        return epochs_beginning_at(np.array(found.framework.first_steps), len(starts))
     # Whatever came before it, a step that `jp.step()` ends has its end inside its epoch.
     moments = ends if (raw.cuts["kind"] == StepEvent.MARK).any() else starts
     outer = [
@@ -24,7 +23,7 @@ def epochs_of(raw: Raw, finder: StepFinder, found: FoundSteps) -> Epochs | None:
         for loop in finder.user_loops()
         if loop.passes > 1 and loop.entries < len(starts) and loop.id != own.id and _has_every_cut(raw, loop)
     ]
-    return find_epochs(moments, outer) or framework or _entries(raw, own, len(starts))
+    return find_epochs(moments, outer) or _entries(raw, own, len(starts))
 
 
 def _has_every_cut(raw: Raw, loop: Loop) -> bool:

@@ -12,7 +12,7 @@ from jupyter_prof.backends.tracer.costs import CostReader, as_samples, native_wo
 from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.backends.tracer.notes import notes
 from jupyter_prof.backends.tracer.outer import early_end_notes, epochs_of
-from jupyter_prof.backends.tracer.raw import NONE, Raw
+from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Raw
 from jupyter_prof.backends.tracer.steps import FoundSteps, StepFinder
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context
@@ -77,7 +77,7 @@ class Reader:
             origin = replace(found.origin, outer=epochs.description)
             recording = replace(recording, step_origin=origin, step_tags=epochs.tags)
         said = list(early_end_notes(raw, finder, found))
-        if found.framework or (not found.origin and self._context.options.step is None):
+        if found.loop != MARKERS and self._context.options.step is None:
             functions = ((recording.sources[each.source].file, each.name) for each in recording.functions)
             said += self._frameworks.notes(found.framework, functions)
         return replace(recording, notes=(*recording.notes, *said))

@@ -1,7 +1,8 @@
 """Turns the recorder's nodes, which are instructions, and the sampler's stacks into one call tree of lines."""
 
 import inspect
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.names import is_comprehension, is_top_level
 from jupyter_prof.model.recording import NO_PARENT
 
+CALLED_BY_HOOKS = {os.path.join(PACKAGE_FOLDER, "backends", name) for name in ("framework_loops.py", "sync.py")}
+"""What runs beneath these files is the profiler's own."""
+
 
 @dataclass(frozen=True)
 class Landing:
@@ -26,6 +30,7 @@ class Landing:
     """The innermost frame, which may be a library's."""
     is_untraced: bool
     """The tracer did not see all of this path, so samples have to supply its time."""
+    is_called_by_hook: bool = False
 
 
 class Tree:
@@ -141,6 +146,8 @@ class Tree:
     def _descend(self, above: Landing, row: int, context: int) -> Landing:
         assembly = self._assembly
         parent, description, offset, line = self._stacks[row]
+        if above.is_called_by_hook or self._raw.descriptions[description].file in CALLED_BY_HOOKS:
+            return replace(above, is_called_by_hook=True)
         code = self._raw.codes.get(self._raw.descriptions[description].code)
         is_anchor = parent == NONE and context != NONE
         if is_anchor:
