@@ -313,6 +313,14 @@ def test_a_schedule_that_recorded_nothing_says_so(engine, count, note):
     assert profiler.profile.lines.empty
 
 
+def test_samples_begin_with_a_window_after_a_long_wait(native):
+    with jp.Profiler(schedule=jp.schedule(wait=1, active=1), quiet=True) as profiler:
+        for seconds in jp.steps([0.06, 0.03] * 2):
+            time.sleep(seconds)
+    recording = profiler.profile._recording
+    assert recording.samples.weight_s.sum() == pytest.approx(recording.steps.duration_s[1::2].sum(), rel=0.5)
+
+
 def test_a_marker_that_never_runs_is_named(engine):
     with jp.Profiler(schedule=jp.schedule(wait=1, active=1), quiet=True, **engine) as profiler:
         for step in range(3):

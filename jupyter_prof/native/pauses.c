@@ -3,6 +3,7 @@
  * A pause is two cuts: the costs between them are thrown away. That alone is cheap. Meanwhile the budget lets whatever
  * is warm rest, and the end of the pause wakes it. */
 #include "recorder.h"
+#include "sampler.h"
 
 void pauses_settle(Ticks now)
 {
@@ -27,6 +28,7 @@ void pauses_switch(int reason, bool is_on, Ticks now)
     if (!before || !after) pauses_settle(now);
     if (!before) hooks_pause();
     run.paused = after;
+    if (!after) sampler_rouse();
     budget_set_fuse();
     run.must_wake |= !after;
     run.has_errands |= !after;

@@ -10,6 +10,8 @@
 #define MOST_ATTEMPTS 4
 #define RESCAN_NS 2e7
 #define LEAST_NATIVE_NS 2e5
+#define ROUNDS_BEFORE_DOZING 4
+#define DOZE_NS 50000000
 
 Sampled sampled;
 
@@ -30,6 +32,7 @@ static struct {
     pthread_t thread;
     pthread_cond_t wake;
     bool is_running, must_stop;
+    volatile bool is_dozing;
     PyInterpreterState *interpreter;
     Target targets[MOST_THREADS];
     int target_count;
@@ -162,9 +165,27 @@ static int64_t next_interval_ns(Ticks now, uint32_t *seed)
     return (int64_t)(interval * (0.5 + (*seed >> 8) / (double)(1 << 24)));
 }
 
+/* Through a long pause, so as to take no time from a core that it shares. The limit makes up for a missed signal. */
+static void doze(void)
+{
+    sampler.is_dozing = true;
+    while (run.paused && !sampler.must_stop && !sampler.gauge.counter) {
+        int64_t due = monotonic_ns() + DOZE_NS;
+        pthread_cond_timedwait(&sampler.wake, &mutex, &(struct timespec){due / 1000000000, due % 1000000000});
+    }
+    sampler.is_dozing = false;
+}
+
+/* Without the mutex, whose holder may be waiting for the GIL. */
+void sampler_rouse(void)
+{
+    if (sampler.is_running && sampler.is_dozing) pthread_cond_signal(&sampler.wake);
+}
+
 static void *sample_until_stopped(void *Py_UNUSED(argument))
 {
     uint32_t seed = (uint32_t)run.start;
+    int paused_rounds = 0;
     sampler_lock();
     for (Ticks last = run.start; !sampler.must_stop;) {
         int64_t due = monotonic_ns() + next_interval_ns(last, &seed);
@@ -176,6 +197,11 @@ static void *sample_until_stopped(void *Py_UNUSED(argument))
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
         sample_threads(now - last, now);
         last = now;
+        paused_rounds = run.paused ? paused_rounds + 1 : 0;
+        if (paused_rounds < ROUNDS_BEFORE_DOZING) continue;
+        doze();
+        paused_rounds = 0;
+        last = clock_now();
     }
     sampler_unlock();
     return NULL;

@@ -28,6 +28,8 @@ extern Sampled sampled;
 /* False where this process may not read its own memory, or start a thread. */
 bool sampler_start(void);
 void sampler_stop(void);
+/* A pause has ended. */
+void sampler_rouse(void);
 void sampler_clear(void);
 void sampler_lock(void);
 void sampler_unlock(void);
