@@ -22,7 +22,7 @@ help:
 	@echo "make demo    execute an example notebook and print its profile"
 	@echo "make lab     open the examples in JupyterLab"
 	@echo "make test    run the tests"
-	@echo "make bench   measure the overhead, the drawing and the detectors"
+	@echo "make bench   measure the overhead, the drawing, the detectors, the journal and loading"
 	@echo "make lint    check the style, the types and the layers"
 	@echo "make clean   remove the environment and the compiled modules"
 
@@ -42,6 +42,8 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/drawing.py
 	$(BIN)/python benchmarks/detectors.py
+	$(BIN)/python benchmarks/journal.py
+	$(BIN)/python benchmarks/loading.py
 
 HAS_NPM = $(or $(shell command -v npm),$(CI))
 lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json)

@@ -16,7 +16,7 @@ from overhead import NEEDS, WORKLOADS, Bench
 
 from jupyter_prof.formats import journal
 
-SECONDS = 6
+SECONDS = 5
 
 
 def measure(workload):

@@ -16,6 +16,8 @@ INTERVAL_S = 1.0
 SPARE_SHARE = 0.1
 MOST_SHARE = 0.1
 """Of one core. Flushes that would take more come less often."""
+MANY_COSTS = 10_000
+"""With more rows than this, a flush costs by its rows, so waiting would save nothing and make the next one longer."""
 
 
 class JournalBackend(Backend):
@@ -74,6 +76,7 @@ class JournalBackend(Backend):
             # Beside busy Python code a flush waits for the GIL many times, so the next one begins that much earlier.
             interval_s = max((1 - SPARE_SHARE) * INTERVAL_S - (time.monotonic() - began), INTERVAL_S / 2)
             # The cheaper of two flushes, since one may have run the garbage collector.
-            interval_s = max(interval_s, min(cost_s, earlier_cost_s) / MOST_SHARE)
+            if part is None or len(part.costs) <= MANY_COSTS:
+                interval_s = max(interval_s, min(cost_s, earlier_cost_s) / MOST_SHARE)
             self._longest_interval_s = max(self._longest_interval_s, interval_s)
             due, earlier_cost_s = began + interval_s, cost_s

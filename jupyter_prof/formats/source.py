@@ -18,6 +18,8 @@ BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 16
 HELD_SHARE, LEAST_HELD_MB = 1 / 64, 64
 FORECAST_FROM_BYTES, FORECAST_MARGIN = 64e6, 2
+MOST_RATIO, DENSE_SHARE = 200, 1 / 16
+"""Real traces unpack to some tens of times their size. What unpacks to far more may take only a part of the limit."""
 _GZIP = b"\x1f\x8b\x08"
 
 
@@ -105,14 +107,22 @@ class InputFile:
                     unpacked += len(block)
                     if self.is_gzipped:
                         self.check_size(unpacked)
-                    # What is bound to pass the limit by far is refused without unpacking that much.
                     if self.is_gzipped and unpacked > FORECAST_FROM_BYTES:
-                        self.check_size(unpacked * packed / raw.tell() / FORECAST_MARGIN)
+                        self._check_forecast(packed, unpacked / raw.tell())
                     yield block
         except EOFError:
             raise self.error("its gzip data is cut off") from None
         except (zlib.error, gzip.BadGzipFile) as error:
             raise self.error(f"its gzip data is damaged ({error})") from None
+
+    def _check_forecast(self, packed_bytes: int, ratio: float) -> None:
+        """What is bound to pass the limit is refused without unpacking that much."""
+        self.check_size(packed_bytes * ratio / FORECAST_MARGIN)
+        if ratio > MOST_RATIO and packed_bytes * ratio > self.limits.unpacked_bytes * DENSE_SHARE:
+            raise self.error(
+                f"it unpacks to {ratio:,.0f} times its size, and to more than "
+                f"{self.limits.max_unpacked_mb * DENSE_SHARE:,g} MB (a larger max_unpacked_mb allows that)"
+            )
 
     def utf8_blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """The unpacked text without its BOM. A block can end inside a character, and UTF-8 is not checked."""

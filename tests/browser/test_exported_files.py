@@ -12,8 +12,10 @@ from random_runs import loaded_trace, random_recording
 
 from browser.reports import Report, expect
 from jupyter_prof.profile import Profile
+from jupyter_prof.views.bundle import bundle
 
-SPEEDSCOPE = Path(__file__).parents[2] / "node_modules" / "speedscope" / "dist" / "release"
+ROOT = Path(__file__).parents[2]
+SPEEDSCOPE = ROOT / "node_modules" / "speedscope" / "dist" / "release"
 
 
 def test_the_html_file_is_a_whole_report(page, tmp_path):
@@ -27,6 +29,28 @@ def test_the_html_file_is_a_whole_report(page, tmp_path):
     assert page.title() == f"</title>{HOSTILE} é"
     assert not page.evaluate("window.hacked")
     assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [page.url]
+
+
+@pytest.mark.parametrize("is_kept", [False, True], ids=["saved now", "saved by the first release"])
+def test_a_page_draws_a_jprof_file_by_the_recipe_in_the_docs(is_kept, open_html, tmp_path):
+    path = ROOT / "tests" / "formats" / "saved" / "version-1.jprof" if is_kept else tmp_path / "run.jprof"
+    Profile(training_run().recording()).save(tmp_path / "run.jprof")
+    recipe = (ROOT / "docs" / "format.md").read_text("utf-8").partition("```js\n")[2].partition("```")[0]
+    page = open_html('<!doctype html><meta charset="utf-8"><input type="file">')
+    page.set_input_files("input", path)
+    page.evaluate(
+        f"""async (viewer) => {{
+            {recipe}
+            const address = URL.createObjectURL(new Blob([viewer], {{ type: "text/javascript" }}));
+            const {{ mount }} = (await import(address)).default;
+            const file = new Uint8Array(await document.querySelector("input").files[0].arrayBuffer());
+            await mount(document.body, payloadOf(file));
+        }}""",
+        bundle("viewer"),
+    )
+    report = Report(page)
+    report.click_step(14)
+    expect(report.ranked.first).to_contain_text("gzip.compress")
 
 
 @pytest.fixture

@@ -120,12 +120,14 @@ def test_a_disk_that_fills_is_a_note_and_leaves_the_journal_whole(often, tmp_pat
     assert not any("cut off" in note for note in jp.load(tmp_path / "left").notes)
 
 
-def test_costly_records_come_less_often_with_a_note(often, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("many_costs", "waits"), [(10_000, True), (-1, False)])
+def test_costly_records_come_less_often_unless_rows_are_the_cause(many_costs, waits, often, tmp_path, monkeypatch):
+    monkeypatch.setattr(backend, "MANY_COSTS", many_costs)
     monkeypatch.setattr(backend, "MOST_SHARE", 1e-4)
     wait_for_records = load(tmp_path, SETUP)["wait_for_records"]
     with jp.Profiler(quiet=True, output_dir=tmp_path) as profiler:
         wait_for_records(tmp_path, 2)
-    assert any("The journal was costly to write" in note for note in profiler.profile.notes)
+    assert any("The journal was costly to write" in note for note in profiler.profile.notes) == waits
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")

@@ -88,9 +88,10 @@ def test_the_limits_can_be_raised(tmp_path):
     assert loaded(tmp_path, padded, max_unpacked_mb=3).wall_s == 0.05
 
 
-def test_what_would_unpack_far_past_the_limit_is_refused_early(tmp_path):
+@pytest.mark.parametrize(("start", "members"), [(b"total_time: 1ms\n", 4000), (b"SQLite format 3\0", 400)])
+def test_what_would_unpack_far_past_the_limit_is_refused_early(tmp_path, start, members):
     member = zlib.compress(bytes(10_000_000), wbits=31)
-    path = written(tmp_path, gzip.compress(b"total_time: 1ms\n") + member * 400)
+    path = written(tmp_path, gzip.compress(start) + member * members)
     # The damage at the end would be found first by a reader that unpacked it all.
     with path.open("ab") as stream:
         stream.write(b"damage")
