@@ -16,15 +16,16 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP
 # The folders are listed so that adding or removing a source counts as a change.
 NATIVE_SOURCES = $(foreach folder,jupyter_prof/native jupyter_prof/native/memory,$(folder) $(wildcard $(folder)/*.[ch]))
 
-.PHONY: help demo lab test bench lint clean
+.PHONY: help demo lab test frameworks bench lint clean
 
 help:
-	@echo "make demo    execute an example notebook and print its profile"
-	@echo "make lab     open the examples in JupyterLab"
-	@echo "make test    run the tests"
-	@echo "make bench   measure the overhead, the drawing, the detectors, the journal and loading"
-	@echo "make lint    check the style, the types and the layers"
-	@echo "make clean   remove the environment and the compiled modules"
+	@echo "make demo       execute an example notebook and print its profile"
+	@echo "make lab        open the examples in JupyterLab"
+	@echo "make test       run the tests"
+	@echo "make frameworks install torch, Transformers and the others that some tests need"
+	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
+	@echo "make lint       check the style, the types and the layers"
+	@echo "make clean      remove the environment and the compiled modules"
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python examples/execute.py examples/training_loop.ipynb
@@ -36,8 +37,11 @@ test: $(VENV)/.with-test+browser
 	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
 
 # torch comes first, or a package that depends on it would choose its version.
+frameworks: $(VENV)/.torch $(VENV)/.with-frameworks
+
 bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/idle.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/drawing.py

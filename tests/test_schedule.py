@@ -324,7 +324,7 @@ def test_samples_begin_with_a_window_after_a_long_wait(native):
 def test_a_marker_that_never_runs_is_named(engine):
     with jp.Profiler(schedule=jp.schedule(wait=1, active=1), quiet=True, **engine) as profiler:
         for step in range(3):
-            time.sleep(0.002)
+            time.sleep(0.03)
             if step > 5:
                 profiler.step()
     assert any("which never ran" in note for note in profiler.profile.notes)
