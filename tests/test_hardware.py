@@ -39,7 +39,7 @@ def sampling():
 
 
 def series(context, name):
-    return [(each.time, each.value) for each in context.readings if each.name == name]
+    return [(each.time, each.value) for each in context.reported.readings if each.name == name]
 
 
 def amount(context, name):
@@ -127,7 +127,7 @@ def test_a_short_run_has_a_reading_at_each_end_and_one_note(monkeypatch, tmp_pat
 def test_the_interval_grows_with_the_run(monkeypatch):
     monkeypatch.setattr(sampler, "SHORTEST_INTERVAL_S", 0.001)
     monkeypatch.setattr(sampler, "INTERVALS_IN_A_RUN", 1)
-    monkeypatch.setattr("jupyter_prof.backends.hardware.HOST_SHARE", 1e6)
+    monkeypatch.setattr("jupyter_prof.backends.hardware.QUICK_SHARE", 1e6)
     with sampling() as context:
         time.sleep(0.3)
     assert len(series(context, "resident memory")) < 16
@@ -152,9 +152,9 @@ def test_a_forked_child_stops_without_waiting_or_reading():
     backend.prepare(context)
     backend.start()
     if not (child := os.fork()):
-        count = len(context.readings)
+        count = len(context.reported.readings)
         backend.stop()
-        os._exit(len(context.readings) != count or bool(context.notes))
+        os._exit(len(context.reported.readings) != count or bool(context.notes))
     backend.stop()
     assert os.waitpid(child, 0)[1] == 0
 
@@ -186,11 +186,11 @@ for visible in [None, "1", "GPU-bbbb,0", "0,7,1", "-1"]:
     context, backend = Context(None, None), HardwareBackend()
     backend.prepare(context)
     backend.start()
-    while visible is None and not any(each.name == "GPU 1 PCIe sent" for each in context.readings):
+    while visible is None and not any(each.name == "GPU 1 PCIe sent" for each in context.reported.readings):
         time.sleep(0.02)
     backend.stop()
     backend.collect()
-    results[visible or "all"] = [each for each in context.readings if each.device != "cpu"], context.notes
+    results[visible or "all"] = [each for each in context.reported.readings if each.device != "cpu"], context.notes
 print(json.dumps(results))
 """
 

@@ -10,7 +10,7 @@ from jupyter_prof.backends.hardware.sampler import Sampler
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 
-HOST_SHARE, GPU_SHARE = 0.005, 0.0025
+QUICK_SHARE, SLOW_SHARE, GPU_SHARE = 0.003, 0.0015, 0.0025
 NVML_CALL_S = 1e-4
 """A bound on how long a call holds the GIL. The rest of its processor time is in the driver."""
 
@@ -41,8 +41,12 @@ class HardwareBackend(Backend):
 
     def start(self) -> None:
         self._sample_here()
-        # GPUs have their own thread, so that a slow driver does not hold up the rest.
-        for probes, share, call_s in ((self._host, HOST_SHARE, math.inf), (self._gpus, GPU_SHARE, NVML_CALL_S)):
+        # Each group has its own thread, so that a slow driver does not hold up the rest.
+        for probes, share, call_s in (
+            ([each for each in self._host if each.is_quick], QUICK_SHARE, math.inf),
+            ([each for each in self._host if not each.is_quick], SLOW_SHARE, math.inf),
+            (self._gpus, GPU_SHARE, NVML_CALL_S),
+        ):
             if working := [probe for probe in probes if not probe.failure]:
                 self._samplers.append(Sampler(self.context, working, share, call_s * len(working)))
 

@@ -1,5 +1,7 @@
 """The processor, memory, disks and network, through psutil, and the processor's energy from Linux's RAPL files."""
 
+import ctypes
+import mmap
 import os
 import threading
 import time
@@ -12,27 +14,46 @@ import psutil
 from jupyter_prof.backends.hardware.probe import Probe
 
 POWERCAP = Path("/sys/class/powercap")
+MOST_BYTES = 4096
+
+_libc = ctypes.PyDLL(None, use_errno=True) if psutil.LINUX else None
 
 
 def host_probes() -> list[Probe]:
-    own, cores = psutil.Process(), os.cpu_count() or 1
+    cores = os.cpu_count() or 1
     return [
-        Probe(("process CPU",), "%", _Family(_processor_use).read, "rate", most=100 * cores),
+        Probe(("process CPU",), "%", _Family(_processor_use).read, "rate", most=100 * cores, is_quick=True),
         Probe(("system CPU",), "%", lambda: [_system_use() / cores], "rate", most=100),
-        Probe(("resident memory",), "B", lambda: [own.memory_info().rss]),
+        Probe(("resident memory",), "B", _resident_bytes, is_quick=True),
         Probe(("disk read", "disk write"), "B/s", _Family(_disk_bytes).read, "rate"),
         Probe(("network received", "network sent"), "B/s", _network_bytes, "rate"),
-        Probe(("CPU energy",), "J", _Rapl().read, "total"),
+        Probe(("CPU energy",), "J", _Rapl().read, "total", is_quick=True),
     ]
 
 
 def _read(path: str | Path) -> bytes:
-    """`open` would hand the GIL over twice as often."""
-    descriptor = os.open(path, os.O_RDONLY)
+    """One of Linux's small files. `open` would let go of the GIL many times, and take it from the user's code again."""
+    if not _libc:
+        return Path(path).read_bytes()
+    buffer = ctypes.create_string_buffer(MOST_BYTES)
+    descriptor = _libc.open(os.fsencode(path), os.O_RDONLY | os.O_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     try:
-        return os.read(descriptor, 1 << 16)
+        data = b""
+        while (size := _libc.read(descriptor, buffer, ctypes.c_size_t(MOST_BYTES))) > 0:
+            data += buffer.raw[:size]
+        if size < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return data
     finally:
-        os.close(descriptor)
+        _libc.close(descriptor)
+
+
+def _resident_bytes() -> list[float]:
+    with suppress(OSError):
+        return [int(_read("/proc/self/statm").split()[1]) * mmap.PAGESIZE]
+    return [psutil.Process().memory_info().rss]
 
 
 def _children(process_id: int, thread_id: int) -> list[int]:

@@ -20,6 +20,8 @@ class Probe:
     most: float = float("inf")
     blocks: bool = False
     """It takes too long to be read on the user's thread."""
+    is_quick: bool = False
+    """It can be read without letting go of the GIL, so it is read more often."""
     has_worked: bool = False
     failure: str = ""
     """Why the latest read failed."""

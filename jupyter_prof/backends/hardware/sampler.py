@@ -13,6 +13,9 @@ from jupyter_prof.contract.context import Context
 SHORTEST_INTERVAL_S = 0.1
 INTERVALS_IN_A_RUN = 2000
 """The interval is at least this part of the time so far, so the readings grow with the logarithm of the duration."""
+FIRST_COST_S = 3e-4
+"""Of a round, until one has been timed."""
+LONGEST_SECOND_INTERVAL_S = 2.0
 PATIENCE_S = 2.0
 
 
@@ -42,8 +45,8 @@ class Sampler:
             self._has_stopped.set()
 
     def _sample_until_stopped(self) -> None:
-        started, used_s, earlier_cost_s = time.monotonic(), time.thread_time(), 0.0
-        interval_s = SHORTEST_INTERVAL_S
+        started, used_s, earlier_cost_s = time.monotonic(), time.thread_time(), self._share * LONGEST_SECOND_INTERVAL_S
+        interval_s = max(SHORTEST_INTERVAL_S, FIRST_COST_S / self._share)
         while not self._must_stop.wait(interval_s):
             for probe in self._probes:
                 if not self._must_stop.is_set():
