@@ -317,6 +317,8 @@ def test_a_range_that_begins_and_ends_inside_calls_is_counted_once(tmp_path):
     assert set(spans.depth["forward"]) == set(spans.depth["__next__"]) == {1}
     assert set(spans.duration_s["__enter__"]) == {0.002}
     assert profile.findings[0].message == "Steady cost: `aten::mm`, 60%, called from `predict`."
+    profile.export(tmp_path / "export.json")
+    assert functions_us(jp.load(tmp_path / "export.json")) == totals
     assert list(phases(profile._recording, 2)) == ["forward", "__next__"]
     assert span_costs(profile._recording).self_s.sum() == pytest.approx(0.204)
 

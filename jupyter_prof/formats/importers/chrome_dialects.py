@@ -38,6 +38,7 @@ _DERIVED_PROCESSES = ("Overlap Analysis", "Scope Layer")
 _OUR_DERIVED_LANES = re.compile(
     r"Run|Paused|Garbage collection|(Overlap Analysis|Scope Layer) .*|.*(stream|Device) -?\d+ (annotations|waits).*"
 )
+_OUR_FURTHER_TRACK = re.compile(r"(.*) \(overlapping \d+\)", re.DOTALL)
 _DEVICE = re.compile(r"(GPU|NPU|XPU|MTIA)( \d+)?|/device:.*|Ascend Hardware")
 
 
@@ -76,6 +77,7 @@ class Layout:
 
     def __init__(self, names: Names, threads: Iterable[Thread], with_kernels: set[Thread], engine: str) -> None:
         self._names, self._with_kernels, self._engine = names, with_kernels, engine
+        self._by_name = {(key[0], name): Thread(*key) for key, name in names.threads.items()}
         hosts = [each for each in threads if not (self.is_device(each) or self.is_derived(each))]
         self._own_threads = {each.thread: each for each in hosts if self._process(each) != "CANN" and not each.side}
         pids = list(dict.fromkeys(each.process for each in hosts if self._process(each) != "CANN"))
@@ -112,6 +114,8 @@ class Layout:
 
     def home(self, thread: Thread) -> Thread:
         """Ascend lists the calls that a thread makes into CANN as those of another process."""
+        if self._engine == OURS and (further := _OUR_FURTHER_TRACK.fullmatch(self._thread(thread))):
+            return self._by_name.get((thread.process, further[1]), thread)
         return self._own_threads.get(thread.thread, thread) if self._process(thread) == "CANN" else thread
 
     def track(self, thread: Thread) -> Track:
