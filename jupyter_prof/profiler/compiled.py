@@ -11,8 +11,8 @@ from jupyter_prof.contract.context import Context
 from jupyter_prof.model.recording import Function, Recording, Source
 from jupyter_prof.profiler.objects import innermost_codes, is_a, package_of, user_modules
 
-COMPILED_OBJECTS = {"numba": ("Numba", ("py_func", "_dispatcher")), "jaxlib": ("JAX", ("__wrapped__",))}
-"""By the package of the object's class: the compiler, and the attributes that lead to the function."""
+COMPILED_OBJECTS = {"numba": "Numba", "jaxlib": "JAX"}
+"""By the package of the wrapper's class."""
 
 
 def with_compiled_functions(recording: Recording, context: Context) -> Recording:
@@ -64,8 +64,6 @@ def _compiled_objects(namespace: Mapping[str, object], depth: int) -> Iterator[t
                 yield from _compiled_objects(vars(value), 1)
         elif not is_a(value, ModuleType, FunctionType):
             value = value.__func__ if type(value) is staticmethod else value
-            compiler, attributes = COMPILED_OBJECTS.get(package_of(value), ("", ()))
-            for attribute in attributes:
-                inner = inspect.getattr_static(value, attribute, None)
-                inner = inspect.getattr_static(inner, "py_func", inner)
+            if compiler := COMPILED_OBJECTS.get(package_of(value)):
+                inner = inspect.getattr_static(value, "__wrapped__", None)
                 yield from ((name, code, compiler) for code in innermost_codes(inner))

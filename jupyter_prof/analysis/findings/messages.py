@@ -188,7 +188,8 @@ def _callees(hotspot: Hotspot, places: Places, calm: Floats, steady: bool) -> li
 
 
 def _cores(cores: float) -> list[str]:
-    return [f"on {cores:.1f} cores"] if cores else []
+    """Under one, other programs had the cores."""
+    return [f"on {cores:.1f} cores"] if cores >= 0.95 else []
 
 
 def tell_apart(findings: list[Finding], at: list[int], places: Places) -> list[Finding]:
