@@ -7,7 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.evidence import MOST_COLOURS, coloured_rows
 from jupyter_prof.analysis.pauses import paused_in_steps
-from jupyter_prof.analysis.span_totals import phases, with_families
+from jupyter_prof.analysis.span_totals import phases
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.wording import split_code
@@ -65,7 +65,7 @@ class Layers:
 
 def _span_parts(summary: Summary) -> list[Part]:
     found = phases(summary.recording, MOST_COLOURS)
-    colour_of = {label.name: label.color for label in with_families(summary.recording).labels if label.name in found}
+    colour_of = {label.name: label.color for label in summary.by_family.labels if label.name in found}
     colours = [colour_of[name] for name in found]
     return [Part(name, -1, s, colour_of[name] * (colours.count(colour_of[name]) == 1)) for name, s in found.items()]
 

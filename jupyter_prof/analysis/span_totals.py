@@ -15,6 +15,8 @@ from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
 DEEPEST_PHASE, LARGEST_PHASE, SMALLEST_PHASE = 8, 0.9, 0.002
 SMALLEST_FAMILY = 5
+# Digits that are no part of a word. A pattern that begins with a digit is searched for faster.
+_NUMBER = re.compile(r"\d(?<![^\W_].)\d*(?![^\W_])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +41,11 @@ class LabelTotals(Table):
 def span_costs(recording: Recording) -> SpanCosts:
     """Without the spans of functions, where the function table has those already."""
     spans = recording.spans
+    is_kept = np.array([label.kind != "function" for label in recording.labels], bool)[spans.label]
+    if len(recording.costs) and not is_kept.any():
+        return SpanCosts.from_rows()
     parent = _parents(spans)
     if len(recording.costs):
-        is_kept = np.array([label.kind != "function" for label in recording.labels], bool)[spans.label]
         is_settled = np.append(is_kept, True)
         while len(rows := np.flatnonzero(~is_settled[parent])):
             parent[rows] = parent[parent[rows]]
@@ -84,7 +88,7 @@ def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
     families = defaultdict(list)
     for index, (name, kind) in enumerate(labels):
         if kind == "range" and counts[index]:
-            families[re.sub(r"(?<![^\W_])\d+(?![^\W_])", "N", name)].append(index)
+            families[_NUMBER.sub("N", name)].append(index)
     for name, members in families.items():
         if len(members) >= SMALLEST_FAMILY and counts[members].max() == 1:
             for index in members:

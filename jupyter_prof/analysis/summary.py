@@ -7,10 +7,12 @@ from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
 from jupyter_prof.analysis.findings.places import places_of
 from jupyter_prof.analysis.parts import Parts, find_parts
 from jupyter_prof.analysis.remarks import remarks
+from jupyter_prof.analysis.span_totals import LabelTotals, label_totals, span_costs, with_families
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.verdict import against_typical_step, headline, verdict
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.recording import Recording
 
 
 class Summary:
@@ -39,6 +41,16 @@ class Summary:
     def parts(self) -> Parts:
         """What ran inside the lines that hold most of a step. Their bars are stacked from these instead."""
         return find_parts(places_of(self.totals), self.elapsed_s)
+
+    @cached_property
+    def by_family(self) -> Recording:
+        """The recording, with numbered ranges under one label."""
+        return with_families(self.recording)
+
+    @cached_property
+    def label_totals(self) -> LabelTotals:
+        """By the labels of `by_family`."""
+        return label_totals(span_costs(self.by_family))
 
     @cached_property
     def headline(self) -> str:

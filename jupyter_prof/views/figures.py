@@ -10,7 +10,6 @@ from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
 from jupyter_prof.analysis.detail import slowest_of_each
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use, memory_by_line
-from jupyter_prof.analysis.span_totals import with_families
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_bytes, format_growth, format_number, format_seconds
@@ -191,7 +190,7 @@ def _ranking(noun: str, labels: list[str], hovers: list[str], self_s: Floats, to
 
 
 def _timeline(summary: Summary) -> "Figure":
-    recording = with_families(summary.recording)
+    recording = summary.by_family
     names, name, row, start_s, duration_s, rows = _timeline_rows(recording)
     own_name = np.concatenate([summary.recording.spans.label, name[len(recording.spans) :]])
     kept = np.flatnonzero(row < MOST_ROWS)

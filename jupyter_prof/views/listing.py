@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pygments import token
@@ -129,11 +130,16 @@ def _worth_keeping(first: int, last: int, measured: dict[int, int]) -> list[int]
     return [n for n in numbers if n == first or n in measured or n - 1 in measured or n + 1 in measured]
 
 
+@cache
+def _style(kind: Any) -> str:
+    return next((name for parent, name in _STYLES if token.is_token_subtype(kind, parent)), "")
+
+
 def _highlight(lines: list[str]) -> Iterator[list[str]]:
     """For each line, style and text in turn: `["keyword", "for", "", " step "]`."""
     tokens: list[str] = []
     for _, kind, text in _LEXER.get_tokens_unprocessed("\n".join(lines) + "\n"):
-        style = next((name for parent, name in _STYLES if token.is_token_subtype(kind, parent)), "")
+        style = _style(kind)
         for index, part in enumerate(text.split("\n")):
             if index:
                 yield tokens

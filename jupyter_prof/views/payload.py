@@ -14,14 +14,14 @@ from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, spa
 from jupyter_prof.analysis.evidence import row_of, steps_to_select, typical_steps
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.pauses import recorded_s
-from jupyter_prof.analysis.span_totals import SpanCosts, span_costs, with_families
+from jupyter_prof.analysis.span_totals import SpanCosts, span_costs
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.analysis.wording import code, shorten, split_code
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
-from jupyter_prof.model.recording import Recording, SpanLabel
+from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
@@ -34,8 +34,6 @@ MOST_LANES, MOST_NOTES, MOST_MARKS, LONGEST_SENTENCE = 200, 20, 200, 600
 FEWEST_GROUPS, MOST_RANKED_LABELS, MOST_COMPILED = 300, 200, 20
 MOST_PRECISE_COSTS = 10_000
 SAMPLE_UNIT_S = 1e-4
-
-LabelledCosts = tuple[tuple[SpanLabel, ...], SpanCosts]
 
 
 def payload(summary: Summary, most_bytes: int) -> bytes:
@@ -69,8 +67,7 @@ def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
     # A measured cost takes two bytes or more, so a finer first try would be time lost.
     most_groups = max(len(recording.steps) * most_bytes // max(2 * len(recording.costs), most_bytes), FEWEST_GROUPS)
     most_nodes, most_labels = most_bytes // 20, MOST_RANKED_LABELS
-    by_family = with_families(recording)
-    layers, spans = Layers(summary), (by_family.labels, span_costs(by_family))
+    layers, spans = Layers(summary), span_costs(summary.by_family)
     while True:
         tree = CallTree(summary.totals, most_nodes)
         fields = _costs(summary, tree, most_groups, layers, spans, most_labels)
@@ -85,7 +82,7 @@ def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
 
 
 def _costs(
-    summary: Summary, tree: CallTree, most_groups: int, layers: Layers, spans: LabelledCosts, most_labels: int
+    summary: Summary, tree: CallTree, most_groups: int, layers: Layers, spans: SpanCosts, most_labels: int
 ) -> Fields:
     totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     ranges = [steps_to_select(totals, finding) for finding in summary.verdict]
@@ -135,7 +132,7 @@ def _costs(
         **groups.parts(layers.parts, line_index, typical),
         **groups.memory(totals, rows),
         **groups.native_work(tree.place),
-        **groups.span_totals(*spans, most_labels),
+        **groups.span_totals(summary.by_family.labels, spans, most_labels),
         "reductions": reductions,
     }
 

@@ -51,7 +51,7 @@ def still(summary: Summary) -> str:
         verdict(summary),
         _steps(summary, layers),
         _lines(summary, dict(zip(layers.rows, PALETTE, strict=False))) or _sheet(functions_sheet(totals)),
-        *map(_sheet, further_sheets(totals)),
+        *map(_sheet, further_sheets(summary)),
         _footer(totals),
     ]
     return f'<div class="jupyter-prof-still {_NO_MATH}">{"".join(parts)}</div>'

@@ -18,7 +18,7 @@ from jupyter_prof.analysis.counters import (
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_by_line
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
-from jupyter_prof.analysis.span_totals import label_totals, span_costs, with_families
+from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
     format_bytes,
@@ -86,21 +86,15 @@ def functions_sheet(totals: Totals) -> Sheet:
     return Sheet(["total", "self", "calls", "line", "function"], rows, 3).without_blank_columns()
 
 
-def further_sheets(totals: Totals) -> list[Sheet]:
+def further_sheets(summary: Summary) -> list[Sheet]:
     """Those of spans, memory, counters, events and entries that have rows."""
-    recording = totals.recording
-    sheets = [
-        _spans(with_families(recording)),
-        _memory(totals),
-        _counters(recording),
-        _events(recording),
-        _entries(recording),
-    ]
+    totals, recording = summary.totals, summary.recording
+    sheets = [_spans(summary), _memory(totals), _counters(recording), _events(recording), _entries(recording)]
     return [sheet.without_blank_columns() for sheet in sheets if sheet.rows]
 
 
-def _spans(recording: Recording) -> Sheet:
-    totals = label_totals(span_costs(recording))
+def _spans(summary: Summary) -> Sheet:
+    recording, totals = summary.by_family, summary.label_totals
     top = totals.take(slice(MOST_ROWS))
     rows = [
         [format_seconds(self_s), format_seconds(total_s), f"{count:,}", label.kind, _category(label), label.name]

@@ -40,7 +40,7 @@ BARS = "▁▂▃▄▅▆▇█"
 
 def text_report(summary: Summary) -> str:
     totals = summary.totals
-    tables = [_lines(totals), *map(_sheet, [functions_sheet(totals), *further_sheets(totals)])]
+    tables = [_lines(totals), *map(_sheet, [functions_sheet(totals), *further_sheets(summary)])]
     sections = [_verdict(summary), _steps(summary), *tables, _footer(totals)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
