@@ -143,6 +143,21 @@ def test_enabling_and_fetching():
     )
 
 
+def test_a_switch_that_is_turned_off_is_never_turned_on_again():
+    defaults = {"backends": ["memory", "hardware"]}
+    options = parse("--no-memory", True, defaults, str).options
+    assert (options.memory, options.hardware, options.backends) == (False, True, ("hardware",))
+    with pytest.raises(jp.OptionError, match="cannot go with --no-memory"):
+        parse("--with memory --no-memory", True, {}, str)
+
+
+def test_a_name_can_be_a_property():
+    class Named(jp.Backend):
+        name = property(lambda _: "fixed")
+
+    assert jp.Profiler(backends=[named := Named()]).get("fixed") is named
+
+
 def test_a_backend_can_refuse_the_run_and_leaves_no_folder(tmp_path):
     class Refusing(jp.Backend):
         def prepare(self, context):

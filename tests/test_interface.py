@@ -267,5 +267,5 @@ def test_several_cells_without_the_time_between_them(kernel):
         hits = kernel.hits()
         assert "4 steps" in report
         assert [hits[each] for each in ("inside = 1", "time.sleep(0.03)", "1 / 0", "last = 1")] == [1, 4, 1, 1]
-        assert not any(word in source for source in hits for word in ("began", "before", "refused"))
+        assert not any(word in source for source in hits for word in ("began", "before", "refused", "%profile_stop"))
         assert kernel.value("mine is jp.last() and 0.12 <= mine.wall_s <= elapsed_s - 0.3")

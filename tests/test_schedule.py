@@ -224,6 +224,18 @@ def test_only_active_steps_have_detail_and_it_is_exact(tmp_path, engine, way):
         assert [rows(cycle)["sum(range(10))"].hits for cycle in cycles] == [2, 2]
 
 
+@pytest.mark.parametrize("way", ["by_loop", "by_marks", "by_wrapper", "by_calls"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_step_0_and_its_neighbour_are_told_apart(tmp_path, engine, way, first):
+    namespace, plan = load(tmp_path, WORK), jp.schedule(wait=first, active=1, repeat=1)
+    step = namespace["train"] if way == "by_calls" else None
+    profiler = jp.Profiler(schedule=plan, step=step, exact=True, quiet=True, **engine)
+    profiler(namespace[way])()
+    profile = profiler.profile
+    assert profile.steps.step[profile.steps.recorded].tolist() == [first]
+    assert (calls(profile)["train"], rows(profile)["return value + 1"].hits) == (1, 300)
+
+
 @pytest.mark.parametrize(("active", "warmup"), [(2, 0), (7, 2)])
 def test_a_cycle_outlasts_the_move_from_epochs_to_batches(tmp_path, engine, active, warmup):
     cycles, plan = [], jp.schedule(warmup=warmup, active=active, repeat=1)

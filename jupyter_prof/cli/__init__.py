@@ -17,9 +17,16 @@ def main(words: Sequence[str] | None = None) -> int:
     from jupyter_prof.cli import files
 
     parser = ArgumentParser(prog="jupyter-prof", description="Which line made which step slow?")
+    parser.add_argument("--version", action="version", version=f"jupyter-prof {_version()}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     commands.add_parser("run", help=run.SUMMARY)
     files.add_commands(commands)
     arguments = parser.parse_args(words)
     status: int = arguments.handler(arguments)
     return status
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    return next((each.version for each in metadata.distributions(name="jupyter_prof")), "(not installed)")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jupyter_prof.contract.errors import OptionError, suggestion
-from jupyter_prof.contract.options import Declaration
+from jupyter_prof.contract.options import BACKEND_SWITCHES, Declaration
 
 Given = tuple[str, str | bool]
 """An option's name and its value."""
@@ -41,8 +41,13 @@ class Flags:
         return f" Did you mean {self._declarations[names[0]].flag}?" if names else ""
 
     def values(self, given: Iterable[Given], defaults: Mapping[str, Any]) -> dict[str, Any]:
-        values = dict(defaults)
-        for name, value in given:
+        values, typed = dict(defaults), list(given)
+        for name in BACKEND_SWITCHES:
+            if (name, False) in typed:
+                if ("backends", name) in typed:
+                    raise OptionError(f"--with {name} cannot go with --no-{name.replace('_', '-')}.")
+                values["backends"] = [each for each in values.get("backends", ()) if each != name]
+        for name, value in typed:
             values[name] = [*values.get(name, ()), value] if self._declarations[name].kind == "list" else value
         return values
 

@@ -28,9 +28,10 @@ class Session:
         self.run.stop_clock()
 
     def before_statement(self, file: str, source: SourceText, code: CodeType) -> None:
+        if code.co_names == ("get_ipython", "run_line_magic") and not OWN_MAGICS.isdisjoint(code.co_consts):
+            self.leave_cell()
+            return
         if self._entered is None:
-            if "run_line_magic" in code.co_names and not OWN_MAGICS.isdisjoint(code.co_consts):
-                return
             self._source = self._sources.profiled = source
             self._sources.add(file, source)
             self.run.add_cell(file, source)

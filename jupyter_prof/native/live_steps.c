@@ -90,8 +90,9 @@ int64_t live_steps_current(void)
 
 void live_steps_announce(int64_t number, Ticks now)
 {
+    /* The plan for step 0 is in force before that step begins. */
+    if (number) live_steps.skips_this = live_steps.skips_next;
     live_steps.announced = number;
-    live_steps.skips_this = live_steps.skips_next;
     pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
     if (number >= live_steps.next_call) live_steps.is_due = run.has_errands = true;
 }

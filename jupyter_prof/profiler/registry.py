@@ -1,6 +1,7 @@
 """Finds backends by name: ours, and those that packages list under the entry point group `jupyter_prof.backends`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -42,12 +43,16 @@ def _by_name(name: str) -> Backend:
             f"There is no backend called {name!r}. The known ones are {', '.join(known)}.{suggestion(name, known)}"
         )
     try:
-        backend = installed[name].load()()
+        found = installed[name].load()
+        backend = found if isinstance(found, Backend) else found()
     except Exception as error:
         raise OptionError(f"The backend {name!r} could not be loaded: {type(error).__name__}: {error}") from error
     if not isinstance(backend, Backend):
         raise OptionError(f"The entry point {name!r} gives a {type(backend).__name__}, not a jp.Backend.")
-    backend.name = name
+    if backend.name != name:
+        # So that it is fetched by the name that enabled it. A class may have made its name read-only.
+        with suppress(AttributeError):
+            backend.name = name
     return backend
 
 
@@ -58,7 +63,8 @@ def with_added(backends: list[Backend], wanted: Iterable[object]) -> list[Backen
         if isinstance(each, str):
             by_name[each] = by_name.get(each) or _by_name(each)
         elif isinstance(each, Backend):
-            each.name = each.name or type(each).__name__
+            if not each.name:
+                each.name = type(each).__name__
             if by_name.setdefault(each.name, each) is not each:
                 raise OptionError(f"Two backends are called {each.name!r}. Give one another name.")
         else:
