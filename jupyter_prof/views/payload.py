@@ -152,7 +152,7 @@ def _run(summary: Summary) -> Fields:
         "start_s": float(recording.start_s),
         "wall_s": float(recording.wall_s),
         "recorded_s": float(recorded_s(recording)),
-        "facts": [sentence(fact) for fact in run_facts(recording)],
+        "facts": [sentence(fact) for fact in run_facts(summary.totals)],
         "setup": setup(recording),
         "overhead_s": float(recording.overhead_s),
         "concurrent": bool(recording.costs.lane.any() or (recording.spans.lane != recording.spans.lane[:1]).any()),

@@ -107,7 +107,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
     pitch = min(CHART_WIDTH / -(-len(steps) // steps_a_bar), 40)
     parts = [
         _picture("Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch)),
-        _paragraph("&emsp; ".join(legend)) if legend else "",
+        _paragraph("&emsp; ".join(["Of the steps:", *legend])) if legend else "",
         _paragraph(caption, FAINT),
     ]
     for series, text in series_with_captions(recording):
@@ -187,7 +187,7 @@ def _table(header: list[str], rows: list[list[str]], texts: int) -> str:
 
 def _footer(totals: Totals) -> str:
     recording, legend = totals.recording, sampling_legend(totals)
-    facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(recording))]))
+    facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(totals))]))
     lines = "<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))]))
     folded = "<br>".join(f"{title}: {escape(text)}" for title, text in setup(recording))
     return _paragraph(lines + (folded and f"<details><summary>Options and versions</summary>{folded}</details>"), FAINT)

@@ -212,8 +212,9 @@ def sampling_legend(totals: Totals) -> str:
     return "" if is_exact else "~ is a sampled time, and ≥ a count that is a lower bound."
 
 
-def run_facts(recording: Recording) -> list[str]:
+def run_facts(totals: Totals) -> list[str]:
     """Sentences for the footer."""
+    recording = totals.recording
     facts = [] if recording.engine in OWN_ENGINES else [f"Recorded by {code(recording.engine)}."]
     if len(recording.pauses):
         facts.append(f"Shares are of the {format_seconds(recorded_s(recording))} in which detail was recorded.")
@@ -227,6 +228,8 @@ def run_facts(recording: Recording) -> list[str]:
         facts.append(
             f"Compiled, so their lines are not measured: {', '.join(compiled[:5])}{', …' * (len(compiled) > 5)}."
         )
+        if any(recording.functions[each].compiled_by for each in np.unique(totals.lines.function)):
+            facts.append("A time on such a line is of its uncompiled runs only, as when the compiler traced it.")
     return facts
 
 

@@ -162,7 +162,7 @@ def _footer(totals: Totals) -> list[str]:
     recording, lines = totals.recording, wrap(sampling_legend(totals))
     if len(np.unique(recording.costs.lane)) > 1:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
-    lines += wrap(" ".join(run_facts(recording)))
+    lines += wrap(" ".join(run_facts(totals)))
     for note in recording.notes:
         lines += wrap(note, "Note: ")
     for title, text in setup(recording):

@@ -95,6 +95,13 @@ def test_a_run_that_ends_before_its_schedule_records_still_has_a_report():
     assert [bar.name for bar in figures(summary)[0].data if any(bar.y)] == ["not recorded"]
 
 
+def test_times_on_the_lines_of_a_compiled_function_are_explained():
+    recording = training_run().recording()
+    traced = replace(recording, functions=tuple(replace(each, compiled_by="JAX") for each in recording.functions))
+    assert all("uncompiled runs only" in words(form) for form in mimebundle(summary_of(traced)).values())
+    assert "uncompiled" not in str(Profile(rich_runs.cells_run()))
+
+
 def test_rounding_does_not_make_a_level_curve_jump():
     assert f"energy: typically 10 J\n{'█' * 10}\n" in str(Profile(rich_runs.with_counters(rich_runs.annotated_run())))
 

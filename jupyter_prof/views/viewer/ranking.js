@@ -42,7 +42,7 @@ export function ranking(view) {
 function rankedLine(view, line, memory) {
   const { report, sums } = view;
   const [source, series] = [report.lines[line], seriesOf(report, line)];
-  const { name } = report.functions[report.line_function[line]];
+  const { name, compiled_by } = report.functions[report.line_function[line]];
   const total_s = sums.time.lineTotal[line];
   const label = el(
     "span",
@@ -51,6 +51,7 @@ function rankedLine(view, line, memory) {
     set(button("open", () => view.point(source), highlighted(source.tokens, Infinity)), { "data-key": line }),
     el("span", "faint cut", name === "<module>" ? source.place : `${name} · ${source.place}`),
     !report.line_exact[line] && el("span", "tag", "sampled"),
+    compiled_by && el("span", "tag", "uncompiled runs only"),
     sums.lineWait[line] > Math.max(0.5 * total_s, 0.01 * sums.recorded_s) && el("span", "tag", "waiting"),
     coresTag(view, line),
   );
