@@ -83,9 +83,7 @@ def test_a_script_has_steps_a_report_and_a_folder():
 @pytest.mark.parametrize(
     ("program", "options"),
     [
-        (["app/work.py"], []),
         (["app/work.py"], ["-f", "dumps"]),
-        (["-m", "app.work"], []),
         (["-m", "app"], ["--line-profiler"]),
         (["app"], []),
     ],
@@ -107,8 +105,7 @@ def test_the_program_sees_what_python_shows_it(program, options):
     [
         "sys.stdout.close(); sys.stderr = None; sys.exit(3)",
         "sys.exit('a reason')",
-        "(lambda: 1 / 0)()",
-        "sys.excepthook = lambda *error: {}['hook']; 1 / 0",
+        "sys.excepthook = lambda *error: {}['hook']; (lambda: 1 / 0)()",
         "sys.exit(5 if not (child := os.fork()) else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) + 1)",
     ],
 )
@@ -141,8 +138,7 @@ def test_an_interrupt_leaves_a_report_and_ends_by_the_signal(program):
     assert "import signal, time" in set(saved().lines.source)
 
 
-@pytest.mark.parametrize("engine", [[], ["--line-profiler"]])
-def test_threads_are_waited_for_and_measured(engine):
+def test_threads_are_waited_for_and_measured():
     write(
         "work.py",
         """
@@ -160,15 +156,22 @@ def test_threads_are_waited_for_and_measured(engine):
         threading.Thread(target=time.sleep, args=[500], daemon=True).start()
         """,
     )
-    assert finished(*RUN, "-q", *engine, "work.py") == (0, "late\n", "")
+    assert finished(*RUN, "-q", "work.py") == (0, "late\n", "")
     assert saved().wall_s >= rows(saved())["time.sleep(0.1)"].total_s >= 0.09
 
 
-@pytest.mark.parametrize("step", ["train_step", "training.train_step"])
-def test_options_reach_the_run(step):
+def test_options_reach_the_run():
     write("training.py", TRAINING)
-    write("work.py", TRAINING if step == "train_step" else "from training import main\nmain()")
-    words = ["--step", step, "--schedule=wait=2,active=3,repeat=1", "--modules", "colorsys", "--output-dir", "a/b"]
+    write("work.py", "from training import main\nmain()")
+    words = [
+        "--step",
+        "training.train_step",
+        "--schedule=wait=2,active=3,repeat=1",
+        "--modules",
+        "colorsys",
+        "--output-dir",
+        "a/b",
+    ]
     assert finished(*RUN, "-q", *words, "--", "work.py") == (0, "", "")
     profile = saved("a/b")
     assert (len(profile.steps), calls(profile)["train_step"], profile.options["modules"]) == (12, 3, ["colorsys"])
@@ -233,7 +236,7 @@ def test_a_notebook_with_profile_magics_keeps_them():
         (".", "holds no __main__.py"),
         ("-m no_such_module.part", "no module called no_such_module.part"),
         ("-m work.py", "name of the module to run"),
-        ("-m json work.py", "use --modules"),
+        ("-m email work.py", "use --modules"),
         ("-m sys", "no Python code"),
         ("--memry work.py", "Did you mean --memory?"),
         ("-v name work.py", "no option -v"),

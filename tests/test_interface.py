@@ -1,7 +1,9 @@
 """`Profiler`'s life cycle, `measure`, tracking, and runs over several cells."""
 
 import asyncio
+import copy
 import dataclasses
+import pickle
 import platform
 import sys
 import threading
@@ -97,6 +99,26 @@ def test_stop_from_a_callback_finalizes_once(engine):
         for _ in range(6):
             profiler.step()
     assert (handed, len(profiler.profile.steps), sys.gettrace()) == ([[0, 1]], 2, None)
+
+
+def test_an_interrupt_in_the_callback_leaves_the_profile():
+    def interrupt(profile):
+        handed.append(profile is profiler.profile)
+        raise KeyboardInterrupt
+
+    handed, profiler = [], jp.Profiler(on_trace_ready=interrupt, quiet=True)
+    with pytest.raises(KeyboardInterrupt), profiler:
+        pass
+    assert (handed, profiler.profile) == ([True], jp.last())
+
+
+def test_what_holds_a_profiler_can_be_copied_and_pickled():
+    with jp.Profiler(quiet=True) as profiler, jp.annotate("load", "red") as loading:
+        copied, sent = copy.deepcopy([profiler, loading]), pickle.loads(pickle.dumps([profiler, loading]))
+        with sent[0], sent[1], copied[1]:
+            copied[0].step()
+    ranges = profiler.profile.spans.query("kind == 'range'")
+    assert (len(profiler.profile.steps), sent[0].profile, ranges.color.tolist()) == (1, None, ["#ff0000"] * 3)
 
 
 @both_engines

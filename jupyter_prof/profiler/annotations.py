@@ -74,6 +74,10 @@ class annotate:
         if category is not None:
             self._category = f"{category}"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no open ranges, which would bring the whole run along."""
+        return vars(self) | {"_open": None}
+
     def __enter__(self) -> Self:
         if current.is_heard:
             self._begin()

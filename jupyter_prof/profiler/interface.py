@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -59,6 +60,13 @@ class Profiler:
         self._next_reference_time: float | None = None
         self._lock, self._entering = threading.Lock(), threading.Lock()
 
+    def __deepcopy__(self, _memo: object) -> Self:
+        """A trainer that holds a profiler may be copied, or sent to another process."""
+        return self
+
+    def __reduce__(self) -> tuple[Callable[[], Profiler], tuple[()]]:
+        return partial(Profiler, enabled=False), ()
+
     def enable(self, *backends: str | Backend) -> Self:
         """Add backends, by name or instance, for the runs to come."""
         if self._run:
@@ -107,9 +115,8 @@ class Profiler:
             return
         run.stop()
         atexit.unregister(self._finish)
-        profile, self._origin = run.finish(), run.started
-        if profile:
-            self.profile = profile
+        self._origin = run.started
+        if profile := run.finish(partial(setattr, self, "profile")):
             run.show(profile)
 
     def start(self) -> Self:

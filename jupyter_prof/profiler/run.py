@@ -185,11 +185,20 @@ class Run:
             print(f"jupyter_prof: {note}", file=sys.stderr)
         self.context.note(note)
 
-    def finish(self) -> Profile | None:
-        """Call it once. `None` in a forked child, which leaves the report to its parent."""
+    def finish(self, keep: Callable[[Profile], object] = id) -> Profile | None:
+        """Call it once. `None` in a forked child, which leaves the report to its parent.
+
+        `keep` gets the profile before the files and the callback, either of which may be interrupted.
+        """
         self.stop()
         if os.getpid() != self._process:
             return None
+        try:
+            return self._finish(keep)
+        finally:
+            self.context.folder.tidy()
+
+    def _finish(self, keep: Callable[[Profile], object]) -> Profile:
         self._lineup.collect()
 
         from jupyter_prof.model.recording import Pauses, Recording
@@ -212,6 +221,7 @@ class Run:
             with self._noting_faults("This run could not be compared with the previous one"):
                 profile._compare_with(previous.profile)
         history.remember(profile, context.target, context.step_loop)
+        keep(profile)
 
         if context.run_folder:
             for loss in ending.write(profile, context.run_folder):
@@ -222,7 +232,6 @@ class Run:
             with self._noting_faults("A cycle's profile could not be made"):
                 start_s = building.seconds_in(whole, cycle.started)
                 self._call_back(Profile(self._parts.of_last_cycle(cycle, profile._recording, start_s)))
-        context.folder.tidy()
         profile._add_notes(context.notes)
         return profile
 
