@@ -125,7 +125,9 @@ def test_a_script_that_does_not_compile_leaves_nothing():
 
 @pytest.mark.parametrize("program", ["work.py", "work.ipynb"])
 def test_an_interrupt_leaves_a_report_and_ends_by_the_signal(program):
-    source = "import signal, time\nsignal.signal(2, signal.default_int_handler)\nprint(flush=True); time.sleep(90)"
+    # Python does not cut a sleep short for a signal that came just before it.
+    waiting = "print(flush=True)\nfor _ in range(9000): time.sleep(0.01)"
+    source = f"import signal, time\nsignal.signal(2, signal.default_int_handler)\n{waiting}"
     write("work.py", source)
     write_notebook("work.ipynb", (source, "raises-exception"), "print('too late')")
     with subprocess.Popen([*RUN, program], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:

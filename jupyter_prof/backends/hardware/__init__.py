@@ -53,7 +53,7 @@ class HardwareBackend(Backend):
     def stop(self) -> None:
         if not self._samplers or os.getpid() != self._process:
             return
-        have_ended = [sampler.stop() for sampler in self._samplers]
+        have_ended = [sampler.thread.stop() for sampler in self._samplers]
         if all(have_ended):
             self._sample_here(is_last=True)
         else:
@@ -75,7 +75,7 @@ class HardwareBackend(Backend):
         """Where libraries are measured, the engine's samples find psutil's lines on them."""
         if (recording := self.context.recording) is None:
             return
-        names = {f"Thread {sampler.thread_id}" for sampler in self._samplers}
+        names = {f"Thread {sampler.thread.native_id}" for sampler in self._samplers}
         for index, lane in enumerate(recording.lanes):
             if lane.name in names:
                 costs, samples = recording.costs, recording.samples
