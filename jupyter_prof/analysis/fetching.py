@@ -80,6 +80,8 @@ def _owners(places: Places, is_fetching: Bools, loads: Bools) -> Ints:
     names = [function.name.rpartition(".")[2] * function.has_lines for function in recording.functions]
     is_callback = np.array([bool(name) and any(fnmatchcase(name, each) for each in DATA_CALLBACKS) for name in names])
     caller = np.where(nodes.parent == NO_PARENT, -1, nearest[nodes.parent])
-    is_called_back = is_callback[recording.sites.function[nodes.site]] & np.append(loads, False)[caller]
+    function = recording.sites.function[nodes.site]
+    is_called_back = is_callback[function] & np.append(loads, False)[caller]
+    is_called_back |= np.array([each.fetches_data for each in recording.functions])[function]
     keys = np.where(is_called_back, caller, np.where(np.append(is_fetching, False)[nearest], nearest, -1))
     return Paths(nodes.parent, keys).nearest

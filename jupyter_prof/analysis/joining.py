@@ -146,6 +146,7 @@ def _merged(earlier: Any, later: Any) -> Any:
         later,
         has_row=earlier.has_row or later.has_row,
         exact=earlier.exact and later.exact,
+        fetches_data=later.fetches_data or earlier.fetches_data,
         compiled_by=later.compiled_by or earlier.compiled_by,
     )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.fetching import find_fetching
+from jupyter_prof.analysis.fetching import Fetching, find_fetching
 from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.beneath import doing
 from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, device_names
@@ -27,7 +27,8 @@ def remarks(places: Places, findings: list[Finding], shown: list[Finding], is_pa
     if not len(places) or places.recording.wall_s <= 0:
         return []
     said = " ".join(finding.message for finding in shown)
-    sentences = [*_phases(places), *_fetching(places), *_output(places), *_once(places, said)]
+    fetching = find_fetching(places)
+    sentences = [*_phases(places, fetching), *_fetching(places, fetching), *_output(places), *_once(places, said)]
     if SYNC_ADVICE not in said and any(SYNC_ADVICE in finding.message for finding in findings):
         sentences.append(f"Some lines only wait for earlier {device_names(places.recording)} work. {SYNC_ADVICE}.")
     if not is_part and (hint := hint_for(places)):
@@ -41,7 +42,7 @@ def _usual_steps(places: Places) -> Bools:
     return duration_s <= 1.5 * median(duration_s)
 
 
-def _phases(places: Places) -> list[str]:
+def _phases(places: Places, fetching: Fetching | None) -> list[str]:
     steps, costs, usual = places.recording.steps, places.recording.costs, _usual_steps(places)
     sentences = []
     for split in (each for each in find_splits(places) if each.has_phases):
@@ -53,11 +54,13 @@ def _phases(places: Places) -> list[str]:
         shares = time_s[:, counts].sum(axis=1) / whole_s
         called_back = places.total(costs.time_s * counts[positions(steps, costs.step)])[split.place] / whole_s
         called_back -= shares.sum()
-        named = [
-            f"{split.pieces[index].name} {format_share(shares[index])}"
-            for index in np.argsort(-shares, kind="stable")
-            if split.pieces[index].activity and shares[index] >= LEAST_PHASE
-        ]
+        phases = {piece.name: float(share) for piece, share in zip(split.pieces, shares, strict=True) if piece.activity}
+        if is_of_steps and fetching and fetching.place == split.place:
+            # The user's dataset and collator are data too.
+            in_callbacks = max(min(fetching.time_s[usual].sum() / whole_s - phases.get("data", 0), called_back), 0)
+            phases["data"], called_back = phases.get("data", 0) + in_callbacks, called_back - in_callbacks
+        ranked = sorted(phases.items(), key=lambda phase: -phase[1])
+        named = [f"{name} {format_share(share)}" for name, share in ranked if share >= LEAST_PHASE]
         if len(named) > 1:
             of = f", as shares of {'a typical' if len(steps) > 1 else 'the'} step" if is_of_steps else ""
             rest = f", and {format_share(called_back)} in functions of yours" * bool(called_back >= 2 * LEAST_PHASE)
@@ -65,9 +68,9 @@ def _phases(places: Places) -> list[str]:
     return sentences
 
 
-def _fetching(places: Places) -> list[str]:
+def _fetching(places: Places, fetching: Fetching | None) -> list[str]:
     steps, origin = places.recording.steps, places.recording.step_origin
-    if not (fetching := find_fetching(places)) or (origin and origin.passes != 1):
+    if not fetching or (origin and origin.passes != 1):
         return []
     usual = _usual_steps(places)
     typical, overall = (

@@ -74,6 +74,9 @@ def choose_loop(candidates: list[Candidate], run_s: float) -> tuple[Candidate | 
     """The loop to take, and the others that could have been."""
     least_s = least_busy_s(max((each.busy_s for each in candidates), default=0), run_s)
     covering = [each for each in candidates if each.passes and each.busy_s >= least_s]
+    if any(each.is_training for each in covering):
+        # A generator that feeds the trainer can have been started first.
+        covering = [each for each in covering if not each.is_auxiliary]
     # Loops of one thread that each cover half the run lie inside each other, and the outer began first.
     nest = sorted([each for each in covering if each.in_cell_thread] or covering, key=lambda each: each.first_s)
     if not nest:

@@ -86,6 +86,9 @@ class Assembly:
     def mark_function_inexact(self, place: Place) -> None:
         self.functions[place.function] = replace(self.functions[place.function], exact=False)
 
+    def mark_function_as_fetching(self, place: Place) -> None:
+        self.functions[place.function] = replace(self.functions[place.function], fetches_data=True)
+
     def site(self, place: Place, compiled_line: int) -> int:
         line = place.text.shown_line(compiled_line) if place.has_lines else self.functions[place.function].line
         return self._site_numbers.setdefault((place.function, line), len(self._site_numbers))

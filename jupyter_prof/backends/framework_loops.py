@@ -30,6 +30,7 @@ class Followed:
     passes: int = 0
     completed: int = 0
     busy_s: float = 0.0
+    first_entered: float = 0.0
     epoch_starts: list[int] = field(default_factory=list)
     """The pass with which each began, and each run."""
     empty_passes: list[int] = field(default_factory=list)
@@ -58,13 +59,14 @@ class Followed:
         """The step with which each epoch began."""
         return [start - bisect_left(self.merged_passes, start) for start in self.epoch_starts]
 
-    def candidate(self, key: int, first_s: float, in_cell_thread: bool) -> Candidate:
+    def candidate(self, key: int, origin: float, in_cell_thread: bool) -> Candidate:
+        """`origin` is the run's start on `time.monotonic`."""
         is_training = self.known.trains
         return Candidate(
             key,
             self.passes,
             self.busy_s,
-            first_s,
+            self.first_entered - origin,
             in_cell_thread=in_cell_thread,
             is_framework=True,
             is_training=is_training,
@@ -112,7 +114,7 @@ class FrameworkLoops:
             interest = max(interest, Interest.CALLS_AND_EXITS if spans else Interest.CALLS)
             if role == "run" and not loop.depth:
                 loop.thread, loop.depth, loop.entered, loop.subject = thread, 1, time.monotonic(), subject
-                loop.is_open, loop.is_in_step = True, False
+                loop.is_open, loop.is_in_step, loop.first_entered = True, False, loop.first_entered or loop.entered
                 loop.epoch_starts.append(loop.passes)
                 self._mark(loop.index, StepEvent.ENTER)
             elif loop.thread != thread:

@@ -281,7 +281,11 @@ FRAMEWORKS = (
     ),
     Framework("IPython", ("IPython",), {"printing": ("core/display_functions.py:*", "core/displayhook.py:*")}),
     Framework("logging", ("logging",), {"printing": ("__init__.py:Logger._log",)}),
-    Framework("importlib", ("importlib",), {"import": ("_bootstrap*.py:*",)}),
+    Framework(
+        "importlib",
+        ("importlib",),
+        {"import": ("_bootstrap.py:_find_and_load*", "_bootstrap.py:_load*", "_bootstrap.py:_exec")},
+    ),
 )
 
 DATA_CALLBACKS = ("__getitem__", "__getitems__", "__iter__", "__next__", "*collat*")

@@ -43,6 +43,8 @@ class Function:
     exact: bool = True
     compiled_by: str = ""
     """The compiler that runs this function of the user's in place of Python, so that its lines are not measured."""
+    fetches_data: bool = False
+    """Whether a framework's data loading called this function of the user's."""
 
 
 @dataclass(frozen=True)

@@ -221,6 +221,8 @@ void codes_clear(void)
     EACH(Code *, code, codes) {
         plan_clear(&(*code)->plan);
         free((*code)->calls_as_steps);
+        EACH(PyObject *, caller, (*code)->callers) Py_DECREF(*caller);
+        vector_clear(&(*code)->callers);
         Py_XDECREF((*code)->range_attributes);
         Py_DECREF((*code)->object);
         free(*code);

@@ -49,16 +49,23 @@ static PyObject *export_probes(const Code *code)
     return probes;
 }
 
+static PyObject *export_callers(const Code *code)
+{
+    PyObject *callers = PyList_New(0);
+    EACH(PyObject *, caller, code->callers) append(&callers, Py_NewRef(*caller));
+    return callers;
+}
+
 static PyObject *export_codes(void)
 {
     PyObject *codes = PyList_New(0);
     EACH(Code *, each, run.codes) {
         const Code *code = *each;
         if (code->reach == NOWHERE || !codes) continue;
-        append(&codes, Py_BuildValue("iOiiiiiiNii", code->id, code->object, code->reach == EVERYWHERE, code->is_cell,
+        append(&codes, Py_BuildValue("iOiiiiiiNiiN", code->id, code->object, code->reach == EVERYWHERE, code->is_cell,
                                      code->is_named, code->has_lines, code->was_missed, code->unit.kept == RETIRED,
                                      export_probes(code), code->plan.loop_count ? code->plan.loops[0].id : NONE,
-                                     code->plan.loop_count));
+                                     code->plan.loop_count, export_callers(code)));
     }
     return codes;
 }

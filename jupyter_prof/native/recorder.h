@@ -29,6 +29,7 @@ typedef struct Code {
     bool is_armed;
     bool is_framework; /* It is in a file that a framework's loop runs through. */
     Interest interest;
+    Vector callers; /* Strong: the unwatched code objects through which watched code first called it. */
     Unit unit;
     Plan plan; /* Made at its first call, and never changed: contexts are laid out by it. */
     Loop *calls_as_steps;

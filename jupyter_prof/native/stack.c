@@ -80,6 +80,15 @@ static Node *find_caller(Thread *thread, Frame *frame, Ticks now)
     return caller;
 }
 
+static void learn_callers(Thread *thread, Frame *frame, Code *code)
+{
+    for (; frame && !is_entry_of(thread->top, frame); frame = frame->previous) {
+        if (code->callers.length == MOST_UNWATCHED_CALLERS) return;
+        PyObject **slot = frame_is_python(frame) ? PUSH(code->callers, PyObject *) : NULL;
+        if (slot) *slot = Py_NewRef(frame_code(frame));
+    }
+}
+
 static void learn_name(Thread *thread)
 {
     thread->has_run_watched_code = true;
@@ -142,6 +151,8 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
             return thread->top;
         }
         caller = find_caller(thread, frame->previous, now);
+        if (thread->top && code->reach == EVERYWHERE && !code->callers.length)
+            learn_callers(thread, frame->previous, code);
     }
     bool is_wanted =
         code->reach == EVERYWHERE || (thread->top && (code->reach == UNDER_USER_CODE || thread->top->code->is_cell));

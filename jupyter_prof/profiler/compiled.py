@@ -13,6 +13,7 @@ from jupyter_prof.profiler.objects import innermost_codes, is_a, package_of, use
 
 COMPILED_OBJECTS = {"numba": "Numba", "jaxlib": "JAX"}
 """By the package of the wrapper's class."""
+_TEXT = re.compile(r"""\b[a-zA-Z]{1,2}(?=['"])|'[^']*'|"[^"]*"|#.*""")
 
 
 def with_compiled_functions(recording: Recording, context: Context) -> Recording:
@@ -38,7 +39,7 @@ def _words_that_ran(recording: Recording) -> set[str]:
     sites = recording.sites.take(recording.nodes.site)
     places = set(zip(sites.function.tolist(), sites.line.tolist(), strict=True))
     lines = (recording.sources[recording.functions[function].source].line(line) for function, line in places)
-    return {word for line in lines for word in re.findall(r"\w+", line)}
+    return {word for line in lines for word in re.findall(r"\w+", _TEXT.sub(" ", line))}
 
 
 def _compiled(context: Context) -> Iterator[tuple[str, CodeType, str]]:

@@ -205,3 +205,22 @@ def test_a_few_unequal_items_are_no_pattern():
 def test_one_slow_step_among_steps_that_take_no_time():
     (found,) = anomalies(20, (EXTRA, lambda step: 0.1 * (step == 9)), steady_s=0.0)
     assert found.message == "Step 9 is slower: +100 ms at `extra()`."
+
+
+@pytest.mark.parametrize(("early_s", "kinds"), [(0.004, ["spike"]), (0.05, ["warmup", "spike"])])
+def test_slower_early_steps_do_not_hide_a_spike_among_them(early_s, kinds):
+    found = anomalies(80, (STEADY, lambda step: 1.0 if step == 30 else early_s * (step < 39)), steady_s=0.002)
+    assert [each.kind for each in found] == kinds
+    assert (found[-1].steps, found[-1].cost_s) == ([30], pytest.approx(1.0, rel=0.1))
+
+
+def test_hiccups_do_not_join_far_greater_spikes():
+    extra_s = {13: 0.23, 31: 0.25, 6: 0.012, 22: 0.011, 35: 0.013}
+    found = anomalies(40, (EXTRA, lambda step: extra_s.get(step, 0)), steady_s=0.005)
+    assert facts(found)[0] == ("spike", [13, 31], EXTRA)
+
+
+def test_the_traces_of_two_events_are_no_rhythm():
+    events = (STEADY, lambda step: {0: 2.0, 12: 0.3}.get(step, 0))
+    traces = (EXTRA, lambda step: 0.02 * (step in (0, 12)))
+    assert facts(anomalies(20, events, traces, steady_s=0.003)) == [("warmup", [0], STEADY), ("spike", [12], STEADY)]

@@ -116,7 +116,7 @@ def test_an_import_is_named():
     "stack",
     [
         ("total += loss.item()",),
-        ("y = np.asarray(x)",),
+        ("y = x.cpu()",),
         ("print(loss)", Library("torch/_tensor.py", "Tensor.__repr__")),
         ("if loss < best:", Library("jax/_src/array.py", "ArrayImpl._value")),
     ],
@@ -130,6 +130,14 @@ def test_a_line_that_waits_for_a_device(stack):
     assert steady.startswith("Waiting for the device: ")
     assert all("waits for earlier CUDA work; `--sync`" in message for message in (steady, spike))
     assert "--sync" not in " ".join(messages(summary_of(body)))
+
+
+@pytest.mark.parametrize("is_blocked", [True, False])
+def test_a_copy_to_numpy_waits_for_jax_only_if_it_is_blocked(is_blocked):
+    def body(run, step):
+        run.spend(0.03, "np.asarray(x)", waiting=is_blocked)
+
+    assert ("--sync" in messages(summary_of(body, unsynced_devices=("JAX",)))[0]) == is_blocked
 
 
 def test_a_line_that_computes_before_it_reads_keeps_the_blame():

@@ -103,7 +103,7 @@ def test_called_back_functions_keep_their_lines_and_an_optimizer_does_not_own_it
     times = {part.name: part.time_s for part in summary.parts.parts}
     assert times == pytest.approx({"data": 0.02, "backward": 0.4, "optimizer": 0.2})
     assert [finding.source for finding in summary.findings[:2]] == ["return decode(path)", "return self.net(x)"]
-    assert summary.remarks[0].endswith("and 69% in functions of yours.")
+    assert summary.remarks[0].endswith("data 40%, backward 20%, optimizer 10%, and 30% in functions of yours.")
     assert summary.remarks[1].startswith("Waiting for data: 40% of a typical step")
 
 

@@ -87,7 +87,7 @@ def test_without_sync_the_verdict_says_that_a_line_only_waits(tmp_path, gpu):
 
 
 def test_a_device_that_the_code_does_not_use_is_not_blamed(tmp_path, gpu):
-    assert "--sync" not in repr(profile(tmp_path, gpu, mentions_package=False))
+    assert profile(tmp_path, gpu, mentions_package=False).findings[0].message.startswith("Steady cost")
 
 
 def test_sync_moves_the_time_to_the_lines_that_queued_it(tmp_path, gpu):

@@ -1,5 +1,6 @@
 """The rules for steps inside frameworks, on a stand-in that is laid out as Keras is, so that each Python runs them."""
 
+import re
 import textwrap
 import time
 from contextlib import suppress
@@ -126,6 +127,23 @@ def test_a_short_fit_after_a_long_set_up_has_steps(run, options):
 def test_a_loop_in_a_callback_is_no_step(run, options):
     cell = "def inner(item):\n    for batch in range(3):\n        time.sleep(0.005)\nmodel.fit(data, inner)"
     assert len(run(cell, options).steps) == 4
+
+
+def test_a_generator_that_was_started_first_is_no_step_but_data(run):
+    cell = """def rows():
+    for index in range(1000):
+        time.sleep(0.005)
+        yield index
+source = rows()
+next(source)
+model.fit(lambda: zip(range(5), source, source), id)"""
+    profile = run(cell, {})
+    assert (len(profile.steps), "Waiting for data" in str(profile._summary.remarks)) == (5, True)
+
+
+def test_whatever_the_loader_calls_is_data(run):
+    profile = run("def anything(item):\n    time.sleep(0.02)\nmodel.fit(lambda: map(anything, range(8)), work)", {})
+    assert re.search(r"Waiting for data: ([5-9]\d|100)%", str(profile._summary.remarks))
 
 
 @pytest.mark.parametrize("options", ENGINES)

@@ -140,6 +140,9 @@ def test_sync_moves_a_jax_product_to_the_line_that_made_it(kernel):
 
     kernel.check("@jax.jit\ndef twice(x):\n    return 2 * x\n@jax.jit\ndef unused(x):\n    return x\ntwice(a)")
     assert "not measured: `twice` (JAX)." in kernel.check("%profile --view text twice(a);").report
+    assert "not measured" not in kernel.check("%profile --view text text = 'twice'  # unused").report
+    kernel.check("%%profile -q --step twice\nfor _ in range(3):\n    twice(a)")
+    assert "`twice` is compiled by JAX, so --step cannot see its calls" in str(kernel.value("jp.last().notes"))
 
 
 def test_numba_functions_are_marked_as_not_measured(kernel):

@@ -22,6 +22,7 @@ from jupyter_prof.model.frameworks import Activity
 MINOR = 1 / 3
 EXPLAINS = 0.6
 BUSY = 0.1
+ECHO = 0.1
 
 
 class Rank(IntEnum):
@@ -116,7 +117,18 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
     whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing, scale=series.scale)
     for pattern in detect(whole_step.time_s, series.typical_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)
-    return _fold(_without_passing_collections(causes, series), series)
+    return _without_echoes(_fold(_without_passing_collections(causes, series), series), series)
+
+
+def _without_echoes(causes: list[Cause], series: Series) -> list[Cause]:
+    """Separate events, such as two compilations, leave traces on other lines. Those are not a rhythm."""
+    all_s = sum((_dense(each.pattern, series) for each in causes), np.zeros(series.size))
+
+    def is_echo(pattern: Pattern) -> bool:
+        is_few_beats = pattern.shape == "periodic" and not pattern.beyond_chance
+        return is_few_beats and bool((pattern.excess_s < ECHO * all_s[pattern.steps]).all())
+
+    return [cause for cause in causes if not is_echo(cause.pattern)]
 
 
 def _without_passing_collections(causes: list[Cause], series: Series) -> list[Cause]:

@@ -22,4 +22,4 @@ def detect(series: Floats, typical_step_s: float) -> list[Pattern]:
     trend = np.zeros(len(series))
     if growth := find_growth(rest, len(warmup.steps) if warmup else 0, least_s / 4):
         trend[growth.steps] = growth.excess_s
-    return patterns + [pattern for pattern in (warmup, growth, find_spikes(rest, trend, least_s)) if pattern]
+    return patterns + [pattern for pattern in (warmup, growth) if pattern] + find_spikes(rest, trend, least_s)

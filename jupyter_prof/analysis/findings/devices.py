@@ -16,8 +16,9 @@ BUSY = 0.25
 _SYNCHRONIZES = re.compile(r"(cu|hip|AscendCL@)\w*Synchronize|aten::(item|_local_scalar_dense)$")
 _READS_RESULT = re.compile(
     r"\.(item|cpu|numpy|tolist|get|wait)\s*\(\s*\)|\.to\s*\(\s*(device\s*=\s*)?['\"]cpu"
-    r"|\b(float|int|bool|print|block_until_ready|device_get|synchronize|asnumpy|(np|numpy|onp)\.(as)?array)\s*\("
+    r"|\b(float|int|bool|print|block_until_ready|device_get|synchronize|asnumpy)\s*\("
 )
+_COPIES_TO_NUMPY = re.compile(r"\b(np|numpy|onp)\.(as)?array\s*\(")
 
 
 def synchronizes(places: Places, place: int) -> bool:
@@ -39,7 +40,16 @@ def waits_for_device(places: Places, place: int, by_node: Floats) -> bool:
     if waits_s > half_s:
         return True
     in_line_s = float(by_node[recording.sites.function[recording.nodes.site] == places.function[place]].sum())
-    return waits_s + in_line_s >= half_s and bool(_READS_RESULT.search(without_comment(places.text(place)[:500])))
+    text = without_comment(places.text(place)[:500])
+    if waits_s + in_line_s < half_s:
+        return False
+    # CUDA waits by spinning, so only the text tells. JAX blocks, and the same text may be plain work on the host.
+    if recording.unsynced_devices != ("JAX",) and _READS_RESULT.search(text):
+        return True
+    work = recording.native_work
+    blocked_s = places.wait_s[place] + work.cpu_s[places.paths.nearest[work.node] == place].sum()
+    is_blocked = "JAX" in recording.unsynced_devices and blocked_s >= BUSY * places.time_s[place]
+    return bool(is_blocked and (_READS_RESULT.search(text) or _COPIES_TO_NUMPY.search(text)))
 
 
 def cores_in_use(places: Places, place: int, weights: Floats) -> float:

@@ -6,6 +6,8 @@ from jupyter_prof.analysis.findings.pattern import Pattern, probes
 from jupyter_prof.analysis.findings.robust import jitter, median, running_low
 from jupyter_prof.model.columns import Floats
 
+SPIKE_RATIO = 5.0
+
 
 def find_warmup(series: Floats, least_s: float) -> Pattern | None:
     size = len(series)
@@ -24,8 +26,17 @@ def find_warmup(series: Floats, least_s: float) -> Pattern | None:
     base = median(series[after])
     # It has to stand out of the later steps' tail too, or it is just one slow item that happened to come first.
     tail = float(np.quantile(series[count:] - running_low(series[count:]), 0.9))
-    if series[:count].mean() < base + 3 * tail:
+    warming = _without_spikes(series[:count])
+    if warming.mean() < base + 3 * tail:
         return None
-    excess, slow = np.maximum(series[:count] - base, 0), probes(0, count)
+    excess, slow = np.maximum(warming - base, 0), probes(0, count)
     usual = after[probes(0, len(after))][None, :]
     return Pattern("warmup", np.arange(count), excess, slow, usual, excess[slow], np.full(len(slow), base))
+
+
+def _without_spikes(warming: Floats) -> Floats:
+    """Warm-up fades. A step far above the three before it has a cause of its own."""
+    if len(warming) < 4:
+        return warming
+    before = np.median([warming[:-3], warming[1:-2], warming[2:-1]], axis=0)
+    return np.append(warming[:3], np.where(warming[3:] > SPIKE_RATIO * before, before, warming[3:]))

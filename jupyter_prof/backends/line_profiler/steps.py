@@ -94,7 +94,7 @@ def _choose(context: Context, passes: Passes, assembly: Assembly) -> tuple[Loop 
     if context.options.step is not None:
         wanted, run_s = context.scope.loop, 0.0
         loops = [loop for loop in loops if wanted and loop.header and (loop.file, loop.header.first_line) == wanted[:2]]
-    chosen, others = choose_loop([_candidate(*each) for each in enumerate(loops)], run_s)
+    chosen, others = choose_loop([_candidate(*each, passes.origin) for each in enumerate(loops)], run_s)
     if chosen is None:
         return None, None
     if header := (loop := loops[chosen.key]).header:
@@ -103,9 +103,9 @@ def _choose(context: Context, passes: Passes, assembly: Assembly) -> tuple[Loop 
     return loop, _origin(context, passes, assembly, loop, descriptions)
 
 
-def _candidate(key: int, loop: Loop) -> Candidate:
+def _candidate(key: int, loop: Loop, origin: float) -> Candidate:
     if loop.framework:
-        return loop.framework.candidate(key, loop.starts[0], in_cell_thread=True)
+        return loop.framework.candidate(key, origin, in_cell_thread=True)
     candidate, header = Candidate(key, loop.passes, loop.busy_s, loop.starts[0]), loop.header
     if not header:
         return candidate

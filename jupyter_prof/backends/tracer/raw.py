@@ -46,6 +46,8 @@ class Code(NamedTuple):
     probes: list[Probe]
     first_loop: int
     loop_count: int
+    callers: list[CodeType]
+    """The library code through which it was first called."""
 
 
 class Loop(NamedTuple):

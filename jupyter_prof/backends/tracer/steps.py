@@ -83,7 +83,7 @@ class StepFinder:
             return self._from_best_loop()
         found = self._from_requested_loop() if isinstance(wanted, int) else self._from_calls()
         if not found:
-            self._context.notes.append("What --step names never ran in this process, so there are no steps.")
+            self._context.notes.append("What --step names never ran as Python in this process, so there are no steps.")
         return found or FoundSteps()
 
     def _cuts(self, loops: list[int], kind: StepEvent) -> Ints:
@@ -122,7 +122,7 @@ class StepFinder:
         raw, run_s = self._raw, self._time_in_cell()
         busy_s = {loop: self._busy_s(loop) for loop in self.user_loops() if not loop.is_shared}
         frameworks = [
-            each.candidate(key, *self._first_cut(raw.loops[key]))
+            each.candidate(key, raw.monotonic_origin, self._first_cut(raw.loops[key])[1])
             for key, each in self._frameworks.items()
             if raw.loops[key].passes
         ]

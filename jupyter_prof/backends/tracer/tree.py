@@ -13,6 +13,7 @@ from jupyter_prof.backends.tracer.raw import NONE, Code, Raw
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.frameworks import activity_of
 from jupyter_prof.model.names import is_comprehension, is_top_level
 from jupyter_prof.model.recording import NO_PARENT
 
@@ -31,6 +32,11 @@ class Landing:
     is_untraced: bool
     """The tracer did not see all of this path, so samples have to supply its time."""
     is_called_by_hook: bool = False
+
+
+def _is_called_for_data(code: Code) -> bool:
+    known = (activity_of(each.co_filename, each.co_qualname) for each in code.callers)
+    return any(each and each[0] == "data" for each in known)
 
 
 class Tree:
@@ -74,6 +80,8 @@ class Tree:
             has_row=bool(is_function and is_wanted),
             is_library=not code.is_everywhere,
         )
+        if _is_called_for_data(code):
+            assembly.mark_function_as_fetching(place)
         is_lost = code.was_missed or code.is_retired or self._raw.failure is not None
         if is_lost:
             assembly.mark_function_inexact(place)
