@@ -17,6 +17,7 @@ import pytest
 from outside import require_compiler
 from profiling import ENGINES, profile_main
 
+import jupyter_prof as jp
 from jupyter_prof.backends.hardware import HardwareBackend, host, sampler
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.options import Options
@@ -177,6 +178,7 @@ def test_the_sampler_is_not_in_the_profile(tmp_path, options):
 
 ON_GPUS = """
 import json, os, sys, time
+import jupyter_prof as jp
 from jupyter_prof.backends.hardware import HardwareBackend
 from jupyter_prof.contract.context import Context
 results = {}
@@ -236,3 +238,17 @@ def test_gpus_are_chosen_and_numbered_as_in_cuda(on_gpus, visible, expected):
     use = {name: value for name, *_, value in readings if name.endswith("utilisation")}
     assert use == {f"GPU {number} utilisation": value for number, value in enumerate(expected)}
     assert ("CUDA_VISIBLE_DEVICES hides them all" in note) == (not expected)
+
+
+def test_each_step_has_its_energy_from_all_devices():
+    with jp.Profiler(backends=[meter := jp.Backend()], quiet=True) as profiler:
+        began = time.monotonic()
+        for seconds in jp.steps([0.002, 0.01, 0.004]):
+            time.sleep(seconds)
+        ended = time.monotonic()
+        for device, watts in (("gpu0", 100), ("cpu", 20)):
+            for moment in (began, ended):
+                joules = watts * (moment - began)
+                meter.context.add_reading(f"{device} energy", "J", moment, joules, device=device, is_total=True)
+    steps = profiler.profile.steps
+    assert steps.energy_j.tolist() == pytest.approx((120 * steps.duration_s).tolist(), rel=0.02)
