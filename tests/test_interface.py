@@ -291,3 +291,11 @@ def test_several_cells_without_the_time_between_them(kernel):
         assert [hits[each] for each in ("inside = 1", "time.sleep(0.03)", "1 / 0", "last = 1")] == [1, 4, 1, 1]
         assert not any(word in source for source in hits for word in ("began", "before", "refused", "%profile_stop"))
         assert kernel.value("mine is jp.last() and 0.12 <= mine.wall_s <= elapsed_s - 0.3")
+
+
+def test_top_level_loops_of_later_cells_are_sampled(kernel, native):
+    kernel.check("%profile_start -q")
+    kernel.check("total = 0\nfor number in range(400_000):\n    total += 1\n    sum(range(40))")
+    kernel.check("%profile_stop")
+    assert kernel.value("jp.last().lines.nlargest(1, 'self_s').source.item()") == "sum(range(40))"
+    assert not any("changing stack" in note for note in kernel.value("jp.last().notes"))

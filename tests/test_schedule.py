@@ -358,3 +358,22 @@ def test_the_magic_follows_the_cells_loop(kernel):
     assert "in 3 of 9 steps" in reply.report
     refused = kernel.run("%%profile --schedule wait=-1,active=1\nprint('ran')")
     assert (refused.stdout, "wait is a whole number" in refused.stderr) == ("", True)
+
+
+@pytest.mark.parametrize(("wait", "recorded"), [(0, [0, 1]), (1, [1, 2])])
+def test_a_loop_that_takes_over_has_whole_steps(tmp_path, native, wait, recorded):
+    source = """
+        import time
+        def main():
+            for _ in range(3 + wait):
+                time.sleep(0.001)
+            for step in range(10):
+                time.sleep(0.02)
+    """
+    namespace = load(tmp_path, source)
+    namespace["wait"] = wait
+    profiler = jp.Profiler(schedule=jp.schedule(wait=wait, active=2, repeat=1), exact=True, quiet=True)
+    profiler(namespace["main"])()
+    steps = profiler.profile.steps
+    assert steps.step[steps.recorded].tolist() == recorded
+    assert rows(profiler.profile)["time.sleep(0.02)"].hits == 2

@@ -30,7 +30,7 @@ static void wake_thread(PyThreadState *state)
     Thread *thread = thread_of(state);
     if (!thread) return;
     wake_scope(&thread->scope);
-    for (Frame *frame = current_frame(state); frame && frame != run.floor; frame = frame->previous) {
+    for (Frame *frame = current_frame(state); frame && !is_floor(frame); frame = frame->previous) {
         Code *code = code_of(frame);
         if (!code || code->reach != EVERYWHERE || !code_is_live(code)) continue;
         /* The thread may have come this far while the evaluator was out. */

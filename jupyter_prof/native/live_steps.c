@@ -60,6 +60,7 @@ void live_steps_consider(Loop *loop, Ticks now)
     live_steps_end();
     live_steps.has_switched = live_steps.count > 0 || loop->passes > 0;
     live_steps.is_fixed = loop->is_requested;
+    live_steps.awaits_plan = live_steps.listener && live_steps.has_switched;
     live_steps.followed = loop;
     live_steps.next_call = 0;
     memset(live_steps.starts, 0, sizeof live_steps.starts);
@@ -92,6 +93,11 @@ void live_steps_announce(int64_t number, Ticks now)
 {
     /* The plan for step 0 is in force before that step begins. */
     if (number) live_steps.skips_this = live_steps.skips_next;
+    if (live_steps.awaits_plan) {
+        /* A pause of no length marks where to withdraw to. */
+        pauses_switch(PAUSED_BY_SCHEDULE, true, now);
+        live_steps.skips_this = false;
+    }
     live_steps.announced = number;
     pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
     if (number >= live_steps.next_call) live_steps.is_due = run.has_errands = true;
@@ -118,6 +124,8 @@ void live_steps_take_plan(PyObject *plan, Ticks now)
     live_steps.skips_next = !records_next;
     live_steps.next_call = next_call;
     live_steps.is_scheduled = is_scheduled;
+    if (live_steps.awaits_plan) live_steps_withdraw_fetch(now);
+    live_steps.awaits_plan = false;
     pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
 }
 

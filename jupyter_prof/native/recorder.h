@@ -259,6 +259,8 @@ void stack_adopt(Thread *thread, Frame *frame);
 void stacks_forget(Code *code, Thread *current, Ticks now);
 void stacks_close(Ticks now);
 
+static inline bool is_floor(const Frame *frame) { return frame == run.floor && frame_code(frame) == run.floor_code; }
+
 static inline bool is_on_top(const Thread *thread, const Frame *frame)
 {
     return thread->top && thread->top->frame == frame && thread->top->code->object == frame_code(frame);
@@ -296,6 +298,7 @@ typedef struct {
     PyObject *listener; /* Owned. _native.pyi describes it, and the plan that it returns. */
     int64_t announced, next_call;
     bool is_due, is_scheduled, skips_this, skips_next;
+    bool awaits_plan; /* Another loop has come to be followed. Its step is recorded until the listener has spoken. */
 } LiveSteps;
 extern LiveSteps live_steps;
 void live_steps_consider(Loop *loop, Ticks now);

@@ -119,7 +119,8 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
         node = thread ? thread->node : NULL;
         const Frame *anchor = node ? thread->anchor : NULL;
         target->node = node ? node->id : NONE;
-        target->stack = stacks_read(&sampled.stacks, &copy, anchor, thread && !thread->index ? run.floor : NULL, now);
+        Floor floor = {thread && !thread->index ? run.floor : NULL, run.floor_code};
+        target->stack = stacks_read(&sampled.stacks, &copy, anchor, floor, now);
     }
     SampleRow *row = target->stack == NO_STACK ? NULL : PUSH(sampled.samples, SampleRow);
     if (row)

@@ -12,8 +12,6 @@ static bool is_entry_of(const Entry *entry, const Frame *frame)
     return entry->frame == frame && entry->code->object == frame_code(frame);
 }
 
-static bool is_floor(const Frame *frame) { return frame == run.floor && frame_code(frame) == run.floor_code; }
-
 static void end_span(Entry *entry, Ticks now)
 {
     if (entry->span >= 0) ITEM(run.spans, SpanRow, entry->span).end = now;

@@ -144,13 +144,14 @@ static const Frame *innermost_frame(const PyThreadState *copy)
 #endif
 }
 
-int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, const Frame *floor, Ticks now)
+int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, Floor floor, Ticks now)
 {
     window.start = 0;
     int count = 0, steps = 0;
     const Frame *address = innermost_frame(copy);
-    for (Frame frame; address && address != floor && steps < MOST_FRAMES; address = frame.previous, steps++) {
+    for (Frame frame; address && steps < MOST_FRAMES; address = frame.previous, steps++) {
         if (!read_frame(&frame, address)) return NO_STACK;
+        if (address == floor.frame && frame_code(&frame) == floor.code) break;
         if (frame_is_python(&frame)) {
             int32_t description = describe(stacks, frame_code(&frame), now);
             if (description == NONE) return NO_STACK;

@@ -37,6 +37,12 @@ typedef struct {
     Map descriptions_by_address, rows_by_key;
 } Stacks;
 
+/* A frame's address alone does not tell it from a later one in its place. */
+typedef struct {
+    const Frame *frame;
+    const PyCodeObject *code;
+} Floor;
+
 /* Reads from the thread's innermost frame out to `anchor`, or with none, up to but without `floor`. */
-int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, const Frame *floor, Ticks now);
+int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, Floor floor, Ticks now);
 void stacks_clear(Stacks *stacks);
