@@ -13,3 +13,8 @@ def collect() -> tuple[list[tuple[str, str, int, int, int]], bytes, bytes, int, 
 
     A site is a file, a function, its first line, a line, and the site that stands in where there is no source, or 0.
     A point is three 64-bit integers: `time.monotonic_ns`, twice the site plus one for the GPU, and the bytes held."""
+
+def snapshot(since_ns: int, /) -> tuple[list[tuple[str, str, int, int, int]], bytes, bytes, int, int]:
+    """As `collect`, of the run so far. Of the points before that time it has only each track's last.
+
+    Pages count once they are used, at the time of their block's allocation. So a later snapshot can revise this one."""

@@ -182,10 +182,11 @@ class Profile:
 
         export(self._summary, path, format)
 
-    def _compare_with(self, previous: Profile) -> None:
+    def _compare_with(self, previous: Profile, is_latest: bool) -> None:
         from jupyter_prof.analysis.comparison import change_line
 
-        self._summary = Summary(self._totals, change_line(previous._totals, self._totals))
+        other = "the previous run" if is_latest else "the last complete run"
+        self._summary = Summary(self._totals, change_line(previous._totals, self._totals, other))
 
     def _add_notes(self, notes: list[str]) -> None:
         """For what went wrong after the profile was made."""
@@ -214,4 +215,4 @@ class Profile:
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> object:
         from jupyter_prof.views import report
 
-        return report.mimebundle(self._summary)
+        return {} if report.would_repeat(self._summary) else report.mimebundle(self._summary)

@@ -8,6 +8,7 @@ import re
 import pytest
 import workloads
 from outside import require_installed
+from profiling import profile_main
 
 ATTEMPTS = 4
 
@@ -245,3 +246,20 @@ def test_the_tracing_at_the_start_of_a_hot_loop_is_no_warmup(kernel, expect):
         found.blames_only()
 
     expect("total = 0", "for i in range(2_000_000):\n    total += i * i % 7", check)
+
+
+def test_without_lines_a_spike_names_its_innermost_annotation(tmp_path):
+    source = """
+        import time
+        import jupyter_prof as jp
+        def main():
+            for step in jp.steps(range(20)):
+                with jp.annotate("whole"):
+                    with jp.annotate("train"):
+                        time.sleep(0.005)
+                    with jp.annotate("save"):
+                        time.sleep(0.2 if step == 11 else 0.001)
+    """
+    findings = profile_main(tmp_path, source, level="marks").findings
+    (spike,) = (each for each in findings if each.kind == "spike" and 11 in each.steps)
+    assert spike.message.endswith(" in the range `save`.")

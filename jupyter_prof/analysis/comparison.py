@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from jupyter_prof.analysis.endings import unfinished
 from jupyter_prof.analysis.findings.beneath import name_piece
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.items import counted_items, level, relative_items
@@ -30,6 +31,8 @@ SLIGHT_SHARE, SLIGHT_S = 0.03, 0.001
 SAMPLE_S = 0.001
 MOST_SENTENCES, LEAST_PART = 3, 0.15
 MOST_LEVELLED = 50
+COSTLY_OPTIONS = ("level", "exact", "memory", "sync", "line_profiler")
+"""These change how long the same code takes, or which lines its time is on."""
 
 Status = Literal["same", "edited", "added", "removed"]
 _REMARKS = {"same": "", "edited": ", which was edited", "added": ", which is new", "removed": ", which no longer runs"}
@@ -67,10 +70,12 @@ class Change:
         return self.before if self.status == "removed" else self.after
 
 
-def change_line(before: Totals, after: Totals) -> str:
+def change_line(before: Totals, after: Totals, other: str = "the previous run") -> str:
     """One line against the previous run of the same cell."""
     difference = Difference(before, after)
-    outcome = difference.outcome("the previous run")
+    outcome = difference.outcome(other)
+    if difference.changed_options:
+        return f"{outcome}, but the runs differ in {difference.changed_options}."
     if difference.within_spread or difference.is_slight:
         return f"{outcome}."
     reason = difference.main_reason()
@@ -96,6 +101,13 @@ class Difference:
         self._spread_s = math.hypot(old_s, new_s)
         """How much a step differs from the next, in the two runs together."""
         self.within_spread = self._has_spread and abs(self.change_s) <= self._spread_s * self._step_counts[1] + 1e-12
+
+    @cached_property
+    def changed_options(self) -> str:
+        """Such as `--level` and `--exact`, or nothing."""
+        old, new = (run.provenance.options for run in self._runs)
+        names = [name for name in COSTLY_OPTIONS if name in old and name in new and old[name] != new[name]]
+        return " and ".join(code(f"--{name.replace('_', '-')}") for name in names)
 
     def outcome(self, other: str) -> str:
         """`2.1× faster than the previous run (1.64 s → 780 ms)`."""
@@ -131,10 +143,16 @@ class Difference:
     @cached_property
     def sentences(self) -> list[str]:
         """The lines that moved the time most, in either direction. Where a run has none, the functions."""
+        ended = unfinished(*self._runs)
+        warnings = [f"These are not times of the same work: {ended}."] * bool(ended)
+        levels = {run.provenance.options.get("level") for run in self._runs} - {None}
+        # What only one level measures would be called new, or gone.
+        if len(levels) > 1 and levels != {"functions", "lines"}:
+            return warnings
         least_s = max(LEAST_PART * abs(self.change_s), SLIGHT_SHARE * self.walls_s[1], SLIGHT_S) / self._footing.reach
         changes = sorted(self.lines or self.functions, key=lambda change: -abs(change.blame_s))
         beyond_spread = [change for change in changes if abs(change.blame_s) >= least_s and not change.within_spread]
-        return [f"{self._reason(change)}." for change in beyond_spread[:MOST_SENTENCES]]
+        return warnings + [f"{self._reason(change)}." for change in beyond_spread[:MOST_SENTENCES]]
 
     def main_reason(self) -> str:
         """What explains most of the change, if anything explains enough of it."""
@@ -159,6 +177,8 @@ class Difference:
         elif abs(after.overhead_s - before.overhead_s) > max(abs(self.change_s) / 4, SLIGHT_SHARE * after.wall_s):
             overheads = " → ".join(format_seconds(run.overhead_s) for run in self._runs)
             notes.append(f"The profiler’s own overhead changed too ({overheads}).")
+        if self.changed_options:
+            notes.append(f"The runs differ in {self.changed_options.replace('`', '')}, which changes what is measured.")
         footing = self._footing
         if footing.factor != 1:
             units = f"{format_amount(footing.units)} {'items' if footing.by_item else 'recorded steps'}"

@@ -77,8 +77,9 @@ def steps_frame(recording: Recording) -> pd.DataFrame:
 
 
 def _memory(recording: Recording, table: LineMemory | StepMemory, keys: Ints, wanted: Ints) -> dict[str, Ints]:
-    """Columns with a row for each wanted key, which are in order. There are none without `--memory`."""
-    if not len(table) and not recording.provenance.options.get("memory"):
+    """Columns with a row for each wanted key, which are in order. There are none where memory was not measured."""
+    is_measured = recording.memory_detail == "lines" or (recording.memory_detail and isinstance(table, StepMemory))
+    if not (len(table) or is_measured):
         return {}
     columns: dict[str, Ints] = {}
     is_wanted = np.isin(keys, wanted)

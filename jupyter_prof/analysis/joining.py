@@ -193,6 +193,10 @@ def _added_up(table: Rows) -> Rows:
     table = table.take(np.lexsort([getattr(table, name) for name in reversed(key)]))
     is_first = np.any([np.diff(getattr(table, name).astype(np.int64), prepend=-2) != 0 for name in key], axis=0)
     starts = np.flatnonzero(is_first)
+    if isinstance(table, StepMemory):
+        # A piece's peak counts from its own start.
+        earlier = np.cumsum(table.growth_bytes) - table.growth_bytes
+        table = replace(table, peak_bytes=table.peak_bytes + earlier - earlier[starts][np.cumsum(is_first) - 1])
     rules = {"start_s": np.minimum, "peak_bytes": np.maximum} | dict.fromkeys(key, np.maximum)
     return type(table)(*(rules.get(name, np.add).reduceat(column, starts) for name, column in vars(table).items()))
 

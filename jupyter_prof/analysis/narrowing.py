@@ -87,8 +87,11 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         kept_samples = np.isin(samples.step, steps.number)
     else:
         kept_samples = (samples.time_s >= start_s) & (samples.time_s < end_s)
+    is_at_end = end_s >= recording.start_s + recording.wall_s - TOLERANCE_S
+    has_last_step = len(steps) > 0 and steps.number[-1] == recording.steps.number[-1]
     return replace(
         recording,
+        ending=recording.ending if is_at_end or has_last_step else "",
         start_s=start_s,
         wall_s=end_s - start_s,
         overhead_s=float(steps.overhead_s.sum()),

@@ -19,16 +19,19 @@ class Ended(BaseException):
     """The program failed, and the user has been shown why."""
 
     def __init__(self, error: BaseException) -> None:
+        self.error = error
         self.status = INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
 
 
-def status_of(execute: Callable[[], None]) -> int:
+def status_of(execute: Callable[[], None], tell: Callable[[BaseException], None]) -> int:
+    """`tell` gets the exception that ended the program."""
     try:
         execute()
     except BaseException as error:
         ending = error
     else:
         return 0
+    tell(ending.error if isinstance(ending, Ended) else ending)
     # Outside the handler, so that an error in the program's own hook is not chained to it.
     return status_after(ending)
 

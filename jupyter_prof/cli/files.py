@@ -100,6 +100,7 @@ def _export(arguments: Namespace) -> int:
 
 
 def _compare(arguments: Namespace) -> int:
+    from jupyter_prof.analysis.endings import unfinished
     from jupyter_prof.comparison import compare
 
     limit = None if arguments.fail_over is None else _percentage(arguments.fail_over)
@@ -107,6 +108,8 @@ def _compare(arguments: Namespace) -> int:
     _print(str(compare(before, after)))
     if limit is None:
         return 0
+    if ended := unfinished(before._recording, after._recording):
+        raise ValueError(f"--fail-over cannot pass an incomplete run: {ended}.")
     if not (before.wall_s and after.wall_s):
         raise ValueError("--fail-over cannot judge a profile whose wall time is zero.")
     growth = 100 * (after.wall_s / before.wall_s - 1)

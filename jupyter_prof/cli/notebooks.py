@@ -120,8 +120,11 @@ class Notebook:
                 magics.hooks.end_session()
 
     def _run_cell(self, cell: Cell) -> None:
+        ending = self._session.run.context.ending if self._session else ""
         result = self._shell.run_cell(cell.source, store_history=True)
         error = result.error_before_exec or result.error_in_exec
+        if self._session and cell.may_fail:
+            self._session.run.context.ending = ending
         if isinstance(error, SystemExit):
             raise error
         if isinstance(error, KeyboardInterrupt) or (error is not None and not cell.may_fail):

@@ -104,7 +104,7 @@ def main(words: list[str]) -> int:
     has_numpy = "numpy" in sys.modules
     if isinstance(program, Script):
         imports.make_way()
-    status = exiting.status_of(program.execute)
+    status = exiting.status_of(program.execute, run.ended_by if run else lambda _error: None)
     exiting.wait_for_threads()
     if run:
         run.stop()

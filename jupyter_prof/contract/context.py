@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jupyter_prof.contract.engine import Engine
+from jupyter_prof.contract.engine import Engine, Part
 from jupyter_prof.contract.folder import RunFolder
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.reported import Reading, Reported, Span
@@ -106,6 +106,11 @@ class Context:
 
     Its first and last steps are cut off at its ends. It has the spans that ended in it, whole.
     """
+    add_memory: Callable[[Part, Reported, Any], tuple[Part, Any]] | None = None
+    """Completes a part and its reports. The last of both is what was held as a part ended, or `None` for the first."""
+
+    ending: str = ""
+    """See `Recording.ending`."""
 
     # The engine sets these when it is collected, which is before any other backend.
     recording: Recording | None = None

@@ -10,7 +10,7 @@ from jupyter_prof.formats.files import append_whole, create_for_appending
 from jupyter_prof.formats.frames import DamageError, frame, read_frames, start
 from jupyter_prof.formats.packed import Saved, Unpacker, pack
 from jupyter_prof.formats.source import InputFile
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.recording import KILLED, Recording
 
 MAGIC = b"\x89JPROFJ\n"
 """The file's first bytes."""
@@ -66,5 +66,7 @@ def read(file: InputFile) -> Recording:
     if frames.unread_bytes:
         fault = "is cut off" if frames.is_cut_off else "is damaged"
         notes.append(f"The journal {fault} there, so its last {frames.unread_bytes:,} bytes were skipped.")
+    if recording.provenance.options.get("memory") and not recording.memory_detail:
+        notes.append("The journal lacks the figures of `--memory`, or their last part.")
     notes += unpacker.notes(kind for kind, _ in frames.whole if kind != _PART)
-    return replace(recording, notes=(*notes, *recording.notes))
+    return replace(recording, ending=KILLED, notes=(*notes, *recording.notes))

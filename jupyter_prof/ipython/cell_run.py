@@ -41,6 +41,7 @@ class CellRun:
             raise UsageError(str(error)) from None
         self._variable = arguments.variable
         self.start, self.stop = self._run.start, self._run.stop
+        self.ended_by, self.off_clock = self._run.ended_by, self._run.off_clock
 
     def _identity(self, marker: Marker) -> str:
         if not marker.is_cell:

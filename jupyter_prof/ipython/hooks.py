@@ -7,12 +7,15 @@ cell runs, or in its traceback.
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from types import CodeType
 from typing import Any
 
 from IPython.core.error import UsageError
 
 from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.ipython import displays
 from jupyter_prof.ipython.cell_run import CellRun
 from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
@@ -41,11 +44,13 @@ class Hooks:
             self._originals[name] = getattr(shell, name)
             setattr(shell, name, wrapper)
         shell.events.register("post_run_cell", self._after_cell)
+        self._unwrap_displays = displays.wrap(shell, self._off_clock)
         self._is_installed = True
 
     def remove(self) -> None:
         shell, self._is_installed = self._shell, False
         self.end_session()
+        self._unwrap_displays()
         if self._transformer in shell.input_transformers_post:
             shell.input_transformers_post.remove(self._transformer)
         for name, wrapper in self._wrappers.items():
@@ -79,7 +84,7 @@ class Hooks:
         if not is_silent:
             self._awaited.append((result, run))
         # The shell drops the coroutine the moment that it ends, however it ends. No event comes that early.
-        weakref.finalize(coroutine, run.finish if is_silent else run.stop).atexit = False
+        weakref.finalize(coroutine, partial(_finish, run, result) if is_silent else run.stop).atexit = False
         run.start()
         return coroutine
 
@@ -117,6 +122,13 @@ class Hooks:
     def _is_running_here(self) -> bool:
         return self.current is not None and self.current.runs_in(threading.get_ident())
 
+    def _off_clock(self) -> AbstractContextManager[None]:
+        if self.current and self._is_running_here():
+            return self.current.off_clock()
+        if self.session and self.session.runs_in(threading.get_ident()):
+            return self.session.off_clock()
+        return nullcontext()
+
     def _run_code(self, code: CodeType, *arguments: Any, **keywords: Any) -> Any:
         if self.current and self._is_running_here():
             self.current.before_statement(code)
@@ -126,11 +138,25 @@ class Hooks:
 
     def _after_cell(self, result: Any) -> None:
         """Cells that the profiled one runs, as `%%capture` does, come here too, while it is still running."""
+        if self.session:
+            self.session.run.ended_by(getattr(result, "error_in_exec", None))
         for entry in list(self._awaited):
             own_result, run = entry
+            if run.runs_in(threading.get_ident()):
+                run.ended_by(_error_of(result))
             if result is own_result or not run.is_running:
                 self._awaited.remove(entry)
                 self.current = None if self.current is run else self.current
-                run.finish()
+                _finish(run, own_result)
         if not self._is_installed and not self._awaited:
             self._shell.events.unregister("post_run_cell", self._after_cell)
+
+
+def _error_of(result: Any) -> BaseException | None:
+    errors = (getattr(result, name, None) for name in ("error_in_exec", "error_before_exec"))
+    return next((each for each in errors if each is not None), None)
+
+
+def _finish(run: CellRun, result: Any) -> None:
+    run.ended_by(_error_of(result))
+    run.finish()

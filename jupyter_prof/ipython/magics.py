@@ -101,6 +101,9 @@ class ProfileMagics(Magics):
             for code in codes:
                 run.before_statement(code)
                 value = eval(code, shell.user_global_ns, shell.user_ns if local_ns is None else local_ns)
+        except BaseException as error:
+            run.ended_by(error)
+            raise
         finally:
             run.finish()
         return value

@@ -1,6 +1,8 @@
 """A run over several cells. Its clock stands still between them."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
@@ -38,6 +40,19 @@ class Session:
             self._entered = time.monotonic()
             self.run.start_clock()
         self.run.before_statement(code)
+
+    @contextmanager
+    def off_clock(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            with self.run.off_clock():
+                yield
+        finally:
+            if self._entered is not None:
+                self._entered += time.monotonic() - began
+
+    def runs_in(self, thread: int) -> bool:
+        return self._entered is not None and self.run.is_running and self.run.thread == thread
 
     def leave_cell(self) -> None:
         if self._entered is None:

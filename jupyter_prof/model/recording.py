@@ -14,6 +14,9 @@ NO_PARENT = -1
 
 ENTRY_BYTES = 120
 
+KILLED = "(killed)"
+"""The ending of a journal, whose run may also still be going."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -305,9 +308,13 @@ class Recording:
     entries: tuple[Entry, ...] = ()
     counters: tuple[Counter, ...] = ()
     readings: Readings = field(default_factory=Readings.from_rows)
+    memory_detail: Literal["", "steps", "lines"] = ""
+    """How far memory was measured, so that a table without rows can mean zero."""
     line_memory: LineMemory = field(default_factory=LineMemory.from_rows)
     step_memory: StepMemory = field(default_factory=StepMemory.from_rows)
     provenance: Provenance = field(default_factory=Provenance)
+    ending: str = ""
+    """Empty if the code ran to its end. Otherwise an exception's type, an exit status in digits, or `KILLED`."""
     notes: tuple[str, ...] = ()
 
     @property

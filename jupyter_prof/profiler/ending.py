@@ -3,8 +3,10 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from jupyter_prof.analysis.endings import how_it_ended
 from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.contract.context import Context
@@ -37,6 +39,14 @@ def pause_notes(recording: Recording, context: Context, scheduler: Scheduler) ->
         yield "The run ended in a cycle's warm-up, so that cycle was not recorded."
     elif scheduler.cycle and not (has_ended and scheduler.action is ProfilerAction.RECORD_AND_SAVE):
         yield "The run ended before its last cycle was complete."
+
+
+def marked(recording: Recording, context: Context) -> Recording:
+    if not context.ending:
+        return recording
+    subject = "A cell" if context.target.spans_cells else "The code"
+    note = f"{subject} {how_it_ended(context.ending)}, so this run is incomplete."
+    return replace(recording, ending=context.ending, notes=(note, *recording.notes))
 
 
 def write(profile: Profile, folder: Path) -> Iterator[str]:

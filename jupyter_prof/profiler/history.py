@@ -52,6 +52,11 @@ def previous_run(target: Target) -> Entry | None:
     return next((each for each in reversed(_entries) if target.identity and each.identity == target.identity), None)
 
 
+def previous_complete_run(target: Target) -> Entry | None:
+    complete = (each for each in reversed(_entries) if not each.profile._recording.ending)
+    return next((each for each in complete if target.identity and each.identity == target.identity), None)
+
+
 def previous_step_loop(target: Target) -> LoopPlace | None:
     entry = previous_run(target)
     if not entry or not entry.step_loop or entry.own_header is None:

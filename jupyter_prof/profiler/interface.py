@@ -6,8 +6,8 @@ import atexit
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +18,7 @@ from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.profiler import current, markers, registry
+from jupyter_prof.profiler.overlapping import OverlappingCalls
 from jupyter_prof.profiler.run import Run
 from jupyter_prof.profiler.targets import block_target, call_target
 from jupyter_prof.profiler.wrapping import Function, wrap
@@ -58,7 +59,8 @@ class Profiler:
         self._has_started = self._is_borrowed = False
         self._reported, self._origin = Reported(), time.monotonic()
         self._next_reference_time: float | None = None
-        self._lock, self._entering = threading.Lock(), threading.Lock()
+        self._lock, self._calls = threading.Lock(), OverlappingCalls(lambda: self._run, self._finish)
+        self._earlier_errors: set[int] = set()
 
     def __deepcopy__(self, _memo: object) -> Self:
         """A trainer that holds a profiler may be copied, or sent to another process."""
@@ -95,12 +97,13 @@ class Profiler:
         run.context.reported.reference_time, self._next_reference_time = self._next_reference_time, None
         self._stand_for(run)
         # A script may end without a stop, and its profile is still to be shown and written.
-        atexit.register(self._finish)
+        atexit.register(self._finish_after_errors)
+        self._earlier_errors = set(map(id, _errors()))
         try:
             run.start()
         except BaseException:
             self._run = None
-            atexit.unregister(self._finish)
+            atexit.unregister(self._finish_after_errors)
             run.stop()
             raise
 
@@ -108,13 +111,17 @@ class Profiler:
         run.owner, self._run, self._has_started = self, run, True
         self._reported, self._origin = run.context.reported, run.started
 
-    def _finish(self) -> None:
+    def _finish_after_errors(self) -> None:
+        self._finish(next((each for each in _errors() if id(each) not in self._earlier_errors), None))
+
+    def _finish(self, error: BaseException | None = None) -> None:
         with self._lock:
             run, self._run = self._run, None
         if not run:
             return
         run.stop()
-        atexit.unregister(self._finish)
+        run.ended_by(error)
+        atexit.unregister(self._finish_after_errors)
         self._origin = run.started
         if profile := run.finish(partial(setattr, self, "profile")):
             run.show(profile)
@@ -130,7 +137,7 @@ class Profiler:
             raise RuntimeError("This profile was started by a magic or by jupyter-prof, and is ended by it too.")
         if self.enabled and not self._has_started:
             raise RuntimeError("stop() was called before start().")
-        self._finish()
+        self._finish_after_errors()
         return self.profile
 
     def __enter__(self) -> Self:
@@ -138,23 +145,14 @@ class Profiler:
             self._start(block_target(sys._getframe(1), outlasts_block=False))
         return self
 
-    def __exit__(self, *_error: object) -> None:
-        self._finish()
+    def __exit__(self, _kind: object = None, error: BaseException | None = None, _traceback: object = None) -> None:
+        self._finish(error)
 
     def __call__(self, function: Function) -> Function:
-        """Profile each call. One that comes while this profiler is running is part of that run."""
+        """Profile each call. One that comes during a run is part of it, and calls that overlap end it with the last."""
 
-        @contextmanager
-        def profiling() -> Iterator[None]:
-            if not self.enabled or self._run or not self._entering.acquire(blocking=False):
-                yield
-                return
-            try:
-                self._start(call_target(function))
-                yield
-            finally:
-                self._entering.release()
-                self._finish()
+        def profiling() -> AbstractContextManager[None]:
+            return self._calls.call(lambda: self._start(call_target(function))) if self.enabled else nullcontext()
 
         return wrap(function, profiling)
 
@@ -200,6 +198,11 @@ class Profiler:
             self._reported.reference_time = float(value)
         else:
             self._next_reference_time = float(value)
+
+
+def _errors() -> list[BaseException]:
+    """The one on its way through a `finally` or an `except`, and the last that nothing caught."""
+    return [each for each in (sys.exception(), getattr(sys, "last_value", None)) if isinstance(each, BaseException)]
 
 
 def running() -> Profiler | None:

@@ -6,19 +6,20 @@ import importlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Position
+from jupyter_prof.profiler.lineup import fault
 from jupyter_prof.profiler.scheduler import Cycle
 
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import Recording
 
-Place = tuple[int, Position]
-"""How far the engine and the reports had come."""
+Place = tuple[int, Position, Any]
+"""How far the engine and the reports had come, and what memory was held then."""
 
-BEGINNING: Place = (0, Position())
+BEGINNING: Place = (0, Position(), None)
 
 
 class Parts:
@@ -42,7 +43,16 @@ class Parts:
             position = self._context.reported.position()
             reported = self._context.reported.between(place[1], position)
             part = self._context.engine.part(place[0], reported.ranges)
-        return (self._describe(build(part, reported)), (part.end, position)) if part else None
+            if not part:
+                return None
+            held = None
+            if add_memory := self._context.add_memory:
+                try:
+                    part, held = add_memory(part, reported, place[2])
+                except Exception as error:
+                    self._context.add_memory = None
+                    self._context.note(fault("Memory could not be read during the run, only at its end", error))
+        return self._describe(build(part, reported)), (part.end, position, held)
 
     def following(self, since_s: float) -> Recording | None:
         """See `Context.part`."""

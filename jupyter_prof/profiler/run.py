@@ -37,6 +37,14 @@ class AlreadyRunningError(RuntimeError):
         )
 
 
+def ending_of(error: BaseException | None) -> str:
+    """See `Recording.ending`."""
+    if isinstance(error, SystemExit):
+        status = int(error.code or 0) if isinstance(error.code, int | None) else 1
+        return str(status) if status else ""
+    return "" if isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration | None) else type(error).__name__
+
+
 class Run:
     def __init__(
         self,
@@ -141,6 +149,10 @@ class Run:
             if self.is_running:
                 self.start_clock()
 
+    def ended_by(self, error: BaseException | None) -> None:
+        """The first failure holds. Its message is not kept, for it can hold the user's data."""
+        self.context.ending = self.context.ending or ending_of(error)
+
     def stop(self) -> None:
         """Can be called again, as it is after an interrupt that came in the middle."""
         self._scheduler.is_over = True
@@ -216,10 +228,10 @@ class Run:
         with self._noting_faults("Compiled functions, devices and thread pools could not be looked up"):
             recording = libraries.with_libraries_state(recording, context)
         context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
-        profile = Profile(self._describe(recording))
-        if (previous := history.previous_run(context.target)) and context.recording:
+        profile = Profile(ending.marked(self._describe(recording), context))
+        if (previous := history.previous_complete_run(context.target)) and context.recording and not context.ending:
             with self._noting_faults("This run could not be compared with the previous one"):
-                profile._compare_with(previous.profile)
+                profile._compare_with(previous.profile, previous is history.previous_run(context.target))
         history.remember(profile, context.target, context.step_loop)
         keep(profile)
 

@@ -1,7 +1,9 @@
 """Shows a report in the form that suits the front end."""
 
 import sys
+import traceback
 import uuid
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -22,12 +24,16 @@ MOST_BYTES_TWICE = 260_000
 OnSelect = Callable[[int | None, int | None], None]
 """Takes the first and the last selected step, or `None` twice when the selection is cleared."""
 
+_shown_in: weakref.WeakKeyDictionary[Summary, weakref.ref[object]] = weakref.WeakKeyDictionary()
+
 
 def show(summary: Summary, view: str | None = None, on_select: OnSelect | None = None) -> None:
     """`view` is one of `VIEWS`; `None` takes the best for this front end. A bound `on_select` is held weakly."""
     if view is not None and view not in VIEWS:
         raise ValueError(f"There is no view called {view!r}. Choose from {', '.join(map(repr, VIEWS))}.")
     shell = current_shell()
+    if (execution := _execution(shell)) is not None:
+        _shown_in[summary] = weakref.ref(execution)
     if view == "plotly":
         _show_figures(summary, shell)
     elif getattr(shell, "kernel", None) is None:
@@ -36,6 +42,19 @@ def show(summary: Summary, view: str | None = None, on_select: OnSelect | None =
         _publish({"text/plain": text_report(summary)})
     else:
         _show_in_kernel(summary, view, on_select, getattr(shell, "parent_header", None) or {})
+
+
+def _execution(shell: Any) -> object:
+    """Stands for the cell that is running."""
+    return getattr(getattr(shell, "displayhook", None), "exec_result", None)
+
+
+def would_repeat(summary: Summary) -> bool:
+    """Whether it is being formatted as the result of the cell that has just shown it, as after `profiler.stop()`."""
+    execution, shown_in = _execution(current_shell()), _shown_in.get(summary)
+    if execution is None or shown_in is None or shown_in() is not execution:
+        return False
+    return any(frame.f_code.co_name == "compute_format_data" for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def mimebundle(summary: Summary) -> dict[str, Any]:

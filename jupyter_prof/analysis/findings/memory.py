@@ -6,6 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals, sum_by
+from jupyter_prof.analysis.units import format_share
 from jupyter_prof.analysis.wording import name_line
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
@@ -19,7 +20,7 @@ LEAST_PACE, MOST_PACE = 0.6, 8.0
 """The rate in the second half of a climb, as a multiple of that in the first."""
 NOISE_MARGIN = 4
 MOST_LINES = 3
-LEAST_SHARE = 0.1
+LEAST_SHARE, NEARLY_ALL = 0.1, 0.85
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,14 @@ def _on_device(totals: Totals, on_gpu: bool) -> list[Finding]:
     numbers, has_lines = recording.steps.number, recorded_steps(recording)
     steps = recording.step_memory.take(recording.step_memory.on_gpu == on_gpu)
     growth = _by_step(numbers, steps.step, steps.growth_bytes)
-    climbing = _climbing_lines(recording.line_memory.take(recording.line_memory.on_gpu == on_gpu), numbers[has_lines])
+    rows, whole = recording.line_memory.take(recording.line_memory.on_gpu == on_gpu), _find_climb(growth)
+    if whole and not has_lines.all():
+        inside = slice(whole.first, whole.last + 1)
+        if shares := _shares_in_recorded_steps(rows, numbers[inside][has_lines[inside]], whole.step_bytes):
+            return [_describe(totals, on_gpu, whole, numbers, place, share) for share, place in shares[:MOST_LINES]]
+    climbing = _climbing_lines(rows, numbers[has_lines])
     if not climbing:
-        climb = _find_climb(growth)
-        return [_describe(totals, on_gpu, climb, numbers, None)] if climb else []
+        return [_describe(totals, on_gpu, whole, numbers, None)] if whole else []
     # A line that replaces what others allocated climbs while the whole does not.
     fall = _find_climb(sum(own for _, _, own in climbing) - growth[has_lines])
     if fall and fall.total_bytes > sum(climb.total_bytes for climb, _, _ in climbing) / 2:
@@ -75,6 +80,25 @@ def _climbing_lines(rows: LineMemory, numbers: Ints) -> list[tuple[Climb, tuple[
         if climb := _find_climb(growth):
             found.append((climb, divmod(int(keys[group]), 1 << 32), growth))
     return sorted(found, key=lambda each: -each[0].total_bytes)
+
+
+def _shares_in_recorded_steps(
+    rows: LineMemory, numbers: Ints, step_bytes: float
+) -> list[tuple[float, tuple[int, int]]]:
+    """They can be too few to show a climb. So these are the lines that grow in most of them, the largest first."""
+    if not len(numbers):
+        return []
+    keys, groups = np.unique(rows.source << 32 | rows.line, return_inverse=True)
+    # Releases in the steps that follow count too, or the last recorded step's temporaries would be a leak.
+    is_later = rows.step >= numbers[0]
+    kept = sum_by(groups, rows.growth_bytes * is_later, len(keys)) / len(numbers)
+    found = []
+    for group in np.flatnonzero(kept >= LEAST_SHARE * step_bytes).tolist():
+        own = groups == group
+        growth = _by_step(numbers, rows.step[own], rows.growth_bytes[own])
+        if (growth >= kept[group] / 4).mean() > 0.5:
+            found.append((float(growth.mean()) / step_bytes, divmod(int(keys[group]), 1 << 32)))
+    return sorted(found, reverse=True)
 
 
 def _find_climb(growth: Floats) -> Climb | None:
@@ -114,7 +138,9 @@ def _climb_from(floor: Floats, first: int, least: float) -> Climb | None:
     return Climb(first if start - first <= gap else start, size - 1, total)
 
 
-def _describe(totals: Totals, on_gpu: bool, climb: Climb, numbers: Ints, place: tuple[int, int] | None) -> Finding:
+def _describe(
+    totals: Totals, on_gpu: bool, climb: Climb, numbers: Ints, place: tuple[int, int] | None, share: float = 1.0
+) -> Finding:
     steps = numbers[climb.first : climb.last + 1].tolist()
     onset = f" from step {steps[0]} on" if climb.first > max(1, len(numbers) // 8) else ""
     opening = (
@@ -127,7 +153,8 @@ def _describe(totals: Totals, on_gpu: bool, climb: Climb, numbers: Ints, place: 
     source, owners = totals.recording.sources[number], lines.function[(lines.source == number) & (lines.line == line)]
     function = totals.recording.functions[int(owners[0])].name if len(owners) else "<module>"
     text = source.line(line).strip()
-    message = f"{opening}: allocated at {name_line(text, function, source.file, line)}."
+    part = f"in the recorded steps, {format_share(share)} of it is " * (share < NEARLY_ALL)
+    message = f"{opening}: {part}allocated at {name_line(text, function, source.file, line)}."
     return Finding("memory", steps, text, source.file, line, 0.0, message)
 
 

@@ -22,6 +22,7 @@ from jupyter_prof.analysis.findings.items import level
 from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
 from jupyter_prof.analysis.findings.openings import opening
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
+from jupyter_prof.analysis.findings.ranges import range_that_differs
 from jupyter_prof.analysis.findings.series import OCCASIONAL, Series
 from jupyter_prof.analysis.findings.splits import Piece
 from jupyter_prof.analysis.findings.spread import is_steady, time_by_step
@@ -61,7 +62,13 @@ def _blame(cause: Cause, series: Series) -> str:
     pattern, places, place = cause.pattern, series.places, cause.place
     collecting = pattern.middle(pattern.rise(series.collecting_s)) >= pattern.typical_s / 2 and not cause.activity
     if place == NOWHERE:
-        return " of garbage collection" if collecting else " outside the measured lines" * bool(series.tracks)
+        name = range_that_differs(places.recording, pattern)
+        inside = f" in the range {code(name)}" * bool(name)
+        return (
+            f" of garbage collection{inside}"
+            if collecting
+            else inside or " outside the measured lines" * bool(series.tracks)
+        )
     slow, usual = pattern.weights(series.size + 1)
     extra_s = sampled_beneath(places, place, slow - usual, cause.with_callees)
     is_loop = any(split.place == place and split.has_phases for split in series.splits)

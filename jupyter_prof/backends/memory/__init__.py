@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Part
+from jupyter_prof.contract.reported import Reported
 
 if TYPE_CHECKING:
     from jupyter_prof.backends.memory.allocations import Allocations
@@ -19,9 +22,19 @@ class MemoryBackend(Backend):
     def prepare(self, context: Context) -> None:
         super().prepare(context)
         self._meter = _meter(context)
+        if context.options.output_dir:
+            # Imported by the journal's thread, it would look like a slow step.
+            importlib.import_module("jupyter_prof.backends.memory.tables")
 
     def start(self) -> None:
         self._meter.start()
+        self.context.add_memory = self._add_to_part
+
+    def _add_to_part(self, part: Part, reported: Reported, held: Any) -> tuple[Part, Any]:
+        from jupyter_prof.backends.memory.tables import with_memory_of_part
+
+        measured = self._meter.snapshot(part.origin + part.recording.start_s)
+        return with_memory_of_part(measured, part, reported, held, self.context.target.find_source)
 
     def stop(self) -> None:
         self._meter.stop()
@@ -38,5 +51,5 @@ def _meter(context: Context) -> Allocations | ResidentSize:
     except ImportError:
         from jupyter_prof.backends.memory.resident import ResidentSize
 
-        return ResidentSize(context)
+        return ResidentSize()
     return Allocations(context)

@@ -50,10 +50,17 @@ class Allocations:
         atexit.unregister(self.stop)
 
     def collect(self) -> Measured:
-        sites, whole, lines, folded_ns, sample_bytes = _memory.collect()
-        if sample_bytes > USUAL_SAMPLE_BYTES:
-            self._context.note(f"So many blocks were held that those under {sample_bytes:,} bytes were sampled.")
-        return Measured([Site(*each) for each in sites], whole, lines, folded_ns / 1e9)
+        return self._measured(*_memory.collect())
+
+    def snapshot(self, since: float) -> Measured:
+        return self._measured(*_memory.snapshot(int(since * 1e9)))
+
+    def _measured(
+        self, sites: list[tuple[str, str, int, int, int]], whole: bytes, lines: bytes, folded_ns: int, sample_bytes: int
+    ) -> Measured:
+        note = f"So many blocks were held that those under {sample_bytes:,} bytes were sampled."
+        notes = (note,) * (sample_bytes > USUAL_SAMPLE_BYTES)
+        return Measured([Site(*each) for each in sites], whole, lines, folded_ns / 1e9, notes)
 
     def _rules(self) -> tuple[tuple[str, int], ...]:
         scope = self._context.scope

@@ -18,8 +18,9 @@ class Measured(NamedTuple):
     """Points are in order of time. `_memory.pyi` gives their form."""
 
     sites: list[Site]
-    """Site 0 is no line."""
+    """Site 0 is no line. There are none where lines cannot be told apart."""
     whole: bytes
     lines: bytes
     resolution_s: float
     """Changes that are closer together than this can have been merged."""
+    notes: tuple[str, ...] = ()

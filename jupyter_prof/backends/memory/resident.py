@@ -8,15 +8,18 @@ from array import array
 import psutil
 
 from jupyter_prof.backends.memory.measured import Measured
-from jupyter_prof.contract.context import Context
 
 FIRST_INTERVAL_S = 0.005
 MOST_READINGS = 100_000
+NO_LINES = (
+    "Memory is the process's resident size, with no figures for lines or the GPU. "
+    "Those need the C module for memory, which builds on Linux with glibc."
+)
 
 
 class ResidentSize:
-    def __init__(self, context: Context) -> None:
-        self._context, self._process = context, psutil.Process()
+    def __init__(self) -> None:
+        self._process = psutil.Process()
         self._points, self._interval_s = array("q"), FIRST_INTERVAL_S
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._poll, name="jupyter_prof memory", daemon=True)
@@ -32,11 +35,10 @@ class ResidentSize:
             self._read()
 
     def collect(self) -> Measured:
-        self._context.note(
-            "Memory is the process's resident size, with no figures for lines or the GPU. "
-            "Those need the C module for memory, which builds on Linux with glibc."
-        )
-        return Measured([], self._points.tobytes(), b"", self._interval_s)
+        return Measured([], self._points.tobytes(), b"", self._interval_s, (NO_LINES,))
+
+    def snapshot(self, _since: float) -> Measured:
+        return self.collect()
 
     def _poll(self) -> None:
         while not self._stopping.wait(self._interval_s):

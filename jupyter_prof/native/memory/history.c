@@ -42,3 +42,14 @@ void history_revoke(History *history, int32_t track, int64_t time_ns, int64_t by
     for (size_t at = history->length; at-- && history->points[at].time_ns >= time_ns;)
         if (history->points[at].track == track) history->points[at].level -= bytes;
 }
+
+void history_copy(History *history, int64_t since_ns, History *copy)
+{
+    const Point *points = history->points;
+    for (size_t at = 0; at < history->length && points[at].time_ns < since_ns; at++)
+        history->tracks[points[at].track].latest = (uint32_t)at;
+    copy->length = 0;
+    for (size_t at = 0; at < history->length; at++)
+        if (points[at].time_ns >= since_ns || history->tracks[points[at].track].latest == at)
+            copy->points[copy->length++] = points[at];
+}

@@ -31,6 +31,7 @@ static struct {
     Block blocks[MOST_BLOCKS];
     uint32_t highest, spare;
     History whole, lines;
+    History whole_copy, lines_copy; /* A snapshot's, since nothing can be allocated under the lock. */
 } *store;
 
 Ledger ledger;
@@ -115,12 +116,14 @@ static void revoke_bytes(Block *block, size_t bytes)
     if (block->site > NO_LINE) history_revoke(&store->lines, line_track(block), block->time_ns, (int64_t)bytes);
 }
 
-/* Which pages were used is known only at the end of a block's life. */
-static void settle(Block *block)
+static size_t unused_bytes(const Block *block)
 {
-    if (!block->counted || block->counted != block->size || block->inherited) return;
-    revoke_bytes(block, block->size - used_bytes(block->address, block->size, block->kind));
+    if (!block->counted || block->counted != block->size || block->inherited) return 0;
+    return block->size - used_bytes(block->address, block->size, block->kind);
 }
+
+/* Which pages were used is known only at the end of a block's life. */
+static void settle(Block *block) { revoke_bytes(block, unused_bytes(block)); }
 
 /* The link that holds the block's number, or that ends its chain. */
 static uint32_t *find_link(const void *address)
@@ -296,8 +299,30 @@ PyObject *ledger_export(void)
 {
     if (!store || ledger.is_open) return PyErr_Format(PyExc_RuntimeError, "no run has ended");
     PyObject *result =
-        Py_BuildValue("NNNLn", sites_export(), export_points(&store->whole), export_points(&store->lines),
+        Py_BuildValue("NNNLn", sites_export(sites_count()), export_points(&store->whole), export_points(&store->lines),
                       (long long)Py_MAX(store->whole.folded_ns, store->lines.folded_ns), (Py_ssize_t)ledger.large);
     empty();
     return result;
+}
+
+PyObject *ledger_snapshot(int64_t since_ns)
+{
+    if (!store) return PyErr_Format(PyExc_RuntimeError, "no run has begun");
+    pthread_mutex_lock(&lock);
+    history_copy(&store->whole, since_ns, &store->whole_copy);
+    history_copy(&store->lines, since_ns, &store->lines_copy);
+    /* Only in the copies, for these pages may yet be used. */
+    for (Block *block = store->blocks + 1; ledger.is_open && block <= store->blocks + store->highest; block++) {
+        int64_t unused = (int64_t)unused_bytes(block);
+        if (!unused) continue;
+        history_revoke(&store->whole_copy, block->kind == GPU, block->time_ns, unused);
+        if (block->site > NO_LINE) history_revoke(&store->lines_copy, line_track(block), block->time_ns, unused);
+    }
+    int32_t site_count = sites_count();
+    long long folded_ns = Py_MAX(store->whole.folded_ns, store->lines.folded_ns);
+    pthread_mutex_unlock(&lock);
+    /* Bytes first: making the list can collect garbage, and so let another thread take a snapshot. */
+    PyObject *whole = export_points(&store->whole_copy), *lines = whole ? export_points(&store->lines_copy) : NULL;
+    return Py_BuildValue("NNNLn", lines ? sites_export(site_count) : NULL, whole, lines, folded_ns,
+                         (Py_ssize_t)ledger.large);
 }

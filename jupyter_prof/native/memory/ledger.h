@@ -70,3 +70,5 @@ static inline void after_resize(const void *address, size_t size, int64_t *count
 
 /* Needs the GIL and a closed ledger, and empties it. _memory.pyi describes the result. */
 PyObject *ledger_export(void);
+/* The same, of the run so far, which goes on. Needs the GIL. */
+PyObject *ledger_snapshot(int64_t since_ns);

@@ -38,11 +38,18 @@ static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
     return PyBool_FromLong(saw_objects);
 }
 
+static PyObject *snapshot(PyObject *Py_UNUSED(module), PyObject *since)
+{
+    long long since_ns = PyLong_AsLongLong(since);
+    return since_ns == -1 && PyErr_Occurred() ? NULL : ledger_snapshot(since_ns);
+}
+
 static PyObject *collect(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) { return ledger_export(); }
 
 static PyMethodDef methods[] = {
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
+    {"snapshot", snapshot, METH_O, NULL},
     {"collect", collect, METH_NOARGS, NULL},
     {0},
 };

@@ -277,10 +277,12 @@ void sites_open(PyObject *given_rules)
 
 static PyObject *to_python(Text text) { return PyUnicode_FromKindAndData(text.kind, text.data, text.length); }
 
-PyObject *sites_export(void)
+int32_t sites_count(void) { return site_count; }
+
+PyObject *sites_export(int32_t count)
 {
-    PyObject *list = PyList_New(site_count);
-    for (int32_t site = 0; list && site < site_count; site++) {
+    PyObject *list = PyList_New(count);
+    for (int32_t site = 0; list && site < count; site++) {
         Place place = sites[site].place;
         PyObject *row = site == NO_LINE
                             ? Py_BuildValue("ssiii", "", "", 0, 0, NO_LINE)

@@ -19,6 +19,8 @@ void sites_open(PyObject *rules);
 /* A site's number, NO_LINE, or UNCOUNTED for the profiler's and the shell's own memory. */
 int32_t site_of_caller(bool is_large);
 
-/* For each site: its file, function, the function's first line, its line, and the site that stands in for it if it
- * has no source. Needs the GIL and a closed ledger. */
-PyObject *sites_export(void);
+int32_t sites_count(void);
+
+/* For each of the first sites: its file, function, the function's first line, its line, and the site that stands in for
+ * it if it has no source. Needs the GIL, and not the lock: a site never changes. */
+PyObject *sites_export(int32_t count);
