@@ -81,7 +81,8 @@ class LineProfilerEngine(Engine):
     def part(self, start: int, ranges: list[Range]) -> Part | None:
         from jupyter_prof.backends.line_profiler.reading import read
 
-        if self._calls.is_over:
+        # The journal starts first, and may ask before there is an origin.
+        if self._calls.is_over or not self._passes.origin:
             return None
         self._calls.take_snapshot(self._passes.now_s())
         return read(self.context, self._calls, self._statements, ranges, start)
