@@ -160,6 +160,8 @@ class Tree:
         is_anchor = parent == NONE and context != NONE
         if is_anchor:
             code = self._raw.codes[self._contexts[context][2]]
+        elif above.leaf == NO_PARENT and not self._raw.descriptions[description].is_user_code:
+            return above  # Even under --level all, library code counts only beneath the user's.
         if self._is_in_prologue(code, description, offset, line):
             # Its line is the `def`, which is another statement. What runs there is the call, or a collection.
             if not (is_anchor and code):
@@ -172,7 +174,7 @@ class Tree:
         elif self._raw.descriptions[description].is_user_code or self._raw.descriptions[description].has_lines:
             place = self._describe(description, is_measured=True)
             assembly.mark_site_inexact(site := assembly.site(place, line))
-        elif above.leaf == NO_PARENT or self._is_own(description):
+        elif self._is_own(description):
             return above
         else:
             site = assembly.site(self._describe(description, is_measured=False), line)
