@@ -143,6 +143,13 @@ static void retire_loop(Loop *loop, Ticks now)
     loop->is_running = false;
 }
 
+/* `parent` and `around` both come earlier in the plan. */
+static bool lies_in(const Loop *inner, const Loop *outer)
+{
+    while (inner && !loop_holds(outer, inner)) inner = inner->around;
+    return inner != NULL;
+}
+
 void budget_lower_loop(Loop *loop, Detail detail, Ticks now)
 {
     /* Without this loop's probes the way out of an inner loop is not seen. On 3.11 its frame is not traced at all. */
@@ -154,7 +161,7 @@ void budget_lower_loop(Loop *loop, Detail detail, Ticks now)
     else budget_lower(&loop->unit, detail, now);
     Plan *plan = &loop->code->plan;
     for (Loop *inner = loop + 1; retires_inner && inner < plan->loops + plan->loop_count; inner++)
-        if (loop_holds(loop, inner)) retire_loop(inner, now);
+        if (lies_in(inner, loop)) retire_loop(inner, now);
     if (live_steps.followed && live_steps.followed->unit.detail == RETIRED) live_steps_end();
     code_refresh(loop->code);
 }

@@ -159,6 +159,7 @@ static void add_loop(Draft *draft, Plan *plan, int head)
         Loop *parent = draft->places[head].cycle;
         loop = &plan->loops[plan->loop_count++];
         *loop = (Loop){.parent = parent, .nesting = parent ? parent->nesting + 1 : 0, .line = line};
+        loop->around = draft->places[head].loop;
         loop->iterator_slot = NONE;
         loop->is_comprehension = collects;
     }

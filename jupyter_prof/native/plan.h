@@ -30,6 +30,7 @@ typedef struct Loop {
     Shade shade;
     struct Code *code;
     struct Loop *parent; /* Its iterator is on the value stack wherever this loop runs. */
+    struct Loop *around; /* In whose body it is written. On a path that ends in `break`, that is not its parent. */
     int nesting;
     int line;
     int iterator_slot; /* Negative unless this is a plain `for`. */

@@ -52,3 +52,19 @@ def test_default_counts_are_never_too_high_and_true_where_they_say_so(tmp_path):
             assert row.hits == truth[line] if row.exact else row.hits <= truth[line], place
             sampled += not row.exact
     assert sampled
+
+
+def test_a_loop_on_the_way_out_of_a_hot_one_is_not_called_exact_with_passes_missing(tmp_path):
+    source = """
+        def search(size):
+            for number in range(size):
+                if number == size - 1:
+                    for last in range(5):
+                        abs(last)
+                    break
+        def main():
+            search(1)
+            search(3_000_000)
+    """
+    row = measured(profile_main(tmp_path, source))[6]
+    assert row.hits == 10 or not row.exact
