@@ -16,7 +16,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP
 # The folders are listed so that adding or removing a source counts as a change.
 NATIVE_SOURCES = $(foreach folder,jupyter_prof/native jupyter_prof/native/memory,$(folder) $(wildcard $(folder)/*.[ch]))
 
-.PHONY: help demo lab test frameworks bench lint clean
+.PHONY: help demo lab test frameworks bench lint plugin clean
 
 help:
 	@echo "make demo       execute an example notebook and print its profile"
@@ -25,6 +25,7 @@ help:
 	@echo "make frameworks install torch, Transformers and the others that some tests need"
 	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
 	@echo "make lint       check the style, the types and the layers"
+	@echo "make plugin     rebuild the JupyterLab plug-in, after a change to it or to the viewer"
 	@echo "make clean      remove the environment and the compiled modules"
 
 demo: $(VENV)/.with-demo
@@ -45,28 +46,33 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/idle.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/drawing.py
+	$(BIN)/python benchmarks/notebooks.py
 	$(BIN)/python benchmarks/detectors.py
 	$(BIN)/python benchmarks/journal.py
 	$(BIN)/python benchmarks/loading.py
 
 HAS_NPM = $(or $(shell command -v npm),$(CI))
-lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json)
+lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json labextension/node_modules/.package-lock.json)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
-	$(if $(HAS_NPM),npm run check,@echo "The viewer was not checked: that needs npm.")
+	$(if $(HAS_NPM),npm run check && npm run check-plugin,@echo "The viewer and the plug-in were not checked: that needs npm.")
+
+plugin: node_modules/.package-lock.json labextension/node_modules/.with-builder
+	node labextension/build.mjs
 
 clean:
 	$(if $(wildcard $(VENV)/pyvenv.cfg),rm -rf $(VENV))
-	rm -rf node_modules jupyter_prof/_native.*.so jupyter_prof/_memory.*.so
+	rm -rf node_modules labextension/node_modules labextension/lib jupyter_prof/_native.*.so jupyter_prof/_memory.*.so
 
 $(BIN)/pip:
 	"$(PYTHON)" -m venv $(VENV)
 
-# An editable install compiles the C module in place. `.with-a+b` stands for the package with the extras a and b.
+# An editable install compiles the C module in place, and copies the plug-in.
+# `.with-a+b` stands for the package with the extras a and b.
 comma = ,
-$(VENV)/.with-%: pyproject.toml hatch_build.py $(NATIVE_SOURCES) | $(BIN)/pip
+$(VENV)/.with-%: pyproject.toml hatch_build.py $(NATIVE_SOURCES) labextension/prebuilt/sources.sha256 | $(BIN)/pip
 	$(INSTALL) --editable ".[$(subst +,$(comma),$*)]"
 	@if $(BIN)/python -c 'import jupyter_prof._native' 2>/dev/null; then touch $@; else \
 	  echo "The C module was not built, so line_profiler will measure. Set JUPYTER_PROF_REQUIRE_NATIVE=1 to see why."; fi
@@ -77,3 +83,11 @@ $(VENV)/.torch: | $(BIN)/pip
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
+
+# Checking needs only JupyterLab's types. The builder is more than half of the packages' size.
+labextension/node_modules/.package-lock.json: labextension/package-lock.json
+	cd labextension && npm ci --no-audit --no-fund --ignore-scripts --omit=dev
+
+labextension/node_modules/.with-builder: labextension/package-lock.json
+	cd labextension && npm ci --no-audit --no-fund --ignore-scripts
+	@touch $@

@@ -1,10 +1,12 @@
 import js from "@eslint/js";
+import typescript from "typescript-eslint";
 
 const markup = "Data must stay text: build elements with dom.js.";
 const linkable = "views/bundle.py links only named imports from this folder and exported declarations.";
 
 export default [
   js.configs.recommended,
+  ...typescript.configs.strict.map((config) => ({ ...config, files: ["labextension/src/*.ts"] })),
   {
     rules: {
       // tsc knows the browser's globals.
@@ -24,6 +26,11 @@ export default [
           message: markup,
         })),
       ],
+    },
+  },
+  {
+    files: ["jupyter_prof/views/viewer/*.js"],
+    rules: {
       "no-restricted-syntax": [
         "error",
         ...[

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def checkout(tmp_path_factory):
     """The files that a build can see, with a module left over from an editable install."""
     folder = tmp_path_factory.mktemp("checkout")
     shutil.copytree(PACKAGE, folder / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+    shutil.copytree(ROOT / "labextension/prebuilt", folder / "labextension/prebuilt")
     for name in ("pyproject.toml", "hatch_build.py", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     (folder / PACKAGE.name / "_native.left-over.so").touch()
@@ -115,6 +117,13 @@ def test_from_a_wheel_that_was_built_from_the_sdist(checkout, with_compiler, tmp
     without_compiler = Machine(tmp_path / "bare")
     without_compiler.install(wheel)
     assert without_compiler.profile()["engine"] == "native"
+
+    outside.require_installed("jupyterlab")
+    (tmp_path / "with_lab").mkdir()
+    with_lab = Machine(tmp_path / "with_lab", JUPYTER_PATH=str(without_compiler.target / "share/jupyter"))
+    listed = with_lab.python("-m", "jupyterlab.labextensions", "list")
+    own_folder = re.sub(r"\x1b\[\d*m", "", listed.stdout + listed.stderr).partition(str(without_compiler.target))[2]
+    assert re.fullmatch(r"\s*jupyter-prof v\S+ enabled OK \(python, jupyter_prof\)", own_folder.splitlines()[1])
 
 
 def test_from_an_sdist_with_no_compiler(checkout, tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 WIDGET, PLOTLY = "application/vnd.jupyter.widget-view+json", "application/vnd.plotly.v1+json"
+LASTING = {"text/html", "text/plain", "application/vnd.jupyter-prof.report+json"}
 MARKUP = "</script><img src=x onerror=alert(1)>"
 SETUP = """
 import time
@@ -33,9 +34,9 @@ def test_each_view(kernel, engine):
         return displays
 
     for view, kinds in {
-        "": {WIDGET, "text/html", "text/plain"},
-        "--view widget": {WIDGET, "text/html", "text/plain"},
-        "--view html": {"text/html", "text/plain"},
+        "": {WIDGET, *LASTING},
+        "--view widget": {WIDGET, *LASTING},
+        "--view html": LASTING,
         "--view text": {"text/plain"},
     }.items():
         (report,) = shown(view)
@@ -43,7 +44,7 @@ def test_each_view(kernel, engine):
         assert HEADLINE in report["text/plain"]
         assert ("Estimated overhead" in report["text/plain"]) == (not engine)
         assert len(json.dumps(report)) < 300_000
-    assert [set(each) for each in shown("", allow_stdin=False)] == [{"text/html", "text/plain"}]
+    assert [set(each) for each in shown("", allow_stdin=False)] == [LASTING]
     verdict, *others = shown("--view plotly")
     assert HEADLINE in verdict["text/plain"]
     titles = [each[PLOTLY]["layout"]["title"]["text"] for each in others if PLOTLY in each]

@@ -46,9 +46,7 @@ class CellRun:
     def _identity(self, marker: Marker) -> str:
         if not marker.is_cell:
             return split(marker.line)[1]
-        request = getattr(self._shell, "parent_header", None) or {}
-        cell_id = (request.get("metadata") or {}).get("cellId")
-        return str(cell_id or "\n".join(split_lines(self._source.compiled)[1:]))
+        return cell_id(self._shell) or "\n".join(split_lines(self._source.compiled)[1:])
 
     @property
     def is_running(self) -> bool:
@@ -71,6 +69,12 @@ class CellRun:
         run, self._run = self._run, None
         if run:
             deliver(self._shell, run, self._variable)
+
+
+def cell_id(shell: Any) -> str:
+    """The notebook's id of the cell that is running, where the front end sends one."""
+    request = getattr(shell, "parent_header", None) or {}
+    return str((request.get("metadata") or {}).get("cellId") or "")
 
 
 def deliver(shell: Any, run: Run, variable: str | None) -> None:

@@ -16,7 +16,7 @@ from IPython.core.error import UsageError
 
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython import displays
-from jupyter_prof.ipython.cell_run import CellRun
+from jupyter_prof.ipython.cell_run import CellRun, cell_id
 from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
 from jupyter_prof.profiler.cell_sources import cached_cell, cell_label
@@ -33,6 +33,8 @@ class Hooks:
         self.session: Session | None = None
         self.cell: tuple[str, SourceText] | None = None
         """The file and the text of the outermost cell that is running."""
+        self.requested: dict[str, str] = {}
+        """By a notebook cell's id, the options with which its next run is to be profiled, though it has no magic."""
         self._awaited: list[tuple[Any, CellRun]] = []
         """Runs whose report follows their cell, with that cell's `ExecutionResult`."""
 
@@ -65,7 +67,8 @@ class Hooks:
         result = keywords.get("result")
         compiled = self._compiled_text(file, result) if self._is_installed else ""
         raw = getattr(getattr(result, "info", None), "raw_cell", None) or compiled
-        marker = find_marker(compiled)
+        requested = self._take_request()
+        marker = find_marker(compiled) or requested
         number = getattr(result, "execution_count", None) or self._shell.execution_count
         is_silent = getattr(getattr(result, "info", None), "silent", True)
         if not marker:
@@ -87,6 +90,10 @@ class Hooks:
         weakref.finalize(coroutine, partial(_finish, run, result) if is_silent else run.stop).atexit = False
         run.start()
         return coroutine
+
+    def _take_request(self) -> Marker | None:
+        options = self.requested.pop(cell_id(self._shell), None) if self.requested else None
+        return None if options is None else Marker(options, is_cell=True)
 
     def _end_cell(self) -> None:
         self.cell = None
@@ -140,6 +147,8 @@ class Hooks:
         """Cells that the profiled one runs, as `%%capture` does, come here too, while it is still running."""
         if self.session:
             self.session.run.ended_by(getattr(result, "error_in_exec", None))
+        # A cell with a syntax error never took its own.
+        self._take_request()
         for entry in list(self._awaited):
             own_result, run = entry
             if run.runs_in(threading.get_ident()):

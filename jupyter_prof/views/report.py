@@ -9,6 +9,7 @@ from typing import Any
 
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.model.shell import current_shell
+from jupyter_prof.views.card import MIME_TYPE, card
 from jupyter_prof.views.page import page
 from jupyter_prof.views.payload import payload
 from jupyter_prof.views.still import still, verdict
@@ -63,7 +64,11 @@ def mimebundle(summary: Summary) -> dict[str, Any]:
 
 
 def _lasting(summary: Summary, still_html: str, packed: bytes, token: str) -> dict[str, Any]:
-    return {"text/html": page(still_html, packed, token), "text/plain": text_report(summary)}
+    return {
+        "text/html": page(still_html, packed, token),
+        "text/plain": text_report(summary),
+        MIME_TYPE: card(summary, token),
+    }
 
 
 def _print(text: str) -> None:
@@ -107,7 +112,7 @@ def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | No
         _publish(_lasting(summary, still_html, payload(summary, MOST_BYTES), token))
     else:
         packed = payload(summary, MOST_BYTES_TWICE)
-        widget = Viewer(summary, on_select, still_html, packed)
+        widget = Viewer(summary, on_select, still_html, packed, token)
         data, metadata = widget.display_data()
         _publish(data | _lasting(summary, still_html, packed, token), metadata)
     if isinstance(cell := sender.get("cellId"), str):

@@ -57,8 +57,8 @@ class Viewer(Link):
     _esm = bundle("widget")
     packed = traitlets.Bytes().tag(sync=True)
 
-    def __init__(self, summary: Summary, on_select: OnSelect | None, still: str, packed: bytes) -> None:
-        super().__init__(summary, on_select, packed=packed)
+    def __init__(self, summary: Summary, on_select: OnSelect | None, still: str, packed: bytes, token: str) -> None:
+        super().__init__(summary, on_select, packed=packed, token=token)
         # Built-in widgets load where this one cannot, such as offline. The viewer hides the still once it has drawn.
         self._still = ipywidgets.HTML(still)
         self.box = ipywidgets.VBox([self._still, self], _dom_classes=["jupyter-prof-box"])

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from browser.reports import PATIENCE_MS, expect
 
 TESTS = Path(__file__).parents[1]
+PLUGIN = TESTS.parent / "labextension/prebuilt"
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
@@ -19,7 +21,7 @@ SETTINGS = {
 
 def jupyter_environment(home):
     """Keeps Jupyter and IPython out of the user's own settings, and lets kernels import the tests' helpers."""
-    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
     return os.environ | {name: str(home / name.lower()) for name in folders} | {"PYTHONPATH": paths}
 
@@ -32,19 +34,28 @@ def write_notebook(path, cells):
 
 
 class Lab:
-    def __init__(self, chromium, home, settings=SETTINGS, **display):
+    """With `plugin`, it has the repository's build of our plug-in. Without, it has none, whatever is installed."""
+
+    def __init__(self, chromium, home, settings=SETTINGS, plugin=False, **display):
         self.home, self.root, self._chromium = home, home / "notebooks", chromium
         self._display = {"viewport": {"width": 1300, "height": 1500}} | display
         self._token, self._context = secrets.token_hex(16), None
+        self.problems = []
         self.root.mkdir()
         for name, values in settings.items():
             file = home / "jupyter_config_dir/lab/user-settings" / f"{name}.jupyterlab-settings"
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(values))
+        if plugin:
+            shutil.copytree(PLUGIN, home / "jupyter_path/labextensions/jupyter-prof")
+        config = home / "jupyter_config_dir/labconfig/page_config.json"
+        config.parent.mkdir(parents=True)
+        config.write_text(json.dumps({"disabledExtensions": {"jupyter-prof": not plugin}}))
 
     def __enter__(self):
         options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
         options += [f"--IdentityProvider.token={self._token}", "--LabApp.extension_manager=readonly"]
+        options += ["--JupyterNotebookApp.expose_app_in_browser=True"]
         with (self.home / "server.log").open("w") as log:
             command, environment = [sys.executable, "-m", "jupyterlab", *options], jupyter_environment(self.home)
             self._server = subprocess.Popen(command, cwd=self.root, env=environment, stdout=log, stderr=log)
@@ -70,8 +81,11 @@ class Lab:
             time.sleep(0.1)
         raise RuntimeError((self.home / "server.log").read_text())
 
-    def open(self, name, cells=None, blocked=None):
-        """Open a notebook in a fresh browser, after writing its cells. Requests that match `blocked` fail."""
+    def open(self, name, cells=None, blocked=None, app="lab", kernel=True):
+        """Open a notebook in a fresh browser, after writing its cells. Requests that match `blocked` fail.
+
+        `app` can be "notebook", for Notebook 7. `problems` gathers console errors and requests beyond the server.
+        """
         if cells:
             write_notebook(self.root / name, cells)
         if self._context:
@@ -81,15 +95,30 @@ class Lab:
         self.page, self._name = self._context.new_page(), name
         if blocked:
             self.page.route(blocked, lambda route: route.abort())
-        self.page.goto(f"{self._url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}")
-        self._wait_until("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
-        self._call("panel.sessionContext.session.kernel.info.then(() => {})")
+        self._watch(self.page)
+        route = f"lab/workspaces/{secrets.token_hex(4)}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{self._url}{route}/{name}?token={self._token}")
+        self.wait_for_notebook(kernel)
+
+    def _watch(self, page):
+        own = (self._url, "ws" + self._url.removeprefix("http"), "blob:", "data:")
+        note = self.problems.append
+        page.on("pageerror", lambda error: note(error.stack or error.message))
+        page.on("console", lambda message: message.type == "error" and note(f"{message.text} {message.location}"))
+        page.on("request", lambda request: request.url.startswith(own) or note(request.url))
+        page.on("websocket", lambda socket: socket.url.startswith(own) or note(socket.url))
+
+    def wait_for_notebook(self, kernel=True):
+        self._wait_until("panel.context.isReady")
+        if kernel:
+            self._wait_until("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
+            self.call("panel.sessionContext.session.kernel.info.then(() => {})")
 
     def _wait_until(self, condition):
         panel = "window.jupyterapp?.shell.currentWidget"
         self.page.wait_for_function(f"(panel => panel?.sessionContext && {condition})({panel})", polling=100)
 
-    def _call(self, expression):
+    def call(self, expression):
         return self.page.evaluate(f"(panel => {expression})(window.jupyterapp.shell.currentWidget)")
 
     def command(self, name, **arguments):
@@ -102,13 +131,13 @@ class Lab:
 
     def run(self, *indexes):
         for index in indexes:
-            self._call(f"panel.content.activeCellIndex = {index}")
+            self.call(f"panel.content.activeCellIndex = {index}")
             self.command("notebook:run-cell")
         return self.cell(indexes[-1]).locator(".jp-OutputArea")
 
     def start(self, index):
         """Run a cell without waiting for it."""
-        self._call(f"panel.content.activeCellIndex = {index}")
+        self.call(f"panel.content.activeCellIndex = {index}")
         self.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
         return self.cell(index).locator(".jp-OutputArea")
 
@@ -120,8 +149,8 @@ class Lab:
         expect(self.cell(index).locator(".jp-OutputArea-output")).to_have_text(text)
 
     def save(self):
-        self._call("panel.context.save()")
+        self.call("panel.context.save()")
         return json.loads((self.root / self._name).read_text(encoding="utf-8"))
 
     def shut_down_kernel(self):
-        self._call("panel.sessionContext.shutdown()")
+        self.call("panel.sessionContext.shutdown()")

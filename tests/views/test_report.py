@@ -12,11 +12,12 @@ from made_up import training_run
 
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.views.report import show
+from jupyter_prof.views.card import MIME_TYPE
 from jupyter_prof.views.text import text_report
 from jupyter_prof.views.widget import LAB_HAS_CONTROLS
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-LASTING = {"text/html", "text/plain"}
+LASTING = {"text/html", "text/plain", MIME_TYPE}
 FROM_LAB = {"deletedCells": [], "cellId": "first"}
 SETUP = f"""
 import sys

@@ -1,5 +1,7 @@
 /** Ties a viewer to the model of a widget from `views/widget.py`. */
 
+import { LINKING, SEEKING } from "./link.js";
+
 /** @import { Viewer } from "./viewer.js" */
 
 /**
@@ -45,4 +47,26 @@ export function connect(viewer, model) {
   else follow();
   model.on("change:selection", follow);
   return () => model.off("change:selection", follow);
+}
+
+/**
+ * Connects to the widget that has the host's token, if there ever is one.
+ *
+ * @param {Viewer} viewer @param {HTMLElement} host @returns {() => void} Undoes it.
+ */
+export function seekKernel(viewer, host) {
+  let disconnect = () => {};
+  const seek = () => host.dispatchEvent(new Event(SEEKING, { bubbles: true, composed: true }));
+  const link = (/** @type {Event} */ event) => {
+    disconnect = connect(viewer, /** @type {CustomEvent} */ (event).detail);
+  };
+  host.addEventListener(LINKING, link, { once: true });
+  // A notebook can keep an output off the page while the widget loads.
+  host.addEventListener("pointerenter", seek);
+  host.addEventListener("focusin", seek);
+  seek();
+  return () => {
+    host.removeEventListener(LINKING, link);
+    disconnect();
+  };
 }

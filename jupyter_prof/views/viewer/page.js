@@ -1,7 +1,6 @@
 /** Starts the viewer in the HTML that `views/page.py` writes. */
 
-import { connect } from "./kernel.js";
-import { LINKING, SEEKING } from "./link.js";
+import { seekKernel } from "./kernel.js";
 import { fromBase64 } from "./unpack.js";
 import { failure, mount } from "./viewer.js";
 
@@ -15,13 +14,7 @@ export async function start(host) {
   try {
     const viewer = await mount(host, fromBase64(host.querySelector(".jupyter-prof-payload")?.textContent ?? ""));
     still.style.display = "none";
-    const seek = () => host.dispatchEvent(new Event(SEEKING, { bubbles: true, composed: true }));
-    const link = (/** @type {Event} */ event) => connect(viewer, /** @type {CustomEvent} */ (event).detail);
-    host.addEventListener(LINKING, link, { once: true });
-    // A notebook can keep an output off the page while the widget loads.
-    host.addEventListener("pointerenter", seek);
-    host.addEventListener("focusin", seek);
-    seek();
+    seekKernel(viewer, host);
   } catch (error) {
     still.before(failure(error));
     console.warn(error);

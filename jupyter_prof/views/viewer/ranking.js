@@ -44,11 +44,12 @@ function rankedLine(view, line, memory) {
   const [source, series] = [report.lines[line], seriesOf(report, line)];
   const { name, compiled_by } = report.functions[report.line_function[line]];
   const total_s = sums.time.lineTotal[line];
+  const open = () => view.point(source, !view.jump(source));
   const label = el(
     "span",
     "text",
     swatch(series),
-    set(button("open", () => view.point(source), highlighted(source.tokens, Infinity)), { "data-key": line }),
+    set(button("open", open, highlighted(source.tokens, Infinity)), { "data-key": line }),
     el("span", "faint cut", name === "<module>" ? source.place : `${name} · ${source.place}`),
     !report.line_exact[line] && el("span", "tag", "sampled"),
     compiled_by && el("span", "tag", "uncompiled runs only"),
@@ -60,6 +61,6 @@ function rankedLine(view, line, memory) {
   const element = row(seriesClass(series), label, ...cells);
   const ran = total_s > 0 || sums.lineHits[line] > 0 || standsOut(view, excess(view, "lineSelf", line));
   element.style.visibility = ran ? "" : "hidden";
-  element.addEventListener("click", () => view.point(source));
+  element.addEventListener("click", open);
   return element;
 }

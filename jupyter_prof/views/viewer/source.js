@@ -89,6 +89,11 @@ export function sourceView(view) {
           element.firstElementChild?.append(compiledTag(compiled[2]));
         }
         element.classList.toggle("pointed", view.pointed?.block === block.index && view.pointed.number === number);
+        element.classList.add("code");
+        element.addEventListener("click", () => {
+          // A drag that selects text ends in a click too.
+          if (!String(getSelection())) view.jump({ block: block.index, number });
+        });
         rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line, memory.cells) : []));
       } else hidden.push(number);
     }

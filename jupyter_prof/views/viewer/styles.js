@@ -118,7 +118,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .spark .edge { stroke: var(--solid); stroke-width: 1.5; }
 .series-rest .spark .edge { stroke: var(--faint); opacity: 0.6; }
 .spark rect { fill: var(--accent); opacity: 0.25; }
-.ranking .row:not(.head) { cursor: pointer; }
+.ranking .row:not(.head), .with-editor .row.code { cursor: pointer; }
 .row > :first-child { flex: 1; min-width: 0; }
 .row > * { flex: none; }
 .number { width: 68px; }

@@ -23,6 +23,8 @@ export class View {
   /** @type {{block: number, number: number, scroll: boolean} | null} */
   pointed = null;
   sought = "";
+  /** @type {(place: {block: number, number: number}) => boolean} Shows a line in the host's editor, if it can. */
+  jump = () => false;
   /** @type {Record<Happening, (() => void)[]>} */
   #listeners = { selection: [], settled: [], paint: [], point: [], find: [] };
 

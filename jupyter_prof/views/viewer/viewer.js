@@ -26,11 +26,19 @@ import { View } from "./view.js";
  */
 
 /**
+ * What a host that has the source in an editor gives to `mount`.
+ *
+ * @typedef {object} Editor
+ * @property {(view: View) => void} follow Is called once the report is drawn, and after each change of selection.
+ * @property {(view: View, place: {block: number, number: number}) => boolean} jump Whether it can show that line.
+ */
+
+/**
  * Draw a report at the end of `parent`. If it cannot be read, this rejects and leaves nothing behind.
  *
- * @param {Element} parent @param {Uint8Array} packed @returns {Promise<Viewer>}
+ * @param {Element} parent @param {Uint8Array} packed @param {Editor} [editor] @returns {Promise<Viewer>}
  */
-export async function mount(parent, packed) {
+export async function mount(parent, packed, editor) {
   const host = el("div", "jupyter-prof-report");
   const shadow = host.attachShadow({ mode: "open" });
   const resizing = new ResizeObserver(() => drawn.repaint());
@@ -51,7 +59,7 @@ export async function mount(parent, packed) {
         const fuller = await fetch();
         if (!fuller) return false;
         const steps = viewer.selected();
-        drawn = draw(shadow, await readReport(fuller), settle);
+        drawn = draw(shadow, await readReport(fuller), settle, editor);
         viewer.select(steps);
         return true;
       });
@@ -64,7 +72,7 @@ export async function mount(parent, packed) {
   const settle = () => viewer.onSelect(viewer.selected());
   parent.append(host);
   try {
-    drawn = draw(shadow, report, settle);
+    drawn = draw(shadow, report, settle, editor);
   } catch (error) {
     host.remove();
     throw error;
@@ -80,8 +88,10 @@ export function failure(error) {
   return el("p", "jupyter-prof-failure", el("i", "", `${reason} Only its summary is shown.`));
 }
 
-/** @param {ShadowRoot} shadow @param {import("./report.js").Report} report @param {() => void} settle */
-function draw(shadow, report, settle) {
+/** @param {ShadowRoot} shadow @param {import("./report.js").Report} report @param {() => void} settle
+ * @param {Editor} [editor]
+ */
+function draw(shadow, report, settle, editor) {
   const root = el("div", report.groups > 1 ? "report" : "report stepless");
   shadow.replaceChildren(el("style", "", STYLES), root);
   report.parts.forEach(([, , , colour], part) => inOwnColour(root, colour, report.coloured.length + part));
@@ -112,6 +122,12 @@ function draw(shadow, report, settle) {
   });
   view.on("settled", settle);
   repaint();
+  if (editor) {
+    root.classList.add("with-editor");
+    view.jump = (place) => editor.jump(view, place);
+    view.on("selection", () => editor.follow(view));
+    editor.follow(view);
+  }
   return { view, repaint, offerDetail };
 }
 

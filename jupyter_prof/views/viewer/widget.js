@@ -2,12 +2,16 @@
 
 import { el } from "./dom.js";
 import { bytesOf, connect } from "./kernel.js";
+import { initialize as offerModel } from "./link.js";
 import { failure, mount } from "./viewer.js";
 
 /** @import { Model } from "./kernel.js" */
 
 // The still is a sibling widget, which may be drawn before or after this one.
 const HIDE_STILL = ".jupyter-prof-box:has(.jupyter-prof-report) .widget-html { display: none; }";
+
+/** JupyterLab's plug-in draws the report itself, and takes only the model. */
+export const initialize = offerModel;
 
 /** @param {{model: Model, el: HTMLElement}} widget */
 export async function render({ model, el: parent }) {
