@@ -2,6 +2,7 @@ import outside
 import pytest
 
 from browser.jupyter_lab import Lab
+from browser.plugin_lab import PluginLab
 from browser.reports import Report, document
 
 
@@ -51,3 +52,21 @@ def lab(chromium, tmp_path_factory):
     outside.require_module("jupyterlab")
     with Lab(chromium, tmp_path_factory.mktemp("lab")) as lab:
         yield lab
+
+
+@pytest.fixture(scope="package")
+def _server_with_plugin(chromium, tmp_path_factory):
+    outside.require_module("jupyterlab")
+    with PluginLab(chromium, tmp_path_factory.mktemp("plugin")) as lab:
+        yield lab
+
+
+@pytest.fixture
+def plugin(_server_with_plugin):
+    """JupyterLab with our plug-in. A console error, or a request beyond the server, fails the test."""
+    lab = _server_with_plugin
+    lab.problems.clear()
+    yield lab
+    problems = list(lab.problems)
+    lab.close()
+    assert not problems

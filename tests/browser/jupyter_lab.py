@@ -33,6 +33,10 @@ def write_notebook(path, cells):
     nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=metadata), path)
 
 
+def _new_workspace():
+    return f"lab/workspaces/{secrets.token_hex(4)}"
+
+
 class Lab:
     """With `plugin`, it has the repository's build of our plug-in. Without, it has none, whatever is installed."""
 
@@ -41,6 +45,7 @@ class Lab:
         self._display = {"viewport": {"width": 1300, "height": 1500}} | display
         self._token, self._context = secrets.token_hex(16), None
         self.problems = []
+        """Console errors, and requests beyond the server."""
         self.root.mkdir()
         for name, values in settings.items():
             file = home / "jupyter_config_dir/lab/user-settings" / f"{name}.jupyterlab-settings"
@@ -81,24 +86,33 @@ class Lab:
             time.sleep(0.1)
         raise RuntimeError((self.home / "server.log").read_text())
 
-    def open(self, name, cells=None, blocked=None, app="lab", kernel=True):
+    def open(self, name, cells=None, blocked=None, app="lab"):
         """Open a notebook in a fresh browser, after writing its cells. Requests that match `blocked` fail.
 
-        `app` can be "notebook", for Notebook 7. `problems` gathers console errors and requests beyond the server.
+        `app` can be "notebook", for Notebook 7.
         """
         if cells:
             write_notebook(self.root / name, cells)
+        self._name = name
+        self._visit(f"{_new_workspace()}/tree/{name}" if app == "lab" else f"notebooks/{name}", blocked)
+        self._wait_until("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
+        self.call("panel.sessionContext.session.kernel.info.then(() => {})")
+
+    def open_launcher(self):
+        self._visit(_new_workspace())
+        self.page.locator(".jp-Launcher").wait_for()
+        self.page.evaluate("jupyterapp.restored")
+
+    def _visit(self, route, blocked=None):
         if self._context:
             self._context.close()
         self._context = self._chromium.new_context(**self._display)
         self._context.set_default_timeout(PATIENCE_MS)
-        self.page, self._name = self._context.new_page(), name
+        self.page = self._context.new_page()
         if blocked:
             self.page.route(blocked, lambda route: route.abort())
         self._watch(self.page)
-        route = f"lab/workspaces/{secrets.token_hex(4)}/tree" if app == "lab" else "notebooks"
-        self.page.goto(f"{self._url}{route}/{name}?token={self._token}")
-        self.wait_for_notebook(kernel)
+        self.page.goto(f"{self._url}{route}?token={self._token}")
 
     def _watch(self, page):
         own = (self._url, "ws" + self._url.removeprefix("http"), "blob:", "data:")
@@ -107,12 +121,6 @@ class Lab:
         page.on("console", lambda message: message.type == "error" and note(f"{message.text} {message.location}"))
         page.on("request", lambda request: request.url.startswith(own) or note(request.url))
         page.on("websocket", lambda socket: socket.url.startswith(own) or note(socket.url))
-
-    def wait_for_notebook(self, kernel=True):
-        self._wait_until("panel.context.isReady")
-        if kernel:
-            self._wait_until("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
-            self.call("panel.sessionContext.session.kernel.info.then(() => {})")
 
     def _wait_until(self, condition):
         panel = "window.jupyterapp?.shell.currentWidget"
