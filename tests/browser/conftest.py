@@ -67,6 +67,6 @@ def plugin(_server_with_plugin):
     lab = _server_with_plugin
     lab.problems.clear()
     yield lab
-    problems = list(lab.problems)
+    problems = lab.own_problems()
     lab.close()
-    assert not problems
+    assert not problems, "\n".join(problems)

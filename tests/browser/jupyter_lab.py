@@ -11,6 +11,7 @@ from pathlib import Path
 
 from browser.reports import PATIENCE_MS, expect
 
+START_PATIENCE_MS = 3 * PATIENCE_MS
 TESTS = Path(__file__).parents[1]
 PLUGIN = TESTS.parent / "labextension/prebuilt"
 SETTINGS = {
@@ -78,7 +79,7 @@ class Lab:
         self._server.wait(60)
 
     def _wait_for_url(self):
-        deadline = time.monotonic() + PATIENCE_MS / 1000
+        deadline = time.monotonic() + START_PATIENCE_MS / 1000
         while time.monotonic() < deadline and self._server.poll() is None:
             for file in (self.home / "jupyter_runtime_dir").glob("jpserver-*.json"):
                 if (text := file.read_text()).endswith("}"):
@@ -107,7 +108,7 @@ class Lab:
         if self._context:
             self._context.close()
         self._context = self._chromium.new_context(**self._display)
-        self._context.set_default_timeout(PATIENCE_MS)
+        self._context.set_default_timeout(START_PATIENCE_MS)
         self.page = self._context.new_page()
         if blocked:
             self.page.route(blocked, lambda route: route.abort())

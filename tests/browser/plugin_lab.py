@@ -1,5 +1,6 @@
 """The tests' JupyterLab with our plug-in, and what that adds to the page."""
 
+import re
 import shutil
 import urllib.request
 
@@ -16,10 +17,29 @@ MARKS = """(root) => {
   ]);
 }"""
 
+# These come with or without the plug-in.
+OTHERS_ERRORS = re.compile(
+    "|".join(
+        [
+            # Notebook 7, on each notebook's page.
+            r"^Failed to restore the file browser\. Error: Command 'filebrowser:open-path' not registered",
+            # ipywidgets, in a notebook that opens with no kernel.
+            r"^TypeError: Cannot read properties of null \(reading 'kernel'\)\n.*/jupyterlab-manager/",
+            # The debugger, when a kernel restarts.
+            r"^Could not restore the debugger state",
+            # anywidget, if a model takes over two seconds on a busy machine. It goes on to load.
+            r"\[anywidget\] Failed to initialize model",
+        ]
+    )
+)
+
 
 class PluginLab(Lab):
     def __init__(self, chromium, home, settings=SETTINGS, **display):
         super().__init__(chromium, home, settings, plugin=True, **display)
+
+    def own_problems(self):
+        return [problem for problem in self.problems if not OTHERS_ERRORS.search(problem)]
 
     def close(self):
         """Leaves the server as the next test expects it: with no page, no kernel and default settings."""

@@ -52,8 +52,10 @@ def test_heat_follows_the_report_which_outlasts_its_kernel(plugin, app):
     plugin.expect_cursor(0, line=7)
 
     widget = Report(plugin.run(3))
-    widget.drag_steps(3, 5)
-    plugin.expect_output(2, "[3, 4, 5]")
+    widget.click_step(3)
+    widget.chart.press("Shift+ArrowRight")
+    expect(widget.status).to_contain_text("Steps 3–4 ")
+    plugin.expect_output(2, "[3, 4]")
     for cell in (1, 3):
         expect(plugin.cell(cell).locator(".jupyter-prof-report")).to_have_count(1)
         expect(plugin.cell(cell).locator(".jupyter-prof-still")).to_have_count(0)
