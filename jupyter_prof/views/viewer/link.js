@@ -7,8 +7,10 @@ export const SEEKING = "jupyter-prof:seeking";
 /** The widget answers with this on the report's element, with its model as the `detail`. */
 export const LINKING = "jupyter-prof:linking";
 
+export const initialize = offerModel;
+
 /** @param {{model: Model}} widget */
-export function initialize({ model }) {
+export function offerModel({ model }) {
   const selector = `[data-jupyter-prof="${CSS.escape(model.get("token"))}"]`;
   const offer = (/** @type {EventTarget | null} */ host) => {
     if (host instanceof Element && host.matches(selector)) {

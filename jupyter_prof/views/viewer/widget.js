@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 import { bytesOf, connect } from "./kernel.js";
-import { initialize as offerModel } from "./link.js";
+import { offerModel } from "./link.js";
 import { failure, mount } from "./viewer.js";
 
 /** @import { Model } from "./kernel.js" */
