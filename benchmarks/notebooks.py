@@ -26,7 +26,10 @@ REPORTS, STEPS, SPANS = 30, 1_000, 10_000
 MOST_EXTRA_S = 1.0
 WARM_UP = 25
 """The side panel and the kernel each keep the last 20 runs."""
-MOST_GROWTH_PER_RUN = {"heap, KB": 30, "listeners": 0.1, "DOM nodes": 0.5, "widget models": 0, "kernel's widgets": 0}
+MOST_GROWTH_PER_RUN = {"heap, KB": 15, "listeners": 0.1, "canvases": 0, "widget models": 0, "kernel's widgets": 0}
+"""A report that stayed would hold over 60 KB of text alone. The browser never unloads a widget's module."""
+# Compiled code would count as heap, and goes on growing for hundreds of runs.
+NO_COMPILERS = "--js-flags=--no-turbofan --no-maglev --no-sparkplug"
 CELL = "%%profile\nfor step in range(30):\n    time.sleep(0.0005)"
 
 # Until the first report is drawn, if there is any, and a frame has followed.
@@ -84,6 +87,14 @@ def rerunning(lab: PluginLab, reruns: int) -> bool:
     lab.run(0)
     devtools = lab.page.context.new_cdp_session(lab.page)
 
+    def canvases() -> int:
+        """Off the page too."""
+        prototype = devtools.send("Runtime.evaluate", {"expression": "HTMLCanvasElement.prototype"})["result"]
+        query = {"prototypeObjectId": prototype["objectId"], "objectGroup": "canvases"}
+        found = devtools.send("Runtime.queryObjects", query)["objects"]
+        devtools.send("Runtime.releaseObjectGroup", {"objectGroup": "canvases"})
+        return int(found["description"].removeprefix("Array(").removesuffix(")"))
+
     def after(runs: int) -> list[float]:
         for _ in range(runs):
             Report(lab.run(1))
@@ -93,12 +104,12 @@ def rerunning(lab: PluginLab, reruns: int) -> bool:
         widgets = [lab.call(COUNT_MODELS), lab.call(COUNT_IN_KERNEL)]
         for _ in range(3):
             devtools.send("HeapProfiler.collectGarbage")
-        counters = devtools.send("Memory.getDOMCounters")
+        listeners = devtools.send("Memory.getDOMCounters")["jsEventListeners"]
         heap_kb = devtools.send("Runtime.getHeapUsage")["usedSize"] / 1000
-        return [heap_kb, counters["jsEventListeners"], counters["nodes"], *widgets]
+        return [heap_kb, listeners, canvases(), *widgets]
 
     counts = [after(WARM_UP), after(reruns // 2), after(reruns - reruns // 2)]
-    print(f"\n| after reruns | {' | '.join(MOST_GROWTH_PER_RUN)} |\n|{' ---: |' * (1 + len(MOST_GROWTH_PER_RUN))}")
+    print(f"\n| reruns | {' | '.join(MOST_GROWTH_PER_RUN)} |\n|{' ---: |' * (1 + len(MOST_GROWTH_PER_RUN))}")
     for runs, row in zip((0, reruns // 2, reruns), counts, strict=True):
         print(f"| {runs} | {' | '.join(f'{value:,.0f}' for value in row)} |")
     bounds = MOST_GROWTH_PER_RUN.values()
@@ -111,11 +122,13 @@ def main() -> None:
     parser.add_argument("--reruns", type=int, default=100)
     arguments = parser.parse_args()
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home:
-        browser = playwright.chromium.launch(executable_path=program)
-        with PluginLab(browser, Path(home), viewport={"width": 1400, "height": 1000}) as lab:
-            met = {"opening": opening(lab, arguments.loads), "rerunning": rerunning(lab, arguments.reruns)}
-    if missed := [name for name, is_met in met.items() if not is_met]:
+    missed = []
+    for measure, times, flags in ((opening, arguments.loads, []), (rerunning, arguments.reruns, [NO_COMPILERS])):
+        with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home:
+            browser = playwright.chromium.launch(executable_path=program, args=flags)
+            with PluginLab(browser, Path(home), viewport={"width": 1400, "height": 1200}) as lab:
+                missed += [] if measure(lab, times) else [measure.__name__]
+    if missed:
         sys.exit(f"Beyond its bound: {', '.join(missed)}.")
 
 

@@ -66,7 +66,7 @@ export class RunsPanel extends Widget {
     });
     const open = () => this.#report(this.actions.open(runs, run, nameOf(run)));
     const save = () => this.#report(this.actions.export(runs, run).then((path) => path && `Exported to ${path}`));
-    const when = [run.name && clockTime(run), !runs.holds(run) && "no longer in the notebook"];
+    const when = [run.name && clockTime(run), !runs.holds(run) && "replaced"];
     return el(
       "li",
       "jupyter-prof-run",

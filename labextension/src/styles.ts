@@ -10,10 +10,10 @@ export const stopwatchIcon = new LabIcon({
 });
 
 export const STYLES = `
-body { --jupyter-prof-heat: 245 124 0; --jupyter-prof-slower: #a33a08; }
-body[data-jp-theme-light="false"] { --jupyter-prof-heat: 230 108 20; --jupyter-prof-slower: #ffc9a3; }
+body { --jupyter-prof-heat: 245 124 0; }
+body[data-jp-theme-light="false"] { --jupyter-prof-heat: 230 108 20; }
 
-.jupyter-prof-gutter { width: 4.6em; }
+.jupyter-prof-gutter { min-width: 4.6em; }
 .jupyter-prof-mark {
   padding: 0 5px 0 2px; white-space: nowrap; text-align: right; cursor: default; color: var(--jp-ui-font-color1);
   background: linear-gradient(to right,
@@ -23,7 +23,7 @@ body[data-jp-theme-light="false"] { --jupyter-prof-heat: 230 108 20; --jupyter-p
   height: 100%; line-height: calc(var(--jp-code-line-height) * var(--jp-code-font-size));
 }
 .jupyter-prof-idle { color: var(--jp-ui-font-color2); }
-.jupyter-prof-slower { font-weight: 700; color: var(--jupyter-prof-slower); }
+.jupyter-prof-slower { font-weight: 700; color: var(--jp-ui-font-color0); }
 .cm-editor .cm-line.jupyter-prof-lit { background: rgb(var(--jupyter-prof-heat) / 22%); }
 .jupyter-prof-tip {
   position: fixed; z-index: 10001; max-width: 300px; padding: 5px 8px; pointer-events: none; overflow-wrap: anywhere;

@@ -21,12 +21,13 @@ MARKS = """(root) => {
 OTHERS_ERRORS = re.compile(
     "|".join(
         [
-            # Notebook 7, on each notebook's page.
+            # Notebook 7, as it starts, and on a server where JupyterLab has opened a file.
+            r"^TypeError: Cannot read properties of undefined \(reading 'schema'\)\n.*/notebook_core\.",
             r"^Failed to restore the file browser\. Error: Command 'filebrowser:open-path' not registered",
             # ipywidgets, in a notebook that opens with no kernel.
             r"^TypeError: Cannot read properties of null \(reading 'kernel'\)\n.*/jupyterlab-manager/",
-            # The debugger, when a kernel restarts.
-            r"^Could not restore the debugger state",
+            # JupyterLab, when a kernel restarts.
+            r"^Could not restore the debugger state|^Comm not found for comm id",
             # anywidget, if a model takes over two seconds on a busy machine. It goes on to load.
             r"\[anywidget\] Failed to initialize model",
         ]
