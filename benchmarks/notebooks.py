@@ -73,7 +73,9 @@ def opening(lab: PluginLab, loads: int) -> bool:
     for _ in range(1 + loads):
         for name, own in results.items():
             own.append(lab.page.evaluate(OPEN, [f"{name}.ipynb", name == "reports"]))
-    print("| notebook | size | first opening | later ones, median | reports drawn |\n| --- | ---: | ---: | ---: | ---: |")
+    print(
+        "| notebook | size | first opening | later ones, median | reports drawn |\n| --- | ---: | ---: | ---: | ---: |"
+    )
     medians = {name: statistics.median(time_s for time_s, _ in own[1:]) for name, own in results.items()}
     for name, title in (("plain", "without reports"), ("reports", f"with {REPORTS} reports")):
         size_kb, (first_s, drawn) = (lab.root / f"{name}.ipynb").stat().st_size / 1000, results[name][0]
