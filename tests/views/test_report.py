@@ -11,8 +11,8 @@ from jupyter_client.manager import start_new_kernel
 from made_up import training_run
 
 from jupyter_prof.analysis.summary import Summary
-from jupyter_prof.views.report import show
 from jupyter_prof.views.card import MIME_TYPE
+from jupyter_prof.views.report import show
 from jupyter_prof.views.text import text_report
 from jupyter_prof.views.widget import LAB_HAS_CONTROLS
 
