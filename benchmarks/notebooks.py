@@ -80,7 +80,8 @@ def opening(lab: PluginLab, loads: int) -> bool:
     for name, title in (("plain", "without reports"), ("reports", f"with {REPORTS} reports")):
         size_kb, (first_s, drawn) = (lab.root / f"{name}.ipynb").stat().st_size / 1000, results[name][0]
         print(f"| {title} | {size_kb:,.0f} KB | {first_s:.2f} s | {medians[name]:.2f} s | {drawn} |")
-    return medians["reports"] - medians["plain"] <= MOST_EXTRA_S
+    at_first_s = results["reports"][0][0] - results["plain"][0][0]
+    return max(at_first_s, medians["reports"] - medians["plain"]) <= MOST_EXTRA_S
 
 
 def rerunning(lab: PluginLab, reruns: int) -> bool:

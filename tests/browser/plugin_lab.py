@@ -26,6 +26,8 @@ OTHERS_ERRORS = re.compile(
             r"^Failed to restore the file browser\. Error: Command 'filebrowser:open-path' not registered",
             # ipywidgets, in a notebook that opens with no kernel.
             r"^TypeError: Cannot read properties of null \(reading 'kernel'\)\n.*/jupyterlab-manager/",
+            # ipywidgets 7, whose layouts JupyterLab 4 cannot load.
+            r"Module @jupyter-widgets/base, version \^1\.\S+ is not registered",
             # JupyterLab, when a kernel restarts.
             r"^Could not restore the debugger state|^Comm not found for comm id",
             # anywidget, if a model takes over two seconds on a busy machine. It goes on to load.
