@@ -15,6 +15,7 @@ def prepare(
     lines: bool,
     spans: bool,
     libraries: bool,
+    trail: bool,
 ) -> None:
     """The two sets are kept, and may grow during the run."""
 

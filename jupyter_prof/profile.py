@@ -119,12 +119,9 @@ class Profile:
     @cached_property
     def events(self) -> pd.DataFrame:
         """Columns: `name, time_s`. The times count from the run's start, unless a reference time was set."""
-        from jupyter_prof.analysis.frames import events_frame
+        from jupyter_prof.analysis.frames import recorded_events_frame
 
-        recording, events = self._recording, self._recording.events
-        return events_frame(
-            [recording.labels[each].name for each in events.label], events.time_s - recording.reference_s
-        )
+        return recorded_events_frame(self._recording)
 
     @cached_property
     def entries(self) -> pd.DataFrame:

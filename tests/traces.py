@@ -49,7 +49,7 @@ def functions_us(profile):
 def contents(profile):
     """All that was loaded, as plain values."""
     return {
-        name: {key: column.tolist() for key, column in vars(value).items()} if hasattr(value, "take") else value
+        name: {key: column.tolist() for key, column in value.columns().items()} if hasattr(value, "take") else value
         for name, value in vars(profile._recording).items()
     }
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jupyter_prof.analysis.counters import energy_by_step
-from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import LineMemory, Recording, StepMemory
+from jupyter_prof.model.recording import OUTSIDE, LineMemory, Recording, StepMemory, Steps
 
 
 def _texts(values: list[str], rows: Ints | None = None) -> "pd.Series[str]":
@@ -131,10 +131,38 @@ def spans_frame(recording: Recording) -> pd.DataFrame:
             "duration_s": np.concatenate([steps.duration_s, spans.duration_s]),
         }
     )
-    for name in ("color", "category"):
-        if any(values := [getattr(each, name) for each in recording.labels]):
-            frame[name] = _texts([*values, ""], label)
+    for name, column in _label_columns(recording, label).items():
+        frame[name] = column
+    if (spans.node >= 0).any():
+        cause_s = np.fmin(spans.launch_s, spans.start_s)
+        step = np.append(steps.number, _steps_at(steps, cause_s))
+        for name, column in _causes(recording, step, np.append(np.full(len(steps), -1), spans.node)).items():
+            frame[name] = column
+    if not np.isnan(spans.payload).all():
+        frame["payload"] = np.append(np.full(len(steps), np.nan), spans.payload)
     return frame.sort_values("start_s", kind="stable", ignore_index=True)
+
+
+def _label_columns(recording: Recording, label: Ints) -> dict[str, Any]:
+    """Those that any of these rows has a value in. The place after the last label stands for a step."""
+    names = ("color", "category", "domain", "detail")
+    values = {name: [*(getattr(each, name) for each in recording.labels), ""] for name in names}
+    used = np.flatnonzero(np.bincount(label)).tolist()
+    return {name: _texts(texts, label) for name, texts in values.items() if any(texts[each] for each in used)}
+
+
+def _steps_at(steps: Steps, time_s: Floats) -> Ints:
+    row = np.searchsorted(steps.start_s, time_s + ROUNDING_S, "right") - 1
+    is_within = time_s < np.append(steps.start_s + steps.duration_s, -np.inf)[row]
+    return np.where(is_within, np.append(steps.number, OUTSIDE)[row], OUTSIDE)
+
+
+def _causes(recording: Recording, step: Ints, node: Ints) -> dict[str, Any]:
+    """The step and the user's line that caused each row. An unknown line is 0, in no file."""
+    totals = Totals(recording)
+    lines, row = totals.lines, np.append(totals.line_paths.nearest, -1)[node]
+    files = [*(recording.sources[each].file for each in lines.source.tolist()), ""]
+    return {"step": step, "file": _texts(files, row), "line": np.append(lines.line, 0)[row]}
 
 
 def counters_frame(recording: Recording) -> pd.DataFrame:
@@ -151,6 +179,16 @@ def counters_frame(recording: Recording) -> pd.DataFrame:
 
 def events_frame(names: list[str], time_s: Floats | list[float]) -> pd.DataFrame:
     return pd.DataFrame({"name": _texts(names), "time_s": np.array(time_s, np.float64)})
+
+
+def recorded_events_frame(recording: Recording) -> pd.DataFrame:
+    events = recording.events
+    frame = events_frame([recording.labels[each].name for each in events.label], events.time_s - recording.reference_s)
+    if (events.node >= 0).any() or any(each.domain for each in recording.labels):
+        frame = frame.assign(**_label_columns(recording, events.label))
+    if (events.node >= 0).any():
+        frame = frame.assign(**_causes(recording, _steps_at(recording.steps, events.time_s), events.node))
+    return frame if np.isnan(events.payload).all() else frame.assign(payload=events.payload)
 
 
 def entries_frame(rows: list[tuple[str, str, Any]]) -> pd.DataFrame:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from jupyter_prof.analysis.nesting import depths
+from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.model.columns import Ints, Table
 from jupyter_prof.model.recording import (
     OUTSIDE,
@@ -76,7 +76,8 @@ def join(parts: Sequence[Recording]) -> Recording:
         cell=int(places[-1]["sources"][last.cell]),
         step_origin=next(filter(None, reversed(origins[first_kept:])), None),
         step_tags=_tags(parts, pieces("step_tags"), tables["steps"]),
-        spans=_restacked(Spans.concat(pieces("spans"))),
+        # A part has the spans that ended in it, so its depths leave out those that were still open.
+        spans=restacked(Spans.concat(pieces("spans"))),
         entries=tuple(entry for part in parts for entry in part.entries),
         unsynced_devices=tuple(dict.fromkeys(device for part in parts for device in part.unsynced_devices)),
         notes=tuple(dict.fromkeys(notes)),
@@ -152,7 +153,7 @@ def _merged(earlier: Any, later: Any) -> Any:
 
 
 def _moved(table: Rows, places: Places) -> Rows:
-    targets = {each.name: target_of(type(table), each.name) for each in fields(table)}
+    targets = {name: target_of(type(table), name) for name in table.columns()}
     return replace(table, **{name: places[to][getattr(table, name)] for name, to in targets.items() if to})
 
 
@@ -221,15 +222,3 @@ def _mended_pauses(pauses: Pauses) -> Pauses:
     end_s = pauses.start_s + pauses.duration_s
     starts = np.flatnonzero(np.append(True, pauses.start_s[1:] > end_s[:-1] + ROUNDING_S))
     return Pauses(pauses.start_s[starts], np.maximum.reduceat(end_s, starts) - pauses.start_s[starts])
-
-
-def _restacked(spans: Spans) -> Spans:
-    """A part has the spans that ended in it, so its depths leave out those that were still open."""
-    spans = spans.take(np.lexsort((spans.depth, -spans.duration_s, spans.start_s)))
-    times = spans.start_s, spans.start_s + spans.duration_s
-    start_ns, end_ns = (np.rint(each.clip(-9e9, 9e9) * 1e9).astype(np.int64) for each in times)
-    depth = np.zeros(len(spans), np.int64)
-    by_lane = np.argsort(spans.lane, kind="stable")
-    for rows in np.split(by_lane, np.flatnonzero(np.diff(spans.lane[by_lane])) + 1):
-        depth[rows] = depths(start_ns[rows], end_ns[rows], 1)
-    return replace(spans, depth=depth)

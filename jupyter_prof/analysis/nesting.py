@@ -1,11 +1,12 @@
 """How the spans of one lane lie inside each other. They come in order of their start, and the longer one first."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import NO_PARENT
+from jupyter_prof.model.recording import NO_PARENT, Spans
 
 Times = Ints | Floats
 DEEPEST_FIRM = 16
@@ -35,6 +36,18 @@ def depths(start: Times, end: Times, slack: int = 0) -> Ints:
     most_at_once: int = (np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0)
     # A chain of spans that each overlap the next would make a staircase.
     return first_fit(start, end) if depth.max(initial=0) > 2 * most_at_once else depth
+
+
+def restacked(spans: Spans) -> Spans:
+    """Takes spans of all lanes in any order, and works their depths out again."""
+    spans = spans.take(np.lexsort((spans.depth, -spans.duration_s, spans.start_s)))
+    times = spans.start_s, spans.start_s + spans.duration_s
+    start_ns, end_ns = (np.rint(each.clip(-9e9, 9e9) * 1e9).astype(np.int64) for each in times)
+    depth = np.zeros(len(spans), np.int64)
+    by_lane = np.argsort(spans.lane, kind="stable")
+    for rows in np.split(by_lane, np.flatnonzero(np.diff(spans.lane[by_lane])) + 1):
+        depth[rows] = depths(start_ns[rows], end_ns[rows], 1)
+    return replace(spans, depth=depth)
 
 
 def give_way(start: Ints, end: Ints, firm_start: Ints, firm_end: Ints) -> Ints:

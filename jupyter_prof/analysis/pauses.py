@@ -77,6 +77,11 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
     start_s, end_s = moved(np.array([recording.start_s, recording.start_s + recording.wall_s])).tolist()
     entry_times = moved(np.array([each.time_s for each in recording.entries], np.float64)).tolist()
     steps, pauses, readings = shortened(recording.steps), shortened(recording.pauses), _on_clock(recording, gaps)
+    spans = shortened(recording.spans)
+    if "launch_s" in spans.columns():
+        # A device works on while the clock stands.
+        duration_s = np.where(np.isnan(spans.launch_s), spans.duration_s, recording.spans.duration_s)
+        spans = replace(spans, duration_s=duration_s, launch_s=moved(spans.launch_s))
     return replace(
         recording,
         start_s=start_s,
@@ -84,7 +89,7 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         overhead_s=min(recording.overhead_s, end_s - start_s),
         reference_s=float(moved(np.array([recording.reference_s]))[0]),
         steps=replace(steps, overhead_s=np.minimum(steps.overhead_s, steps.duration_s)),
-        spans=shortened(recording.spans),
+        spans=spans,
         collections=shortened(recording.collections),
         pauses=pauses.take(pauses.duration_s > ROUNDING_S),
         samples=replace(recording.samples, time_s=moved(recording.samples.time_s)),

@@ -146,12 +146,13 @@ class Timeline:
 
     def __init__(self, owner: int, owner_name: str) -> None:
         self.lanes = [Lane(owner_name)]
-        self._lane_numbers = {owner: 0}
+        self.threads = {owner: 0}
+        """The lane of each native id."""
         self._labels: dict[SpanLabel, int] = {}
         self._parts: list[tuple[Ints, Ints, Floats, Floats]] = []
 
     def lane(self, thread: int, name: str | None = None) -> int:
-        number = self._lane_numbers.setdefault(thread, len(self.lanes))
+        number = self.threads.setdefault(thread, len(self.lanes))
         if number == len(self.lanes):
             name = name or f"Thread {thread}"
             self.lanes.append(Lane(f"{name} ({thread})" if Lane(name) in self.lanes else name))

@@ -100,6 +100,8 @@ class Context:
     folder: RunFolder = field(default_factory=RunFolder)
     emitter: Emitter | None = None
     """Set where NVTX ranges are wanted and a tool receives them."""
+    wants_trail: bool = False
+    """Set in `prepare` by a backend that will report `Work`, so that the engine keeps when each line ran."""
     engine: Engine = field(default_factory=Engine)
     part: Callable[[float], Recording | None] = lambda since_s: None
     """During the run: all from the end of the previous part, given in its own seconds, or from 0, until now.

@@ -12,6 +12,7 @@ from jupyter_prof.contract.reported import Range
 
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import Pauses, Recording
+    from jupyter_prof.model.trail import Trail
 
 NEVER = 2**62
 
@@ -68,6 +69,7 @@ class Part(NamedTuple):
     """All of the run's pauses that are off the clock."""
     end: int
     """Where the next part begins."""
+    trail: Trail | None = None
 
 
 class Engine(Backend):
@@ -75,7 +77,8 @@ class Engine(Backend):
 
     follows_schedule = False
     gaps: Pauses | None = None
-    """Once it is collected."""
+    trail: Trail | None = None
+    """Both once it is collected."""
 
     def watch(self, code: CodeType, how: str, /) -> None:
         """Takes code to measure by `"lines"`, to take as `"steps"` or as the `"cell"`, that the cell `"mention"`s, or
@@ -112,7 +115,7 @@ class Engine(Backend):
 
     def collect(self) -> None:
         if whole := self.whole(self.context.reported.all_ranges()):
-            self.context.recording, self.context.origin, self.gaps, _ = whole
+            self.context.recording, self.context.origin, self.gaps, _, self.trail = whole
 
     def prepare_parts(self) -> None:
         """Import what `part` needs. During the run, that would hold up a step."""

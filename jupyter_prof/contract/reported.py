@@ -1,10 +1,16 @@
 """What markers and backends report during a run. Times are on `time.monotonic`, and any thread may add."""
 
+from __future__ import annotations
+
 import time
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jupyter_prof.contract.values import plain
+
+if TYPE_CHECKING:
+    from jupyter_prof.model.columns import Floats, Ints
+    from jupyter_prof.model.recording import SpanLabel
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +39,24 @@ class Span(NamedTuple):
     end: float
 
 
+class Work(NamedTuple):
+    """Spans that a tool saw beneath Python's lines, in any order. Each is joined to the line that caused it."""
+
+    labels: list[SpanLabel]
+    """Rows whose label is of kind `mark` become events."""
+    lanes: list[int | str]
+    """A thread's native id, or the name of a device's lane."""
+    label: Ints
+    lane: Ints
+    start: Floats
+    end: Floats
+    launch_lane: Ints | None = None
+    launch: Floats | None = None
+    """For work on a device, the thread and the start of the call that launched it. Otherwise -1 and NaN."""
+    payload: Floats | None = None
+    thread_names: dict[int, str] | None = None
+
+
 class Reading(NamedTuple):
     name: str
     unit: str
@@ -57,6 +81,7 @@ class Position(NamedTuple):
     entries: int = 0
     readings: int = 0
     step_tags: int = 0
+    work: int = 0
 
 
 @dataclass(eq=False)
@@ -68,6 +93,7 @@ class Reported:
     entries: list[tuple[str, str, Any, float]] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     step_tags: list[StepTag] = field(default_factory=list)
+    work: list[Work] = field(default_factory=list)
     open_ranges: set[Range] = field(default_factory=set)
     reference_time: float | None = None
     has_step_markers: bool = False
@@ -88,7 +114,7 @@ class Reported:
         sizes = Position(*(len(getattr(self, name)) for name in Position._fields))
         return sizes._replace(entries=sizes.entries + self._cleared_entries)
 
-    def between(self, start: Position, end: Position) -> "Reported":
+    def between(self, start: Position, end: Position) -> Reported:
         entries = slice(*(max(each.entries - self._cleared_entries, 0) for each in (start, end)))
         return Reported(
             self.ranges[start.ranges : end.ranges],
@@ -97,5 +123,6 @@ class Reported:
             self.entries[entries],
             self.readings[start.readings : end.readings],
             self.step_tags[start.step_tags : end.step_tags],
+            self.work[start.work : end.work],
             reference_time=self.reference_time,
         )

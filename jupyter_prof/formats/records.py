@@ -1,7 +1,6 @@
 """The model's dataclasses as JSON, led by their type annotations, so that a new field needs no code here.
 
-A field that a file lacks takes its default. A table's new column has none, so it declares the value for older files:
-`field(metadata={"in_older_files": 0})`.
+A field that a file lacks takes its default, so a table's new column has to be `optional`.
 """
 
 import math
@@ -58,7 +57,7 @@ def to_json(value: Any, hint: Any, columns: list[tuple[str, Column]]) -> Any:
     if hint is Any:
         return _plain_to_json(value)
     if is_table(hint):
-        kinds = {name: COLUMN_TYPES[each] for name, each in declared(hint).items()}
+        kinds = {name: COLUMN_TYPES[each] for name, each in declared(hint).items() if name in value.columns()}
         first = len(columns)
         columns += [(kind, getattr(value, name)) for name, kind in kinds.items()]
         return {name: first + offset for offset, name in enumerate(kinds)}
@@ -150,11 +149,8 @@ class Reader:
         if len(lengths) > 1:
             raise DamageError(f"the columns of {place} differ in length")
         for each in fields(table):
-            if each.name not in values:
-                if "in_older_files" not in each.metadata:
-                    raise DamageError(f"{place}.{each.name} is missing")
-                kind = COLUMN_TYPES[hints[each.name]]
-                values[each.name] = np.full(max(lengths, default=0), each.metadata["in_older_files"], kind)
+            if each.name not in values and "absent" not in each.metadata:
+                raise DamageError(f"{place}.{each.name} is missing")
         return table(**values)
 
     def _plain(self, data: Any, place: str, depth: int) -> Any:

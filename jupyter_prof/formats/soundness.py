@@ -37,6 +37,8 @@ def check(recording: Recording, file: InputFile) -> None:
     """Raises `DamageError`, or the file's own error where the call tree is beyond its limits."""
     for place, owner, name, values in _numbers([recording], "recording"):
         low, high = _range_of(recording, owner, name)
+        if name == "launch_s":
+            values = values[~np.isnan(values)]
         # NaN fails both comparisons.
         if len(values) and not (values.min() >= low and values.max() <= high):
             raise DamageError(f"{place}.{name} is out of range")
@@ -61,6 +63,8 @@ def _numbers(records: list[Any], place: str) -> Iterator[tuple[str, type, str, C
     owner: type = type(records[0])
     for name, hint in declared(owner).items():
         first = getattr(records[0], name)
+        if issubclass(owner, Table) and name not in records[0].columns():
+            continue
         if issubclass(owner, Table) or hint in (int, float):
             if target_of(owner, name) or name in _RANGES or name.endswith("_s"):
                 is_column = issubclass(owner, Table)

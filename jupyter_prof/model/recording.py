@@ -1,10 +1,11 @@
 """The recording of one run. Times are seconds since its start; integer columns index other tables."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
 from jupyter_prof.model.text import split_lines
 
 OUTSIDE = -1
@@ -65,6 +66,10 @@ class SpanLabel:
     color: str = ""
     """`#rrggbb`, or empty for the viewer's choice."""
     category: str = ""
+    domain: str = ""
+    """NVTX's."""
+    detail: str = ""
+    """What sets these spans apart from others of their name, such as an operator's input shapes."""
 
 
 @dataclass(frozen=True)
@@ -212,6 +217,12 @@ class Spans(Table):
     depth: Ints
     start_s: Floats
     duration_s: Floats
+    node: Ints = optional(-1)
+    """What caused it: the line that was running as it began, or as it was launched."""
+    launch_s: Floats = optional(math.nan)
+    """For work on a device, when the call that launched it began."""
+    payload: Floats = optional(math.nan)
+    """NVTX's, or the bytes of a copy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,6 +248,8 @@ class Events(Table):
 
     label: Ints
     time_s: Floats
+    node: Ints = optional(-1)
+    payload: Floats = optional(math.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -321,5 +334,5 @@ class Recording:
     def size(self) -> int:
         """The bytes that its tables take."""
         tables = [each for each in vars(self).values() if isinstance(each, Table)]
-        in_columns: int = sum(column.nbytes for table in tables for column in vars(table).values())
+        in_columns: int = sum(column.nbytes for table in tables for column in table.columns().values())
         return in_columns + ENTRY_BYTES * len(self.entries)

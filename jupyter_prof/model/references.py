@@ -1,7 +1,7 @@
 """Which part of a recording an index points into. Its name says so, in every table and record."""
 
 from jupyter_prof.model.columns import Table
-from jupyter_prof.model.recording import Function, Nodes, StepTags
+from jupyter_prof.model.recording import Events, Function, Nodes, Spans, StepTags
 
 _TARGETS = {
     "cell": "sources",
@@ -24,4 +24,4 @@ def target_of(owner: type, name: str) -> str | None:
 def may_be_absent(owner: type, name: str) -> bool:
     """Whether the index can be -1, for none."""
     from_record = not issubclass(owner, Table) and owner is not Function
-    return from_record or (owner, name) in _EXCEPTIONS
+    return from_record or (owner, name) in _EXCEPTIONS or (owner in (Spans, Events) and name == "node")

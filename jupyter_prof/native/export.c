@@ -138,16 +138,17 @@ static PyObject *export_descriptions(void)
     return descriptions;
 }
 
-static PyObject *export_spans(Ticks since)
-{
-    size_t count = 0;
-    EACH(SpanRow, span, run.spans) count += span->end > since;
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(SpanRow)));
-    char *at = bytes ? PyBytes_AS_STRING(bytes) : NULL;
-    EACH(SpanRow, span, run.spans)
-        if (at && span->end > since) at = (char *)memcpy(at, span, sizeof *span) + sizeof *span;
-    return bytes;
-}
+/* The rows that end after `since`. They are in no order of it. */
+#define ROWS_ENDING_AFTER(vector, Type, since)                                                                         \
+    ({                                                                                                                 \
+        size_t count = 0;                                                                                              \
+        EACH(Type, row, vector) count += row->end > (since);                                                           \
+        PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(Type)));                         \
+        char *at = bytes ? PyBytes_AS_STRING(bytes) : NULL;                                                            \
+        EACH(Type, row, vector)                                                                                        \
+            if (at && row->end > (since)) at = (char *)memcpy(at, row, sizeof *row) + sizeof *row;                     \
+        bytes;                                                                                                         \
+    })
 
 PyObject *export_run(size_t first_cut)
 {
@@ -161,7 +162,9 @@ PyObject *export_run(size_t first_cut)
     put(&result, "contexts", export_contexts());
     put(&result, "costs", rows_from(&run.costs, sizeof(CostRow), (size_t)opening->costs_before));
     put(&result, "intervals", ROWS_SINCE(run.intervals, IntervalRow, end, since + 1));
-    put(&result, "spans", export_spans(since));
+    put(&result, "spans", ROWS_ENDING_AFTER(run.spans, SpanRow, since));
+    put(&result, "trail", ROWS_ENDING_AFTER(run.trail, TrailRow, since));
+    put(&result, "trail_lost_since", PyLong_FromLongLong(run.trail_lost_since));
     put(&result, "cuts", rows_from(&run.cuts, sizeof(CutRow), first_cut - (first_cut > 0)));
     put(&result, "collections", ROWS_SINCE(run.collections, CollectionRow, start, since));
     put(&result, "switches", ROWS(run.switches, SwitchRow));

@@ -123,13 +123,14 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
                             "lines",
                             "spans",
                             "libraries",
+                            "trail",
                             NULL};
     PyObject *libraries, *hidden, *measured, *cell_files, *mentions, *threads;
-    int is_exact, has_lines, has_spans, traces_libraries;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppp", names, &PyTuple_Type, &libraries,
+    int is_exact, has_lines, has_spans, traces_libraries, keeps_trail;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!ppppp", names, &PyTuple_Type, &libraries,
                                      &PyTuple_Type, &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files,
                                      &PySet_Type, &mentions, &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans,
-                                     &traces_libraries))
+                                     &traces_libraries, &keeps_trail))
         return NULL;
     if (!holds_only_text(libraries) || !holds_only_text(hidden) || !holds_only_text(measured)) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
@@ -144,6 +145,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
     run.has_lines = has_lines;
     run.has_spans = has_spans;
     run.traces_libraries = traces_libraries;
+    run.keeps_trail = keeps_trail;
     run.start = clock_now();
     run.long_interval = from_ns(LONG_INTERVAL_NS);
     if (!loop_register(&live_steps.markers, NULL)) return PyErr_NoMemory();

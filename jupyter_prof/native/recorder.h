@@ -102,6 +102,7 @@ typedef struct Thread {
     bool callee_awaits;
     Ticks since, wall_baseline, cpu_baseline;
     int owed_pops;
+    size_t trail_end; /* One past its last row in run.trail, or 0. */
     Node roots; /* Only its callees are used. */
 #if !HAS_MONITORING
     Scope scope;
@@ -132,13 +133,17 @@ typedef struct {
 typedef struct {
     int64_t time, reasons;
 } SwitchRow;
+typedef struct {
+    int64_t start, end;
+    int32_t node, thread;
+} TrailRow;
 
 enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK, /* These make no cut: */ LOOP_ENTER, LOOP_WITHDRAW };
 enum { PAUSED_BY_SCHEDULE = 1, PAUSED_BY_USER = 2, PAUSED_OFF_CLOCK = 4 };
 
 typedef struct {
     bool is_active;
-    bool is_exact, has_lines, has_spans, traces_libraries;
+    bool is_exact, has_lines, has_spans, traces_libraries, keeps_trail;
     uint64_t generation; /* Tells whoever outlives a run that its pointers are dead. */
     const char *failure;
 
@@ -161,10 +166,10 @@ typedef struct {
     bool has_errands, must_wake, is_telling;
     uint64_t wakings;
 
-    Vector costs, intervals, spans, cuts, collections, switches;
+    Vector costs, intervals, spans, cuts, collections, switches, trail;
     int64_t dropped_spans;
     bool is_tree_full;
-    Ticks start, last_cut, last_cell_exit, long_interval;
+    Ticks start, last_cut, last_cell_exit, long_interval, trail_lost_since;
     _Atomic Ticks first_retirement;
 
     Ticks overhead, fuse, probe_cost, call_cost, cut_cost;
@@ -217,6 +222,9 @@ static inline void touch(Node *node)
     if (!node->is_dirty) tree_mark_dirty(node);
 }
 
+/* trail.c */
+void trail_extend(Thread *thread, Ticks now);
+
 /* threads.c */
 Thread *thread_look_up(PyThreadState *state);
 void thread_charge_slowly(Thread *thread, Ticks now);
@@ -234,6 +242,7 @@ static inline void thread_charge(Thread *thread, Ticks now)
 {
     Node *node = thread_node(thread);
     Ticks spent = now - thread->since;
+    if (unlikely(run.keeps_trail)) trail_extend(thread, now);
     if (unlikely((uint64_t)spent > (uint64_t)run.long_interval || thread->since < run.last_cut)) {
         thread_charge_slowly(thread, now);
         return;

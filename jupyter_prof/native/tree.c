@@ -145,6 +145,6 @@ void tree_clear(void)
         for (int index = 0; index < node_count_of((*context)->code); index++) free_links(&(*context)->nodes[index]);
         free(*context);
     }
-    Vector *vectors[] = {&run.contexts, &run.dirty, &run.costs, &run.intervals, &run.cuts, &run.switches};
+    Vector *vectors[] = {&run.contexts, &run.dirty, &run.costs, &run.intervals, &run.cuts, &run.switches, &run.trail};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(vectors); index++) vector_clear(vectors[index]);
 }

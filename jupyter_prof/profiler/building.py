@@ -11,6 +11,7 @@ from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats
+from jupyter_prof.profiler.work import with_work
 
 
 def seconds_in(part: Part, time: float) -> float:
@@ -65,6 +66,7 @@ def build(part: Part, reported: Reported) -> model.Recording:
         counters=tuple(model.Counter(*each) for each in counters),
         readings=readings.take(np.lexsort((readings.time_s, readings.counter))),
     )
+    recording = with_work(recording, part, reported.work)
     return without_gaps(_with_tags(recording, reported, seconds([each.time for each in reported.step_tags])), part.gaps)
 
 

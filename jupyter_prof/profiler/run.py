@@ -219,7 +219,8 @@ class Run:
 
         context, cycle = self.context, self._scheduler.cycle
         if context.recording and context.engine.gaps is not None:
-            whole = Part(context.recording, context.origin, context.engine.gaps, 0)
+            whole = Part(context.recording, context.origin, context.engine.gaps, 0, context.engine.trail)
+            context.engine.trail = None
         else:
             whole = Part(Recording("none", self._stopped - self.started), self.started, Pauses.from_rows(), 0)
         recording = whole.recording

@@ -81,15 +81,19 @@ def test_what_a_later_release_adds_is_skipped_with_a_note(read):
     assert as_data(recording.costs) == as_data(RUN.costs)
 
 
-def test_what_an_earlier_release_lacked_has_its_default(read, monkeypatch):
+def test_what_an_earlier_release_lacked_has_its_default(read):
     header, columns = split(RUN)
     del header["recording"]["provenance"], header["recording"]["pauses"], header["recording"]["lanes"][0]["process"]
     assert as_data(read(joined(header, columns))) == as_data(RUN)
     del header["recording"]["steps"]["overhead_s"]
     with pytest.raises(LoadError, match=r"steps\.overhead_s is missing"):
         read(joined(header, columns))
-    monkeypatch.setattr(model.Steps.__dataclass_fields__["overhead_s"], "metadata", {"in_older_files": 0.5})
-    assert read(joined(header, columns)).steps.overhead_s.tolist() == [0.5] * 3
+
+
+def test_a_column_that_was_left_out_is_not_stored(read):
+    header, columns = split(RUN)
+    assert "node" not in header["recording"]["spans"]
+    assert read(joined(header, columns)).spans.node.tolist() == [-1] * len(RUN.spans)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.names import is_comprehension
+from jupyter_prof.model.trail import Trail
 
 
 def read(
@@ -65,7 +66,7 @@ def read(
         pauses=pauses,
         notes=notes,
     )
-    return Part(recording, calls.origin, gaps, end)
+    return Part(recording, calls.origin, gaps, end, Trail(timeline.threads))
 
 
 def _notes(calls: Calls, tree: "_Tree", assembly: Assembly) -> Iterator[str]:

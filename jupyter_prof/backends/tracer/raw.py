@@ -111,6 +111,8 @@ class Raw:
         self.costs = _rows(exported["costs"], node="i8", count="i8", time="i8", wait="i8")
         self.intervals = _rows(exported["intervals"], node="i8", start="i8", end="i8", wait="i8")
         self.spans = _rows(exported["spans"], start="i8", end="i8", code="i4", lane="i4")
+        self.trail = _rows(exported["trail"], start="i8", end="i8", node="i4", thread="i4")
+        self.trail_end_s = self._time(exported["trail_lost_since"]) or np.inf
         self.cuts = _rows(
             exported["cuts"],
             time="i8",

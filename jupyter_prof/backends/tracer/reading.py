@@ -14,6 +14,7 @@ from jupyter_prof.backends.tracer.notes import notes
 from jupyter_prof.backends.tracer.outer import early_end_notes, epochs_of
 from jupyter_prof.backends.tracer.raw import MARKERS, NONE, Raw
 from jupyter_prof.backends.tracer.steps import FoundSteps, StepFinder
+from jupyter_prof.backends.tracer.trail import read_trail
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
@@ -51,6 +52,7 @@ class Reader:
 
         _add_spans(raw, timeline, thread_lanes)
         timeline.add_ranges(ranges, raw.monotonic_origin)
+        trail = read_trail(raw, tree, landed, thread_lanes, timeline.threads)
         pauses, gaps = raw.pauses
         recording = assembly.recording(
             "native",
@@ -70,7 +72,7 @@ class Reader:
         )
         if not is_part:
             recording = self._with_all_steps(recording, raw, finder, found)
-        return Part(recording, raw.monotonic_origin, gaps, raw.cut_count)
+        return Part(recording, raw.monotonic_origin, gaps, raw.cut_count, trail)
 
     def _with_all_steps(self, recording: Recording, raw: Raw, finder: StepFinder, found: FoundSteps) -> Recording:
         if found.origin and (epochs := epochs_of(raw, finder, found)):

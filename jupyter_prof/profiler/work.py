@@ -1,0 +1,131 @@
+"""Puts what other tools saw beneath Python's lines into a recording, under the lines that caused it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jupyter_prof.analysis.nesting import restacked
+from jupyter_prof.analysis.pauses import between_pauses, is_paused_at
+from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
+from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.contract.engine import Part
+from jupyter_prof.contract.reported import Work
+from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.recording import Events, Lane, Recording, SpanLabel, Spans
+from jupyter_prof.model.trail import Trail
+
+CLOCK_ERROR_S = 20e-6
+"""An operator lies within its line, so its line is looked up this far in. Tools have clocks of their own."""
+LONGEST_LINE = 120
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows(Table):
+    label: Ints
+    lane: Ints
+    start_s: Floats
+    end_s: Floats
+    launch_lane: Ints
+    launch_s: Floats
+    payload: Floats
+
+
+class _Index:
+    def __init__(self, recording: Recording, trail: Trail) -> None:
+        self.labels = {label: number for number, label in enumerate(recording.labels)}
+        self.lanes = list(recording.lanes)
+        self._lanes: dict[int | str, int] = dict(trail.threads.items())
+
+    def label(self, label: SpanLabel) -> int:
+        return self.labels.setdefault(label, len(self.labels))
+
+    def _lane(self, key: int | str, work: Work) -> int:
+        if key not in self._lanes:
+            self._lanes[key] = len(self.lanes)
+            if isinstance(key, str):
+                self.lanes.append(Lane(key, "device"))
+            else:
+                name = (work.thread_names or {}).get(key)
+                self.lanes.append(
+                    Lane(f"{name} ({key})" if name and Lane(name) in self.lanes else name or f"Thread {key}")
+                )
+        return self._lanes[key]
+
+    def rows(self, work: Work, origin: float) -> _Rows:
+        labels = np.array([self.label(each) for each in work.labels], np.int64)
+        lanes = np.array([*(self._lane(each, work) for each in work.lanes), UNKNOWN], np.int64)
+        absent = np.full(len(work.label), np.nan)
+        return _Rows(
+            labels[work.label],
+            lanes[work.lane],
+            work.start - origin,
+            work.end - origin,
+            np.full(len(work.label), UNKNOWN) if work.launch_lane is None else lanes[work.launch_lane],
+            absent if work.launch is None else work.launch - origin,
+            absent if work.payload is None else work.payload,
+        )
+
+
+def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recording:
+    if not reported:
+        return recording
+    trail, end_s = part.trail or Trail({}), recording.start_s + recording.wall_s
+    index = _Index(recording, trail)
+    rows = _Rows.concat([index.rows(each, part.origin) for each in reported])
+    is_launched = ~np.isnan(rows.launch_s)
+    is_in_run = np.where(is_launched, rows.launch_s >= 0, rows.end_s >= 0) & (
+        np.fmin(rows.launch_s, rows.start_s) <= end_s
+    )
+    rows = rows.take(is_in_run & ~(is_launched & is_paused_at(recording.pauses, rows.launch_s)))
+
+    is_launched, kinds = ~np.isnan(rows.launch_s), np.array([each.kind for each in index.labels], str)
+    is_mark, is_operator = (kinds == "mark")[rows.label], (kinds == "op")[rows.label]
+    is_unexplained = np.array([each.kind == "device" for each in index.lanes])[rows.lane] & ~is_launched
+    inset_s = is_operator * np.minimum((rows.end_s - rows.start_s) / 2, CLOCK_ERROR_S)
+    cause_s = np.where(is_launched, rows.launch_s, rows.start_s + inset_s)
+    cause_lane = np.where(is_launched, rows.launch_lane.clip(0), rows.lane)
+    node, is_estimate = nodes_at(trail, cause_lane, cause_s)
+    node[is_unexplained], is_estimate[is_unexplained] = UNKNOWN, False
+
+    # A device can still be working on what the cell launched when the cell ends or its recording pauses.
+    start_s, last_s = rows.start_s.clip(0), np.where(is_launched, rows.end_s, rows.end_s.clip(max=end_s))
+    spans = Spans(
+        rows.label, rows.lane, 0 * node, start_s, (last_s - start_s).clip(0), node, rows.launch_s, rows.payload
+    )
+    lines = _line_spans(recording, trail, index, cause_lane[~is_unexplained], cause_s[~is_unexplained])
+    on_host = between_pauses(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses)
+    events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
+    return replace(
+        recording,
+        labels=tuple(index.labels),
+        lanes=tuple(index.lanes),
+        spans=restacked(Spans.concat([recording.spans, on_host, spans.take(is_launched)])),
+        events=events.take(np.argsort(events.time_s, kind="stable")),
+        notes=(*recording.notes, *_notes(recording, trail, cause_s, int(is_estimate.sum()))),
+    )
+
+
+def _line_spans(recording: Recording, trail: Trail, index: _Index, lane: Ints, time_s: Floats) -> Spans:
+    lines = executions(recording, trail, lane, time_s)
+    sites, site_of = np.unique(recording.nodes.site[lines.node], return_inverse=True)
+    labels = []
+    for function, line in zip(recording.sites.function[sites], recording.sites.line[sites].tolist(), strict=True):
+        source = recording.sources[recording.functions[function].source]
+        place = f"{source.file}:{line}"
+        labels.append(index.label(SpanLabel(source.line(line).strip()[:LONGEST_LINE] or place, "line", detail=place)))
+    label, duration_s = np.array(labels, np.int64)[site_of], lines.end_s - lines.start_s
+    return Spans(label, lines.lane, np.zeros_like(label), lines.start_s, duration_s, lines.node)
+
+
+def _notes(recording: Recording, trail: Trail, cause_s: Floats, estimates: int) -> list[str]:
+    notes = []
+    if len(cause_s) and recording.engine == "line_profiler":
+        notes.append("Only the native recorder joins libraries' spans to the lines that caused them.")
+    if (cause_s > trail.end_s).any():
+        notes.append(f"After {format_seconds(trail.end_s)}, only samples say which line caused a library's span.")
+    elif estimates:
+        notes.append(
+            f"Libraries' spans under code that was too hot to trace ({estimates:,}) have the line of the nearest "
+            "sample. --exact gives their own."
+        )
+    return notes
