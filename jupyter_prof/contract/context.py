@@ -102,6 +102,10 @@ class Context:
     """Set where NVTX ranges are wanted and a tool receives them."""
     wants_trail: bool = False
     """Set in `prepare` by a backend that will report `Work`, so that the engine keeps when each line ran."""
+    graph_windows: list[tuple[float, float]] = field(default_factory=list)
+    """When `--graph` was capturing, which slows operators and shows each twice to other tools. An open end is `inf`."""
+    graph_step: int | None = None
+    """The step that `--graph` is capturing, or will capture next. It takes the first recorded step too."""
     engine: Engine = field(default_factory=Engine)
     part: Callable[[float], Recording | None] = lambda since_s: None
     """During the run: all from the end of the previous part, given in its own seconds, or from 0, until now.

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nvtx", "hardware", "memory", "sync", "line_profiler")
+BACKEND_SWITCHES = ("nvtx", "graph", "hardware", "memory", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -69,6 +69,7 @@ class Options:
     sync: bool = _option(
         False, "--sync", "Wait for the GPU after each line, so that its time lands on the line that caused it."
     )
+    graph: bool = _option(False, "--graph", "Capture the operator graph of the cell, or of one typical step.")
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
     hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
     backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
+from jupyter_prof.model.graph import Graph
 from jupyter_prof.model.text import split_lines
 
 OUTSIDE = -1
@@ -325,6 +326,7 @@ class Recording:
     """How far memory was measured, so that a table without rows can mean zero."""
     line_memory: LineMemory = field(default_factory=LineMemory.from_rows)
     step_memory: StepMemory = field(default_factory=StepMemory.from_rows)
+    graph: Graph | None = None
     provenance: Provenance = field(default_factory=Provenance)
     ending: str = ""
     """Empty if the code ran to its end. Otherwise an exception's type, an exit status in digits, or `KILLED`."""
