@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.own_thread import OwnThread, short_turns
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.formats import journal
@@ -64,7 +64,7 @@ class JournalBackend(Backend):
         due, earlier_cost_s = time.monotonic() + INTERVAL_S / 2, 0.0
         while not must_stop.wait(max(due - time.monotonic(), 0)):
             began, used_s = time.monotonic(), time.thread_time()
-            with self._reading:
+            with self._reading, short_turns():
                 part = None if self._is_over else self.context.part(self._since_s)
             if part is not None:
                 writer.append(part)
@@ -73,7 +73,7 @@ class JournalBackend(Backend):
             with self._reading:
                 if not self._is_over:
                     self.context.engine.discount(cost_s)
-            # Beside busy Python code a flush waits for the GIL many times, so the next one begins that much earlier.
+            # A record is in the file only when its flush ends, so the next one begins that much earlier.
             interval_s = max((1 - SPARE_SHARE) * INTERVAL_S - (time.monotonic() - began), INTERVAL_S / 2)
             # The cheaper of two flushes, since one may have run the garbage collector.
             if part is None or len(part.costs) <= MANY_COSTS:

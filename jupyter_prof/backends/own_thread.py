@@ -3,11 +3,15 @@
 import _thread
 import ctypes
 import signal
+import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 PATIENCE_S = 2.0
+SHORT_TURN_S = 0.00031
+"""An odd value, so that it is not taken for one that the user has set meanwhile."""
 
 
 class OwnThread:
@@ -33,6 +37,24 @@ class OwnThread:
             work(self._must_stop)
         finally:
             self._has_stopped.set()
+
+
+@contextmanager
+def short_turns() -> Iterator[None]:
+    """NumPy lets go of the GIL in most calls, and beside busy Python code each then waits a whole switch interval."""
+    usual_s, asked = sys.getswitchinterval(), time.monotonic()
+    time.sleep(1e-4)
+    if not time.monotonic() - asked > usual_s / 2 > SHORT_TURN_S:
+        yield
+        return
+    sys.setswitchinterval(SHORT_TURN_S)
+    ours_s = sys.getswitchinterval()
+    try:
+        yield
+    finally:
+        if sys.getswitchinterval() == ours_s:
+            # CPython cuts it to whole microseconds.
+            sys.setswitchinterval(usual_s + 1e-7)
 
 
 def _withdraw() -> None:

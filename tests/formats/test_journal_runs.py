@@ -14,6 +14,7 @@ from profiling import ENGINES, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.backends import journal as backend
+from jupyter_prof.backends.own_thread import short_turns
 from jupyter_prof.formats import journal
 
 SETUP = """
@@ -162,3 +163,17 @@ def test_the_first_record_imports_nothing_beside_the_users_code(engine, tmp_path
         os._exit(0)
     """
     assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], cwd=tmp_path) == b"[]\n"
+
+
+@pytest.mark.parametrize("set_meanwhile", [None, 0.002])
+def test_the_switch_interval_is_put_back_unless_the_user_has_set_it(monkeypatch, set_meanwhile):
+    before, sleep = sys.getswitchinterval(), time.sleep
+    monkeypatch.setattr(time, "sleep", lambda _: sleep(before))
+    try:
+        with short_turns():
+            assert sys.getswitchinterval() < before
+            if set_meanwhile:
+                sys.setswitchinterval(set_meanwhile)
+        assert sys.getswitchinterval() == (set_meanwhile or before)
+    finally:
+        sys.setswitchinterval(before)
