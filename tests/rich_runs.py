@@ -118,6 +118,37 @@ def annotated_run(name="copy", colour="#ff8800"):
     return model.Recording("nsys", 1.0, labels=tuple(labels), spans=model.Spans.from_rows(spans), steps=steps)
 
 
+def caused_run(domain="solver", repeats=1):
+    """Of each step's 100 ms, `solve(x)` takes the last 60. It holds a range and a mark, and launches a copy."""
+    run = Run()
+    for _ in range(10 * repeats):
+        with run.step():
+            run.spend(0.04, "x = load()")
+            run.spend(0.06, "solve(x)")
+    labels = (
+        model.SpanLabel("solve(x)", "line", detail="Cell In[2]:4"),
+        model.SpanLabel("factor", "range", "#ff8800", "algebra", domain, "[[8, 4]]"),
+        model.SpanLabel("Memcpy HtoD", "memcpy"),
+        model.SpanLabel("converged", "mark", domain=domain),
+    )
+    parts = [
+        (0, 0, 0, 0.04, 0.06, np.nan, np.nan),
+        (1, 0, 1, 0.05, 0.04, np.nan, 2**53 - 9),
+        (2, 1, 0, 0.06, 0.03, 0.05, MB),
+    ]
+    spans = [
+        (label, lane, depth, n / 10 + at, length, 1, n / 10 + launch, payload + n * (label == 1))
+        for n in range(10 * repeats)
+        for label, lane, depth, at, length, launch, payload in parts
+    ]
+    return run.recording(
+        labels=labels,
+        lanes=(model.Lane("MainThread"), model.Lane("GPU 0 stream 7", "device")),
+        spans=model.Spans.from_rows(spans),
+        events=model.Events.from_rows([(3, 0.095, 1, -0.125)]),
+    )
+
+
 def skipping_run():
     """As a schedule that repeats leaves it: steps 2 to 4, 12 to 14 and so on. Step 13 is slow."""
     run = Run()

@@ -1,12 +1,12 @@
 """Level of detail: fewer steps and spans, chosen so that what stands out is kept as it is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
 from jupyter_prof.model.recording import Spans
 
 DEEPEST_SPAN = 32
@@ -22,6 +22,8 @@ class SpanRuns(Table):
     start_s: Floats
     end_s: Floats
     count: Ints
+    node: Ints = optional(-1)  # noqa: RUF009
+    payload: Floats = optional(np.nan)  # noqa: RUF009
 
     def begins_track(self) -> Bools:
         """Whether each row is the first of its lane and depth."""
@@ -75,7 +77,8 @@ def span_runs(spans: Spans, most_lanes: int) -> SpanRuns:
     rows = np.flatnonzero(is_kept[spans.lane] & (spans.depth < DEEPEST_SPAN))
     kept = spans.take(rows[np.argsort((spans.lane * DEEPEST_SPAN + spans.depth)[rows], kind="stable")])
     ends = kept.start_s + kept.duration_s
-    return SpanRuns(kept.label, kept.lane, kept.depth, kept.start_s, ends, np.ones(len(kept), np.int64))
+    known = {name: column for name, column in kept.columns().items() if name in ("node", "payload")}
+    return SpanRuns(kept.label, kept.lane, kept.depth, kept.start_s, ends, np.ones(len(kept), np.int64), **known)
 
 
 def merge_spans(runs: SpanRuns, most: int) -> tuple[SpanRuns, float]:
@@ -99,7 +102,18 @@ def merge_spans(runs: SpanRuns, most: int) -> tuple[SpanRuns, float]:
     first = runs.take(starts)
     labels = _costliest_labels(np.repeat(np.arange(len(starts)), counts), runs.label, durations)
     ends = np.maximum.reduceat(runs.end_s, starts)
-    return SpanRuns(labels, first.lane, first.depth, first.start_s, ends, counts), short_s
+    merged = replace(first, label=labels, end_s=ends, count=counts)
+    if "node" in runs.columns():
+        merged = replace(merged, node=_shared_nodes(runs.node, runs.label == np.repeat(labels, counts), starts))
+    if "payload" in runs.columns():
+        merged = replace(merged, payload=np.where(counts == 1, first.payload, np.nan))
+    return merged, short_s
+
+
+def _shared_nodes(node: Ints, has_label: Bools, starts: Ints) -> Ints:
+    """For each run, the node of all its spans that have the run's label, or -1 if they differ."""
+    least = np.minimum.reduceat(np.where(has_label, node, node.max()), starts)
+    return np.where(least == np.maximum.reduceat(np.where(has_label, node, -1), starts), least, -1)
 
 
 def _costliest_labels(runs: Ints, labels: Ints, durations: Floats) -> Ints:

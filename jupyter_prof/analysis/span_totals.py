@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from jupyter_prof.analysis.counters import steps_at
+from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
@@ -39,13 +40,14 @@ class LabelTotals(Table):
 
 
 def span_costs(recording: Recording) -> SpanCosts:
-    """Without the spans of functions, where the function table has those already."""
+    """Without the spans of functions and lines, where their own tables have those already."""
     spans = recording.spans
-    is_kept = np.array([label.kind != "function" for label in recording.labels], bool)[spans.label]
-    if len(recording.costs) and not is_kept.any():
+    left_out = ("line", "function") if len(recording.costs) else ("line",)
+    is_kept = np.array([label.kind not in left_out for label in recording.labels], bool)[spans.label]
+    if not is_kept.any():
         return SpanCosts.from_rows()
     parent = _parents(spans)
-    if len(recording.costs):
+    if not is_kept.all():
         is_settled = np.append(is_kept, True)
         while len(rows := np.flatnonzero(~is_settled[parent])):
             parent[rows] = parent[parent[rows]]
@@ -114,6 +116,8 @@ def with_families(recording: Recording) -> Recording:
 def phases(recording: Recording, most: int) -> dict[str, Floats]:
     """Names that divide the steps, with their seconds in each: the outermost of one lane that are not one wrapper."""
     steps, spans = recording.steps, recording.spans
+    if (is_line := np.array([each.kind == "line" for each in recording.labels], bool)).any():
+        spans = restacked(spans.take(~is_line[spans.label]))
     counts = np.bincount(spans.label, minlength=len(recording.labels))
     families = family_names([(each.name, each.kind) for each in recording.labels], counts)
     numbers: dict[str, int] = {}

@@ -43,23 +43,32 @@ def _nearest(glimpses: Glimpses, time_s: Floats) -> Glimpses:
     return glimpses.take(np.searchsorted((glimpses.time_s[:-1] + glimpses.time_s[1:]) / 2, time_s))
 
 
-def executions(recording: Recording, trail: Trail, lane: Ints, time_s: Floats) -> Stretches:
-    """Each execution of a line, callees included, during which one of these moments fell in its lane."""
+def executions(recording: Recording, trail: Trail, lane: Ints, time_s: Floats, until_s: Floats) -> Stretches:
+    """Each execution of a line, callees included, that holds one of these intervals of its lane."""
     parent, site = recording.nodes.parent, recording.nodes.site
     has_lines = np.array([each.has_lines for each in recording.functions], bool)[recording.sites.function]
     is_shown, level = np.append((has_lines & recording.sites.exact)[site], False), levels(parent)
     found = [Stretches.from_rows()]
-    for each in np.flatnonzero(np.bincount(lane)).tolist():
-        stretches, moments = trail.stretches.take(trail.stretches.lane == each), np.sort(time_s[lane == each])
-        held = np.searchsorted(moments, stretches.end_s) - np.searchsorted(moments, stretches.start_s)
-        for depth in range(min(int(level[stretches.node[held > 0]].max(initial=-1)) + 1, DEEPEST_LINE)):
+    for each in np.intersect1d(np.flatnonzero(np.bincount(trail.stretches.lane)), lane).tolist():
+        stretches = trail.stretches.take(trail.stretches.lane == each)
+        first_end_s = _first_ends(stretches, time_s[lane == each], until_s[lane == each])
+        for depth in range(min(int(level[stretches.node[first_end_s < np.inf]].max(initial=-1)) + 1, DEEPEST_LINE)):
             node = _ancestors(parent, level, depth)[stretches.node]
             is_first = np.append(True, (node[1:] != node[:-1]) | (stretches.start_s[1:] > stretches.end_s[:-1]))
             first = np.flatnonzero(is_first)
             end_s = np.maximum.reduceat(stretches.end_s, first)
             whole = Stretches(stretches.lane[first], stretches.start_s[first], end_s, node[first])
-            found.append(whole.take((np.add.reduceat(held, first) > 0) & is_shown[whole.node]))
+            found.append(whole.take((np.minimum.reduceat(first_end_s, first) <= end_s) & is_shown[whole.node]))
     return Stretches.concat(found)
+
+
+def _first_ends(stretches: Stretches, time_s: Floats, until_s: Floats) -> Floats:
+    """For each stretch, the earliest end of the intervals that begin in it, or infinity."""
+    row = np.searchsorted(stretches.start_s, time_s, "right") - 1
+    is_within = time_s < np.append(stretches.end_s, -np.inf)[row]
+    first_end_s = np.full(len(stretches), np.inf)
+    np.minimum.at(first_end_s, row[is_within], until_s[is_within])
+    return first_end_s
 
 
 def _ancestors(parent: Ints, level: Ints, depth: int) -> Ints:

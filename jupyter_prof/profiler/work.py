@@ -12,7 +12,7 @@ from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import Events, Lane, Recording, SpanLabel, Spans
-from jupyter_prof.model.trail import Trail
+from jupyter_prof.model.trail import Stretches, Trail
 
 CLOCK_ERROR_S = 20e-6
 """An operator lies within its line, so its line is looked up this far in. Tools have clocks of their own."""
@@ -92,7 +92,12 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
     spans = Spans(
         rows.label, rows.lane, 0 * node, start_s, (last_s - start_s).clip(0), node, rows.launch_s, rows.payload
     )
-    lines = _line_spans(recording, trail, index, cause_lane[~is_unexplained], cause_s[~is_unexplained])
+    # A line that only opens a range, as `with` does, would be a sliver that pushes the range down a row.
+    until_s = np.where((kinds == "range")[rows.label] & ~is_launched, last_s, cause_s)
+    known = ~is_unexplained
+    lines = _line_spans(
+        recording, index, executions(recording, trail, cause_lane[known], cause_s[known], until_s[known])
+    )
     on_host = between_pauses(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses)
     events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
     return replace(
@@ -105,8 +110,7 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
     )
 
 
-def _line_spans(recording: Recording, trail: Trail, index: _Index, lane: Ints, time_s: Floats) -> Spans:
-    lines = executions(recording, trail, lane, time_s)
+def _line_spans(recording: Recording, index: _Index, lines: Stretches) -> Spans:
     sites, site_of = np.unique(recording.nodes.site[lines.node], return_inverse=True)
     labels = []
     for function, line in zip(recording.sites.function[sites], recording.sites.line[sites].tolist(), strict=True):

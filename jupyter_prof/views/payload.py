@@ -16,7 +16,7 @@ from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.pauses import recorded_s
 from jupyter_prof.analysis.span_totals import SpanCosts, span_costs
 from jupyter_prof.analysis.summary import Summary
-from jupyter_prof.analysis.totals import sum_by
+from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.analysis.wording import code, shorten, split_code
 from jupyter_prof.model.columns import Floats, Ints
@@ -26,7 +26,7 @@ from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
 from jupyter_prof.views.payload_groups import Groups, edges
-from jupyter_prof.views.payload_tracks import Fields, fit_tracks, label_fields
+from jupyter_prof.views.payload_tracks import Fields, cause_fields, fit_tracks, label_fields
 from jupyter_prof.views.tables import run_facts, setup
 
 VERSION = 1
@@ -40,11 +40,11 @@ def payload(summary: Summary, most_bytes: int) -> bytes:
     """The packed report. It gives up detail to stay within `most_bytes`, and says so."""
     recording = summary.recording
     runs = span_runs(recording.spans, MOST_LANES)
-    tracks, tracks_size = fit_tracks(recording, most_bytes // 6)
+    tracks, tracks_size = fit_tracks(summary.totals, most_bytes // 6)
     most_bytes -= tracks_size
     # The timeline gives way first, since lines and steps answer more questions.
     costs, costs_size = _fit_costs(summary, most_bytes - min(most_bytes // 3, 8 * len(runs)) - most_bytes // 20)
-    timeline = _fit_timeline(recording, runs, most_bytes - costs_size - most_bytes // 20)
+    timeline = _fit_timeline(summary.totals, runs, most_bytes - costs_size - most_bytes // 20)
     reductions = costs.pop("reductions") + timeline.pop("reductions") + tracks.pop("reductions")
     return pack({"version": VERSION, **costs, **timeline, **tracks, "reductions": reductions})
 
@@ -120,6 +120,7 @@ def _costs(
         "functions": [_function(recording, function) for function in functions],
         "blocks": listing(totals, rows, function_index),
         "line_function": deltas(np.searchsorted(functions, totals.lines.function[rows])),
+        "line_row": deltas(np.array(rows, np.int64)),
         "line_exact": integers(totals.lines.exact[rows]),
         "node_parent": deltas(tree.parent),
         "node_function": deltas(np.searchsorted(functions, tree.function)),
@@ -250,12 +251,13 @@ def _by_group(summary: Summary, tree: CallTree, groups: Groups, functions: Ints)
     }
 
 
-def _fit_timeline(recording: Recording, runs: SpanRuns, most_bytes: int) -> Fields:
+def _fit_timeline(totals: Totals, runs: SpanRuns, most_bytes: int) -> Fields:
     # A span takes about three bytes, and a merged one five.
     most = len(runs) if 2 * len(runs) <= most_bytes else most_bytes // 5
     while True:
         merged, short_s = merge_spans(runs, most)
-        fields = _timeline(recording, merged.take(slice(most)), short_s)
+        shown = merged.take(slice(most))
+        fields = _timeline(totals.recording, shown, short_s) | cause_fields("span", totals, shown.node, shown.payload)
         size = len(pack(fields))
         if size <= most_bytes or most == 0:
             return fields

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.counters import Series, counter_tracks, latest_entries, step_series
+from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording, SpanLabel
@@ -19,8 +20,9 @@ TICK_S = 1e-6
 Fields = dict[str, Any]
 
 
-def fit_tracks(recording: Recording, most_bytes: int) -> tuple[Fields, int]:
+def fit_tracks(totals: Totals, most_bytes: int) -> tuple[Fields, int]:
     """The fields and their packed size."""
+    recording = totals.recording
     counters, series, entries = counter_tracks(recording), step_series(recording), latest_entries(recording)
     most = max(most_bytes // 4, 1)
     while True:
@@ -46,7 +48,7 @@ def fit_tracks(recording: Recording, most_bytes: int) -> tuple[Fields, int]:
         fields = {
             **_curves("counter", [one.reduced(each) for one in shown_counters], recording),
             **_curves("curve", [one.reduced(each) for one in shown_series], None),
-            **_events(recording, each),
+            **_events(totals, each),
             **_pauses(recording, each),
             "entries": [
                 [name_text(entry.category), name_text(entry.name), value_text(entry.value), count]
@@ -61,9 +63,21 @@ def fit_tracks(recording: Recording, most_bytes: int) -> tuple[Fields, int]:
 
 
 def label_fields(label: SpanLabel) -> list[str]:
-    colour = checked_colour(label.color)
-    extras = [colour, name_text(label.category)] if colour or label.category else []
+    extras = [checked_colour(label.color), *map(name_text, (label.category, label.domain, label.detail))]
+    while extras and not extras[-1]:
+        extras.pop()
     return [name_text(label.name), name_text(label.kind), *extras]
+
+
+def cause_fields(prefix: str, totals: Totals, node: Ints, payload: Floats) -> Fields:
+    """The lines and payloads of spans or events, if any has one. A payload keeps all its bits, in two halves."""
+    fields: Fields = {}
+    if (node >= 0).any():
+        fields[f"{prefix}_row"] = integers(np.append(totals.line_paths.nearest, -1)[node])
+    if not np.isnan(payload).all():
+        bits = np.ascontiguousarray(payload).view(np.int64)
+        fields |= {f"{prefix}_payload_high": deltas(bits >> 32), f"{prefix}_payload_low": integers(bits << 32 >> 32)}
+    return fields
 
 
 def _ticks(recording: Recording, time_s: Floats) -> Ints:
@@ -87,9 +101,9 @@ def _curves(prefix: str, curves: list[Series], timed_in: Recording | None) -> Fi
     }
 
 
-def _events(recording: Recording, most: int) -> Fields:
+def _events(totals: Totals, most: int) -> Fields:
     """Neighbours of one label merge first, so that a rare event stays among frequent ones."""
-    events, slots = recording.events, most
+    recording, events, slots = totals.recording, totals.recording.events, most
     if not len(events):
         return {}
     firsts, counts = np.arange(len(events)), np.ones(len(events), np.int64)
@@ -106,6 +120,7 @@ def _events(recording: Recording, most: int) -> Fields:
         "event_label": integers(label_of),
         "event_at": deltas(_ticks(recording, kept.time_s)),
         "event_merged": integers(counts[order] - 1),
+        **cause_fields("event", totals, kept.node, np.where(counts[order] == 1, kept.payload, np.nan)),
     }
 
 

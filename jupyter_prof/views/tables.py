@@ -105,7 +105,9 @@ def _spans(summary: Summary) -> Sheet:
 
 
 def _category(label: SpanLabel) -> str:
-    return "" if label.category == label.kind else shorten(label.category, 20)
+    """All that sets it apart from other labels of its name."""
+    parts = (label.domain, "" if label.category == label.kind else label.category, label.detail)
+    return shorten(" · ".join(filter(None, parts)), 36 if label.domain or label.detail else 20)
 
 
 def _events(recording: Recording) -> Sheet:

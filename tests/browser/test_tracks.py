@@ -44,6 +44,25 @@ def test_counters_tracking_memory_and_epochs(report_of):
     assert_fits_a_narrow_page(report)
 
 
+def test_a_span_tells_its_cause_and_a_lines_span_leads_to_the_line(report_of):
+    report = report_of(rich_runs.caused_run(domain="<b>solver"))
+    for time_s, row, text in [
+        (0.095, 1, r"converged.*Fromsolve\(x\)In\[2\]:4Domain<b>solverPayload−0.125At"),
+        (0.37, 3, r"factor.*algebra\[\[8, 4\]\]Fromsolve\(x\).*Domain<b>solverPayload9007199254740986Duration40 ms"),
+        (0.37, 4, r"Launched bysolve\(x\)In\[2\]:4Size1.0 MB"),
+        (0.37, 2, r"solve\(x\)line in MainThread.*Click to go to this line"),
+    ]:
+        report.timeline.hover(position=report.moment(time_s, row))
+        expect(report.tip).to_contain_text(re.compile(text))
+    report.open_tab("Spans")
+    expect(report.find(".spans .row:not(.head)")).to_contain_text(["<b>solver · algebra · [[8, 4]]", "Memcpy"])
+    expect(report.find(".spans .row:not(.head)")).to_have_count(2)
+    report.timeline.click(position=report.moment(0.37, row=2))
+    expect(report.source_row("solve(x)")).to_have_class(re.compile("pointed"))
+    report.root.get_by_role("searchbox", name="Find spans").fill("<b>solver")
+    expect(report.find(".timeline .status")).to_contain_text("11 spans")
+
+
 def test_a_schedule_leaves_durations_without_lines(report_of):
     report = report_of(rich_runs.scheduled_run())
     expect(report.ranked.first).to_contain_text("280 ms80%")

@@ -20,6 +20,7 @@ import pytest
 from made_up import Library, Run, awkward_runs, training_run
 from profiling import profile_main
 from random_runs import loaded_trace, random_recording
+from rich_runs import caused_run
 
 import jupyter_prof as jp
 from jupyter_prof.formats.export import well_formed
@@ -97,6 +98,15 @@ def test_perfetto_shows_processes_and_spans_that_overlap(in_perfetto):
         ("main", "MainThread", "matmul", 1),
         ("main", "MainThread (overlapping 1)", "prefetch", 0),
     ]
+
+
+def test_chrome_has_the_causes_of_spans_and_marks(exported):
+    events = json.loads(exported(caused_run(domain='a"b'), "run.json").read_text())["traceEvents"]
+    first = {each["name"]: each.get("args") for each in reversed(events)}
+    place = {"file": "Cell In[2]", "line": 4}
+    label = {"category": "algebra", "domain": 'a"b', "detail": "[[8, 4]]", "color": "#ff8800"}
+    assert first["factor"] == label | place | {"payload": 2**53 - 9}
+    assert first["converged"] == place | {"domain": 'a"b', "payload": -0.125}
 
 
 def test_a_cell_without_spans_is_one_slice_in_perfetto(in_perfetto):

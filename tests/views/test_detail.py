@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from large_runs import large_run
 from made_up import Library, Run, training_run
+from rich_runs import caused_run
 
 from jupyter_prof.analysis.call_tree import CallTree
 from jupyter_prof.analysis.detail import group_steps, merge_spans, middle_steps, span_runs
@@ -77,3 +78,11 @@ def test_steady_lines_are_at_the_base_of_the_stack():
 )
 def test_a_finding_selects_the_steps_that_show_it(kind, steps, selected):
     assert steps_to_select(training_run().totals(), Finding(kind, steps, "", "", 0, 0.0, "")) == selected
+
+
+def test_merged_spans_keep_a_line_that_they_share_and_no_payload():
+    spans = caused_run(repeats=10).spans
+    spans.node[-1] = 0
+    merged, _ = merge_spans(span_runs(spans, 10), 3)
+    assert (merged.count.tolist(), merged.node.tolist()) == ([100] * 3, [1, 1, -1])
+    assert np.isnan(merged.payload).all()

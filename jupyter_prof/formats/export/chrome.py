@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
@@ -14,17 +15,18 @@ from jupyter_prof.analysis.wording import gist, shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
 from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, track_name
 from jupyter_prof.model.columns import Floats
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.recording import Events, Recording, Spans
 
 LINES_A_STEP, LONGEST_LINE = 3, 80
 FIRST_PROCESS = 1
+LABEL_KEYS = ("category", "domain", "detail", "color")
 
 
 def encode(totals: Totals) -> Iterator[bytes]:
     recording = totals.recording
     trace = _Trace(recording)
     trace.add_steps(totals)
-    trace.add_spans()
+    trace.add_spans(totals)
     if not trace.has_slices and recording.cell >= 0:
         whole_run = np.array([recording.start_s]), np.array([recording.wall_s])
         trace.add_plain("Run", recording.name or recording.sources[recording.cell].file, "run", *whole_run)
@@ -33,7 +35,7 @@ def encode(totals: Totals) -> Iterator[bytes]:
         ("Garbage collection", "gc", recording.collections),
     ):
         trace.add_plain(name, name, kind, table.start_s, table.duration_s)
-    points = [*_marks(recording), *_counters(recording), *_tracked_numbers(recording)]
+    points = [*_marks(totals), *_counters(recording), *_tracked_numbers(recording)]
     if not (trace.has_slices or points):
         raise NothingToExportError("it has totals but no timeline")
     about = {"exporter": "jupyter_prof", "name": well_formed(recording.name), "engine": well_formed(recording.engine)}
@@ -92,16 +94,41 @@ class _Trace:
             )
             self._add(track_name("Steps", number), track, fields)
 
-    def add_spans(self) -> None:
-        recording = self._recording
-        labels = [
-            _naming(each.name, each.kind)
-            + (f',"args":{json_text({"category": well_formed(each.category)})}' if each.category else "")
-            for each in recording.labels
-        ]
+    def add_spans(self, totals: Totals) -> None:
+        recording, spans = self._recording, self._recording.spans
+        fields = _Fields(totals)
         for index, number, track in nest_lanes(recording):
-            lane, fields = recording.lanes[index], (labels[each] for each in recording.spans.label[track.row].data)
-            self._add(track_name(lane.name, number), track, fields, self._processes[lane.process], lane.kind)
+            lane, own = recording.lanes[index], fields.of(spans.take(np.array(track.row, np.int64)))
+            self._add(track_name(lane.name, number), track, own, self._processes[lane.process], lane.kind)
+
+
+class _Fields:
+    """The name, category and arguments of spans and marks."""
+
+    def __init__(self, totals: Totals) -> None:
+        self._totals, labels = totals, totals.recording.labels
+        self._namings = [_naming(each.name, each.kind) for each in labels]
+        self._arguments = [
+            "".join(f',"{key}":{json_text(well_formed(text))}' for key in LABEL_KEYS if (text := getattr(each, key)))
+            for each in labels
+        ]
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        """For each node, and then for none."""
+        lines, sources = self._totals.lines, self._totals.recording.sources
+        places = [
+            f',"file":{json_text(well_formed(sources[source].file))},"line":{line}'
+            for source, line in zip(lines.source.tolist(), lines.line.tolist(), strict=True)
+        ]
+        return [*(places[row] if row >= 0 else "" for row in self._totals.line_paths.nearest.tolist()), ""]
+
+    def of(self, rows: Spans | Events) -> Iterator[str]:
+        for label, node, payload in zip(rows.label.tolist(), rows.node.tolist(), rows.payload.tolist(), strict=True):
+            own = self._arguments[label] + (self._lines[node] if node >= 0 else "")
+            if math.isfinite(payload):
+                own += f',"payload":{int(payload) if payload.is_integer() and abs(payload) < 2**63 else payload}'
+            yield f'{self._namings[label]},"args":{{{own[1:]}}}' if own else self._namings[label]
 
 
 def _step_details(totals: Totals) -> list[dict[str, Any]]:
@@ -124,10 +151,9 @@ def _step_details(totals: Totals) -> list[dict[str, Any]]:
     return list(details.values())
 
 
-def _marks(recording: Recording) -> Iterator[str]:
-    events = recording.events
-    for label, time_ns in zip(events.label.tolist(), nanoseconds(events.time_s).tolist(), strict=True):
-        naming = _naming(recording.labels[label].name, "mark")
+def _marks(totals: Totals) -> Iterator[str]:
+    events = totals.recording.events
+    for naming, time_ns in zip(_Fields(totals).of(events), nanoseconds(events.time_s).tolist(), strict=True):
         yield f'{{"ph":"i","s":"p",{naming},"pid":{FIRST_PROCESS},"tid":0,"ts":{_microseconds(time_ns)}}}'
 
 

@@ -24,7 +24,8 @@ const TICK_S = 1e-6;
  * @typedef {{
  *   name: string, place: string, has_lines: boolean, has_row: boolean, exact: boolean, compiled_by?: string,
  * }} Callable
- * @typedef {[name: string, kind: string, colour?: string, category?: string]} Label
+ * @typedef {[name: string, kind: string, colour?: string, category?: string, domain?: string,
+ *   detail?: string]} Label
  * @typedef {{
  *   name: string, unit: string, at: Float64Array, values: Float64Array, low: number, high: number, isLevel: boolean,
  * }} Curve
@@ -76,6 +77,8 @@ const TICK_S = 1e-6;
  * - A loaded trace may skip step numbers. `group_skipped` counts those that are missing inside a group.
  * - `parts` divide one line, or the steps where `line` is -1. `part_s` has each part's time in every group.
  * - `memory_`, `native_` and `ranked_` are sparse tables too. A slot is twice a line, plus one on a GPU.
+ * - `span_row` and `event_row` give the line that caused each, by its `line_row`, which ascends. A `_payload` is the
+ *   two halves of a 64-bit float, and NaN stands for none.
  *
  * @typedef {{
  *   recorded_s?: number, facts: Sentence[], setup: [title: string, text: string][], step_labels: string[],
@@ -101,6 +104,8 @@ const EXTRA_COLUMNS = /** @type {const} */ ([
   "part_outside_s", "group_skipped",
   "counter_at", "counter_value", "curve_at", "curve_value",
   "event_label", "event_at", "event_merged", "pause_at", "pause_s",
+  "line_row", "span_row", "span_payload_high", "span_payload_low",
+  "event_row", "event_payload_high", "event_payload_low",
   "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",
   "ranked_label", "ranked_group", "ranked_count", "ranked_total_s", "ranked_self_s",
 ]);

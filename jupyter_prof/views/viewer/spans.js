@@ -70,12 +70,13 @@ export function spansView(view) {
     const keys = { ...sums, "vs typical": extra }[column];
     const order = [...keys.keys()].sort((a, b) => keys[b] - keys[a] || sums.Self[b] - sums.Self[a]);
     const rows = order.slice(0, listed).map((label) => {
-      const [name, kind, , category] = report.ranked_labels[label];
+      const [name, kind, , category, domain, detail] = report.ranked_labels[label];
+      const apart = [domain, category !== kind && category, detail].filter(Boolean).join(" · ");
       const [series, ran] = [seriesOfLabel(report, report.ranked_labels[label]), sums.Count[label] > 0];
       const [mark, code] = [el("span", "swatch"), findButton(view, name, label)];
       const element = row(
         seriesClass(series),
-        el("span", "text", mark, code, el("span", "tag", kind), el("span", "faint cut", category !== kind && category)),
+        el("span", "text", mark, code, el("span", "tag", kind), el("span", "faint cut", apart)),
         versus(view, extra[label]),
         el("span", "number", ran && seconds(sums.Self[label])),
         el("span", "number", ran && seconds(sums.Total[label])),

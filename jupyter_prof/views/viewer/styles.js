@@ -173,6 +173,7 @@ footer code { font-size: 11px; }
 .tip { border: 1px solid var(--rule); border-radius: 5px; background: var(--paper); font-size: 12px; }
 .tip { box-shadow: 0 2px 10px rgba(0, 0, 0, 0.2); pointer-events: none; overflow-wrap: anywhere; }
 .tip .part { display: flex; align-items: center; gap: 6px; }
+.tip .word { flex: none; }
 .tip .part > :last-child { flex: none; margin-left: auto; padding-left: 12px; }
 
 @container (max-width: 720px) {

@@ -25,6 +25,7 @@ export function readTheme(root) {
   return {
     text: style.color,
     font: `11px ${style.fontFamily}`,
+    codeFont: `11px ${read("mono")}`,
     faint: read("faint"),
     rule: read("rule"),
     band: read("band"),

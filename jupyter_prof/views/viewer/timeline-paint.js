@@ -138,11 +138,14 @@ function paintStrips(pen, { report, theme }, scene, strips) {
   const image = new ImageData(columns, strips.length);
   const [tints, accent] = [theme.tint.map((tint) => asPixel(tint)), asPixel(theme.accent)];
   const [rest, collection] = [tints[tints.length - 1], tints[5]];
+  // A line is only the place of the work beneath it, so it is paler than that work.
+  const washes = theme.tint.map((tint) => asPixel(tint, 0.55, theme.isDark ? 30 : 255));
   /** @type {number[]} */
   const chosen = [];
   /** @param {number} label */
   const tintOf = (label) => {
     const colour = scene.colours[label];
+    if (report.labels[label]?.[1] === "line") return washes[scene.series[label]] ?? washes[washes.length - 1];
     if (!colour) return tints[scene.series[label]] ?? rest;
     return (chosen[label] ??= asPixel(colour, 0.5, theme.isDark ? 30 : 255));
   };
@@ -154,12 +157,15 @@ function paintStrips(pen, { report, theme }, scene, strips) {
   const scratch = new OffscreenCanvas(columns, strips.length);
   scratch.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = false;
+  let current = theme.font;
   strips.forEach(({ track, y, isMatch }, row) => {
     pen.globalAlpha = scene.matches && !isMatch && track.kind === "spans" ? 0.3 : 1;
     pen.drawImage(scratch, 0, row, columns, 1, scene.gutter, y + 2, columns, ROW - 3);
     pen.fillStyle = isMatch ? theme.paper : theme.text;
     for (const [i, left, right] of wide[row]) {
       const text = nameOf(report, track, i);
+      const font = report.labels[track.label[i]]?.[1] === "line" ? theme.codeFont : theme.font;
+      if (font !== current) pen.font = current = font;
       const shown = fitted(pen, text, right - left - 7);
       const x = scene.gutter + left + 4;
       if (shown && (track.kind !== "steps" || shown === text)) pen.fillText(shown, x, y + ROW / 2 + 1);

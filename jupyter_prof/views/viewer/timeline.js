@@ -3,11 +3,11 @@
 import { clamp, gestures, wheelZoom } from "./canvas.js";
 import { counterTracks } from "./counters.js";
 import { el, fill, iconButton, onKeys, set } from "./dom.js";
-import { count, counted, seconds, tickLabel } from "./format.js";
+import { counted, seconds } from "./format.js";
 import { firstOver } from "./report.js";
-import { compared } from "./steps.js";
-import { colourOfLabel, familyOf, seriesOfLabel } from "./theme.js";
+import { colourOfLabel, familyOf, seriesOf, seriesOfLabel } from "./theme.js";
 import { AXIS, ROW, paintTimeline } from "./timeline-paint.js";
+import { describe, linesOfLabels } from "./timeline-tip.js";
 import { part } from "./tooltip.js";
 import { buildTracks, matching, rowsAtFirst, spanAt } from "./tracks.js";
 
@@ -17,6 +17,8 @@ import { buildTracks, matching, rowsAtFirst, spanAt } from "./tracks.js";
 
 const [TALLEST, SHORTEST_S] = [320, 2e-7];
 const [NARROWEST_GUTTER, WIDEST_GUTTER] = [92, 190];
+/** A click may be the first of two, which zoom. So it waits this long before it leaves the timeline. */
+const DOUBLE_CLICK_MS = 300;
 const HINT = "Drag to pan · Ctrl+wheel or double-click to zoom";
 const HELP = "Timeline. W and S or + and − zoom, A and D or the arrow keys pan, 0 shows all, / searches.";
 
@@ -28,11 +30,15 @@ export function timeline(view) {
   /** @type {Set<number>} The lanes that the reader has opened to their full depth. */
   const opened = new Set();
   const [earliest, latest] = [report.start_s, report.start_s + Math.max(report.wall_s, SHORTEST_S)];
+  const labelLines = linesOfLabels(report);
+  let leaving = 0;
   /** @type {Scene} */
   const scene = {
     tracks: everyTrack,
     matches: null,
-    series: report.labels.map((label) => seriesOfLabel(report, label)),
+    series: report.labels.map((label, i) =>
+      label[1] === "line" ? seriesOf(report, labelLines[i]) : seriesOfLabel(report, label),
+    ),
     colours: report.labels.map((label) => colourOfLabel(report, label)),
     titleOf: (track) => (canFold(track) ? `${isOpen(track) ? "▾" : "▸"} ${track.title}` : track.title),
     gutter: NARROWEST_GUTTER,
@@ -110,6 +116,9 @@ export function timeline(view) {
     return index < 0 ? null : { row, index, start_s: track.start[index], end_s: track.end[index] };
   }
 
+  /** The line that a span stands for. @param {ReturnType<typeof under>} found */
+  const lineOf = (found) => (found ? report.lines[labelLines[scene.tracks[found.row].label[found.index]]] : undefined);
+
   /** Where there is no span: a lane's whole name, or that nothing was recorded. @param {MouseEvent} event */
   function background(event) {
     const lane = scene.tracks[rowAt(event)]?.lane;
@@ -139,9 +148,10 @@ export function timeline(view) {
     hover(event) {
       const found = (scene.outlined = under(event));
       const text = found ? describe(view, scene.tracks[found.row], found.index) : background(event);
+      if (lineOf(found)) text.push(el("div", "faint", "Click to go to this line"));
       if (text.length) view.tip.show(event, text);
       else view.tip.hide();
-      canvas.style.cursor = isOnSteps(event) || foldAt(event) ? "pointer" : "";
+      canvas.style.cursor = isOnSteps(event) || foldAt(event) || lineOf(found) ? "pointer" : "";
       paint();
     },
     leave() {
@@ -151,7 +161,9 @@ export function timeline(view) {
     },
     click(event) {
       if (isOnSteps(event) && event.offsetX >= scene.gutter) view.toggle(groupAt(event.offsetX), canvas);
-      const lane = foldAt(event);
+      const [line, lane] = [lineOf(under(event)), foldAt(event)];
+      clearTimeout(leaving);
+      if (line) leaving = window.setTimeout(() => view.point(line, !view.jump(line)), DOUBLE_CLICK_MS);
       if (!lane) return;
       if (!opened.delete(lane.index)) opened.add(lane.index);
       arrange();
@@ -184,6 +196,7 @@ export function timeline(view) {
   };
   for (const each of [canvas, counters.canvas]) {
     each.addEventListener("dblclick", (event) => {
+      clearTimeout(leaving);
       const found = each === canvas && under(event);
       if (found && found.end_s > found.start_s) visit(found, 0.1);
       else if (event.offsetX >= scene.gutter) zoom(0.4, timeAt(event.offsetX));
@@ -208,9 +221,10 @@ export function timeline(view) {
   /** @param {boolean} isWholeName */
   function find(isWholeName) {
     const query = search.value.trim().toLowerCase();
-    const isWanted = report.labels.map(([name, kind, , category]) => {
+    const isWanted = report.labels.map(([name, kind, , category, domain]) => {
       const isNamed = [name, familyOf(name, kind)].some((each) => each.trim().toLowerCase() === query);
-      return isNamed || (!isWholeName && (name.toLowerCase().includes(query) || category?.toLowerCase() === query));
+      const isInGroup = [category, domain].some((each) => each?.toLowerCase() === query);
+      return isNamed || (!isWholeName && (name.toLowerCase().includes(query) || isInGroup));
     });
     scene.matches = query ? everyTrack.map((track) => matching(track, isWanted)) : null;
     arrange();
@@ -272,25 +286,4 @@ function nextMatch(matches, after, direction) {
   });
   candidates.sort((a, b) => direction * (a.start_s - b.start_s || a.row - b.row));
   return candidates[0] ?? (after && nextMatch(matches, null, direction));
-}
-
-/** @param {View} view @param {Track} track @param {number} index */
-function describe(view, { kind, lane, start, end, label, merged }, index) {
-  const spans = merged[index] + 1;
-  const length_s = end[index] - start[index];
-  const begins = part(tickLabel(start[index], Math.max(length_s, 1e-7) / 10, start[index]), "Start");
-  if (kind === "steps") return [el("div", "", ...compared(view, [index, index], length_s, spans)), begins];
-  const [name, role, , category] = kind === "collections" ? ["Garbage collection"] : view.report.labels[label[index]];
-  if (kind === "events") {
-    const detail = [category, spans > 1 && `${count(spans)} events close together`].filter(Boolean).join(" · ");
-    return [el("code", "", name), el("div", "faint", detail), part(tickLabel(start[index], 1e-4, start[index]), "At")];
-  }
-  const where = lane && `${role} in ${view.report.lanes[lane.index][0]}${category ? ` · ${category}` : ""}`;
-  return [
-    el("code", "", name),
-    where && el("div", "faint", where),
-    spans > 1 && el("div", "faint", `${count(spans)} short spans, most of their time under this name`),
-    part(seconds(length_s), "Duration"),
-    begins,
-  ];
 }

@@ -9,6 +9,7 @@ import { firstOver } from "./report.js";
  * @property {"steps" | "spans" | "collections" | "events" | "process"} kind
  * @property {string} title The lane's name on its first track, and empty on the others.
  * @property {{index: number, depth: number, rows: number}} [lane] For spans. `depth` counts its tracks.
+ * @property {number} [first] For spans: where the track begins in the `span_` columns.
  * @property {Float64Array} start
  * @property {Float64Array} end
  * @property {Float64Array} reach The latest end so far. Unlike `end`, it ascends even where tasks overlap.
@@ -60,7 +61,8 @@ export function buildTracks(report) {
     const top = firstOver(track_lane, index - 1);
     const lane = { index, depth: row - top, rows: firstOver(track_lane, index) - top };
     if (!processes.has(process)) processes.set(process, []);
-    processes.get(process)?.push({ ...track("spans", lane.depth ? "" : name, start, end, label, merged), lane });
+    const title = lane.depth ? "" : name;
+    processes.get(process)?.push({ ...track("spans", title, start, end, label, merged), lane, first });
     first += track_spans[row];
   });
   for (const [name, members] of processes) {
