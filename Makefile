@@ -14,7 +14,8 @@ endif
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 # The folders are listed so that adding or removing a source counts as a change.
-NATIVE_SOURCES = $(foreach folder,jupyter_prof/native jupyter_prof/native/memory,$(folder) $(wildcard $(folder)/*.[ch]))
+NATIVE_FOLDERS = jupyter_prof/native jupyter_prof/native/memory jupyter_prof/native/listener
+NATIVE_SOURCES = $(foreach folder,$(NATIVE_FOLDERS),$(folder) $(wildcard $(folder)/*.[ch]))
 
 .PHONY: help demo lab test frameworks bench lint plugin clean
 
@@ -45,6 +46,7 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/idle.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/listener.py
 	$(BIN)/python benchmarks/drawing.py
 	$(BIN)/python benchmarks/notebooks.py
 	$(BIN)/python benchmarks/detectors.py
@@ -64,7 +66,8 @@ plugin: node_modules/.package-lock.json labextension/node_modules/.with-builder
 
 clean:
 	$(if $(wildcard $(VENV)/pyvenv.cfg),rm -rf $(VENV))
-	rm -rf node_modules labextension/node_modules labextension/lib jupyter_prof/_native.*.so jupyter_prof/_memory.*.so
+	rm -rf node_modules labextension/node_modules labextension/lib
+	rm -f jupyter_prof/_native.*.so jupyter_prof/_memory.*.so jupyter_prof/native/_listener.*.so
 
 $(BIN)/pip:
 	"$(PYTHON)" -m venv $(VENV)

@@ -21,19 +21,25 @@ def interpreter_is_supported() -> bool:
     )
 
 
-def source_folders() -> dict[str, str]:
+def source_patterns() -> dict[str, list[str]]:
     """For each module that this system can have. The memory tracker changes the tables of glibc's loader."""
     has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
     tracks_memory = has_glibc and platform.machine() in ("x86_64", "aarch64") and sys.maxsize > 2**32
-    return {"_native": "native"} | ({"_memory": "native/memory"} if tracks_memory else {})
+    modules = {"_native": ["*.c"]}
+    if tracks_memory:
+        modules["_memory"] = ["memory/*.c"]
+    if sys.platform == "linux" and sys.maxsize > 2**32:
+        # A plain library, which cannot be imported. So it goes into a folder that is no package.
+        modules["native._listener"] = ["listener/*.c", "system.c"]
+    return modules
 
 
-def compile_module(name: str, sources: Path, folder: Path, strict: bool) -> Path | None:
+def compile_module(name: str, sources: list[Path], folder: Path, strict: bool) -> Path | None:
     flags = [] if os.name == "nt" else ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"]
     extension = Extension(
         f"jupyter_prof.{name}",
-        sources=sorted(str(path) for path in sources.glob("*.c")),
-        libraries=["dl"] if name == "_memory" else [],
+        sources=sorted(map(str, sources)),
+        libraries=[] if name == "_native" else ["dl", "pthread"],
         extra_compile_args=flags + ["-Werror"] * strict,
         optional=not strict,
     )
@@ -58,8 +64,9 @@ class RecorderHook(BuildHookInterface):
         root = Path(self.root)
         self._output = tempfile.TemporaryDirectory()
         folder = root if version == "editable" else Path(self._output.name)
-        for name, sources in source_folders().items():
-            built = compile_module(name, root / "jupyter_prof" / sources, folder, strict)
+        for name, patterns in source_patterns().items():
+            sources = [path for pattern in patterns for path in (root / "jupyter_prof/native").glob(pattern)]
+            built = compile_module(name, sources, folder, strict)
             if built and version != "editable":
-                build_data["force_include"][str(built)] = f"jupyter_prof/{built.name}"
+                build_data["force_include"][str(built)] = built.relative_to(folder).as_posix()
                 build_data.update(pure_python=False, infer_tag=True)

@@ -56,6 +56,9 @@ def snapshot(first_cut: int, /) -> dict[str, Any] | None:
 def pause(reason: int, is_on: bool, /) -> None:
     """Takes a `Pause`."""
 
+def pause_edges() -> int:
+    """See `Engine.pause_edges`."""
+
 def discount(seconds: float, /) -> None:
     """Adds to the estimated overhead."""
 

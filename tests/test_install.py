@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "jupyter_prof"
 COMPILER_PARTS = ("cc", "gcc", "clang", "as", "ld", (sysconfig.get_config_var("CC") or "cc").split()[0])
 TRACKS_MEMORY = platform.libc_ver()[0] == "glibc" and platform.machine() in ("x86_64", "aarch64")
+LISTENS = sys.platform == "linux"
 
 PROFILE_A_CELL = """
 import json, os, sys
@@ -26,7 +27,9 @@ from IPython.core.interactiveshell import InteractiveShell
 sys.path.insert(0, sys.argv[1])
 shell = InteractiveShell.instance()
 shell.run_cell("%load_ext jupyter_prof").raise_error()
-shell.run_cell("%%profile -q --memory\\nfor i in range(3):\\n    x = sum(range(100_000))").raise_error()
+shell.run_cell("import nvtx" if sys.platform == "linux" else "from unittest.mock import Mock; nvtx = Mock()")
+loop = "for i in range(3):\\n    x = sum(range(100_000))"
+shell.run_cell(f"%%profile -q --memory --nvtx\\n{loop}\\nnvtx.mark('heard')").raise_error()
 import jupyter_prof
 profile = jupyter_prof.last()
 print(json.dumps({
@@ -34,6 +37,7 @@ print(json.dumps({
     "engine": profile.engine,
     "notes": " ".join(profile.notes),
     "hits": profile.lines.set_index("source").hits.to_dict()["x = sum(range(100_000))"],
+    "events": profile.events.name.tolist(),
     "has_viewer": "<script" in profile._repr_mimebundle_()["text/html"],
 }))
 """
@@ -66,6 +70,7 @@ class Machine:
         seen = json.loads(self.python("-c", PROFILE_A_CELL, self.target).stdout)
         assert (seen["folder"], seen["hits"], seen["has_viewer"]) == (str(self.target), 3, True)
         assert ("resident size" not in seen["notes"]) == (TRACKS_MEMORY and seen["engine"] == "native")
+        assert seen["events"] == ["heard"] * (LISTENS and seen["engine"] == "native")
         return seen
 
 
@@ -108,7 +113,7 @@ def test_from_a_wheel_that_was_built_from_the_sdist(checkout, with_compiler, tmp
         names = set(archive.namelist())
     viewer = {file.relative_to(checkout).as_posix() for file in checkout.glob("jupyter_prof/views/viewer/*")}
     assert {"jupyter_prof/views/viewer/viewer.js", "jupyter_prof/py.typed"} | viewer <= names
-    built = ["_native", *["_memory"] * TRACKS_MEMORY]
+    built = ["_native", *["_memory"] * TRACKS_MEMORY, *["native/_listener"] * LISTENS]
     modules = {f"jupyter_prof/{name}{sysconfig.get_config_var('EXT_SUFFIX')}" for name in built}
     assert {name for name in names if name.endswith((".so", ".c", ".h"))} == modules
     assert f"-cp3{sys.version_info.minor}-" in wheel.name
@@ -133,6 +138,7 @@ def test_from_an_sdist_with_no_compiler(checkout, tmp_path):
     seen = machine.profile()
     assert seen["engine"] == "line_profiler"
     assert "The C module is missing" in seen["notes"]
+    assert "NVTX ranges are not shown" in seen["notes"]
 
 
 def test_a_required_c_module_fails_the_install_with_no_compiler(checkout, tmp_path):

@@ -112,6 +112,8 @@ class Context:
 
     Its first and last steps are cut off at its ends. It has the spans that ended in it, whole.
     """
+    before_part: list[Callable[[], None]] = field(default_factory=list)
+    """Called before each part is made, so that a backend which reports in batches can report what it has."""
     add_memory: Callable[[Part, Reported, Any], tuple[Part, Any]] | None = None
     """Completes a part and its reports. The last of both is what was held as a part ended, or `None` for the first."""
 

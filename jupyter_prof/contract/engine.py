@@ -100,6 +100,10 @@ class Engine(Backend):
     def pause(self, reason: Pause, is_on: bool, /) -> None:
         pass
 
+    def pause_edges(self) -> int:
+        """For C code: the address of a 32-bit count of the starts and ends of pauses, or 0 if there is none."""
+        return 0
+
     def discount(self, seconds: float, /) -> None:
         """Count time that the profiler has just taken from the user's code as its overhead."""
 

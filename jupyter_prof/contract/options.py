@@ -27,7 +27,9 @@ def _option(default: object, *arguments: Any, **keywords: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    nvtx: bool = _option(False, "--nvtx", "Put the cell, its steps and the functions that it names in NVTX ranges.")
+    nvtx: bool = _option(
+        False, "--nvtx", "Show libraries' NVTX ranges. Under Nsight, emit the cell, its steps and its functions."
+    )
     exact: bool = _option(
         False, "--exact", "Count every line and call, whatever it costs. Otherwise hot code is sampled."
     )

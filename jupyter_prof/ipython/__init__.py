@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jupyter_prof.backends.nvtx.tools import offer_listener, withdraw_listener
 from jupyter_prof.ipython.magics import ProfileMagics
 
 MAGICS_NAME = ProfileMagics.__name__
@@ -12,6 +13,8 @@ def load(shell: Any) -> None:
     magics = ProfileMagics(shell)
     magics.hooks.install()
     shell.register_magics(magics)
+    # A library looks for an NVTX tool only once, and that is usually in a cell before the profiled one.
+    offer_listener()
 
 
 def unload(shell: Any) -> None:
@@ -20,6 +23,7 @@ def unload(shell: Any) -> None:
     if magics is None:
         return
     magics.hooks.remove()
+    withdraw_listener()
     for table in manager.magics.values():
         for name in [name for name, magic in table.items() if getattr(magic, "__self__", None) is magics]:
             del table[name]

@@ -350,20 +350,15 @@ static PyObject *on_collection(PyObject *Py_UNUSED(module), PyObject *const *arg
     Py_RETURN_NONE;
 }
 
+static PyObject *pause_edges(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    return PyLong_FromVoidPtr((void *)&run.pause_edges);
+}
+
 static PyObject *clocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
 {
-    /* Of a few tries, the one that was not interrupted between the two clocks. */
-    Ticks best = 0, narrowest = INT64_MAX;
     int64_t nanoseconds = 0;
-    for (int attempt = 0; attempt < 3; attempt++) {
-        Ticks before = clock_now();
-        int64_t between = monotonic_ns();
-        Ticks width = clock_now() - before;
-        if (width >= narrowest) continue;
-        narrowest = width;
-        best = before + width / 2;
-        nanoseconds = between;
-    }
+    Ticks best = clock_pair(&nanoseconds);
     return Py_BuildValue("Ld", (long long)best, (double)nanoseconds / 1e9);
 }
 
@@ -391,6 +386,7 @@ static PyMethodDef methods[] = {
     {"mark_framework", mark_framework, METH_VARARGS, NULL},
     {"synchronize_with", synchronize_with, METH_O, NULL},
     {"pause", switch_pause, METH_VARARGS, NULL},
+    {"pause_edges", pause_edges, METH_NOARGS, NULL},
     {"discount", discount, METH_O, NULL},
     {"mark", mark, METH_O, NULL},
     {"task", task, METH_NOARGS, NULL},

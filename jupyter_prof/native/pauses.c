@@ -28,6 +28,7 @@ void pauses_switch(int reason, bool is_on, Ticks now)
     if (!before || !after) pauses_settle(now);
     if (!before) hooks_pause();
     run.paused = after;
+    run.pause_edges += !before || !after;
     if (!after) sampler_rouse();
     budget_set_fuse();
     run.must_wake |= !after;

@@ -162,6 +162,7 @@ typedef struct {
     int thread_count, node_count, task_count;
 
     _Atomic int paused; /* The reasons. */
+    _Atomic uint32_t pause_edges; /* Pauses begun plus pauses ended. The NVTX listener reads it, from any thread. */
     bool is_resting; /* A pause has taken detail that is not back yet. */
     bool has_errands, must_wake, is_telling;
     uint64_t wakings;

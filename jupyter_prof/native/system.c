@@ -20,6 +20,22 @@ static int64_t read_clock(clockid_t clock)
 
 int64_t monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 
+/* Of a few tries, the one that was not interrupted between the two clocks. */
+Ticks clock_pair(int64_t *nanoseconds)
+{
+    Ticks best = 0, narrowest = INT64_MAX;
+    for (int attempt = 0; attempt < 3; attempt++) {
+        Ticks before = clock_now();
+        int64_t between = monotonic_ns();
+        Ticks width = clock_now() - before;
+        if (width >= narrowest) continue;
+        narrowest = width;
+        best = before + width / 2;
+        *nanoseconds = between;
+    }
+    return best;
+}
+
 /* Linux offers the counter as a clock only while it is steady and agrees between cores. */
 static bool counter_is_steady(void)
 {

@@ -14,6 +14,9 @@ extern double ticks_per_ns;
 void clock_calibrate(void);
 int64_t monotonic_ns(void);
 
+/* The ticks and the monotonic clock, at one moment. */
+Ticks clock_pair(int64_t *nanoseconds);
+
 static inline Ticks clock_now(void)
 {
 #ifdef __x86_64__

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jupyter_prof.backends.nvtx import attached_domain, encodable, find_domain
+from jupyter_prof.backends.nvtx.tools import attached_domain, encodable, find_domain
 from jupyter_prof.contract.reported import Range, Reported
 from jupyter_prof.profiler import current
 from jupyter_prof.profiler.wrapping import Function, wrap

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Protocol
 
-from jupyter_prof.backends.nvtx import tool_is_attached
+from jupyter_prof.backends.nvtx.tools import tool_is_attached
 
 if TYPE_CHECKING:
     from jupyter_prof.contract.context import Context

@@ -40,6 +40,8 @@ class Parts:
         from jupyter_prof.profiler.building import build
 
         with self._lock:
+            for report in self._context.before_part:
+                report()
             position = self._context.reported.position()
             reported = self._context.reported.between(place[1], position)
             part = self._context.engine.part(place[0], reported.ranges)

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from jupyter_prof.backends.nvtx import attached_domain, encodable
+from jupyter_prof.backends.nvtx.tools import attached_domain, encodable
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.values import as_mapping
 from jupyter_prof.profiler import current

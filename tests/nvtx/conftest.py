@@ -18,6 +18,7 @@ SETUP = """\
 import asyncio, os, signal, threading, time
 import jupyter_prof as jp
 """
+ATTACHED = "Another NVTX tool is attached"
 
 
 @dataclass
@@ -109,7 +110,8 @@ class Watched:
 
     @property
     def notes(self):
-        return [note for note in self.kernel.value("list(jp.last().notes)") if "NVTX" in note]
+        notes = self.kernel.value("list(jp.last().notes)")
+        return [note for note in notes if "NVTX" in note and ATTACHED not in note]
 
     @property
     def reported_steps(self):
@@ -117,17 +119,34 @@ class Watched:
 
 
 @pytest.fixture(scope="session")
-def receiver(tmp_path_factory):
+def compile_c(tmp_path_factory):
+    """Compiles a file of this folder against NVIDIA's headers."""
     if sys.platform != "linux":
-        pytest.skip("the receiver is written for Linux")
+        pytest.skip("the C files are written for Linux")
     compiler = outside.require_compiler()
     folders = map(Path, outside.require_module("nvidia").__path__)
     headers = [file for folder in folders for file in folder.glob("*/include/nvtx3/nvToolsExt.h")]
     include = headers[0].parents[1] if headers else outside.missing("the nvidia-nvtx package")
-    library, source = tmp_path_factory.mktemp("nvtx") / "receiver.so", Path(__file__).with_name("receiver.c")
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-isystem", include]
-    subprocess.run([compiler, *flags, source, "-o", library], check=True)
-    return library
+
+    def compile_c(name):
+        library, source = tmp_path_factory.mktemp("nvtx") / f"{name}.so", Path(__file__).with_name(f"{name}.c")
+        flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-isystem", include]
+        subprocess.run([compiler, *flags, source, "-o", library, "-ldl", "-lpthread"], check=True)
+        return library
+
+    return compile_c
+
+
+@pytest.fixture(scope="session")
+def receiver(compile_c):
+    return compile_c("receiver")
+
+
+@pytest.fixture(scope="session")
+def emitter(compile_c):
+    """A library that uses NVTX. Each copy of the file has its own NVTX state."""
+    outside.require_native()
+    return compile_c("emitter")
 
 
 @pytest.fixture(scope="module")

@@ -124,9 +124,12 @@ def test_exact_never_stops_emitting(tool):
     assert tool.notes == []
 
 
-def test_without_a_tool_a_note_says_so(kernel):
-    kernel.check("%%profile --nvtx\nx = 1")
-    assert any("No NVTX tool is attached" in note for note in kernel.value("list(jp.last().notes)"))
+def test_another_tool_is_left_its_ranges_and_a_note_says_so(tool, receiver):
+    ranges = tool.profile("", "import nvtx\nwith nvtx.annotate('theirs', domain='jupyter_prof'):\n    x = 1")
+    assert len(ranges.called("theirs")) == 1
+    assert "theirs" not in tool.kernel.value("list(jp.last().spans.name)")
+    assert any("Another NVTX tool is attached, `receiver.so`" in each for each in tool.kernel.value("jp.last().notes"))
+    assert tool.kernel.value("os.popen('echo $NVTX_INJECTION64_PATH').read().strip()") == str(receiver)
 
 
 @pytest.mark.parametrize("environment", [{"NVTX_DISABLE": "1"}, {"NVTX_INJECTION64_PATH": "no-such-tool.so"}])

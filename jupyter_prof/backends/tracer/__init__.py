@@ -25,6 +25,7 @@ class Tracer(Engine):
     watch = staticmethod(_native.watch)
     mark = staticmethod(_native.mark)
     pause = staticmethod(_native.pause)
+    pause_edges = staticmethod(_native.pause_edges)
     discount = staticmethod(_native.discount)
     current_task = staticmethod(_native.task)
 
