@@ -44,6 +44,7 @@ frameworks: $(VENV)/.torch $(VENV)/.with-frameworks
 bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/idle.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/listener.py

@@ -43,6 +43,12 @@ def mark_framework(index: int, kind: int, /) -> None:
 def synchronize_with(wait: Callable[[], bool], /) -> None:
     """It is called as each line of the starting thread ends, and returns whether there was anything to wait for."""
 
+def tell_calls(code: CodeType, listener: Callable[[Any, bool], None] | None, /) -> None:
+    """See `Engine.tell_calls`."""
+
+def interject(errand: Callable[[], object], /) -> bool:
+    """See `Engine.interject`."""
+
 def start(block: FrameType | None, with_callers: bool, emitter: tuple[Any, ...] | None, /) -> bool:
     """Returns whether the sampler runs. Without it no code is retired."""
 

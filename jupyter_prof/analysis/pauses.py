@@ -62,6 +62,20 @@ def between_pauses(spans: Spans, pauses: Pauses) -> Spans:
     return parts.take(np.lexsort((parts.depth, starts)))
 
 
+def across_gaps(spans: Spans, pauses: Pauses, gaps: Pauses) -> Spans:
+    """As `between_pauses`, but a span stays one across a pause that is all off the clock, and so will vanish."""
+    if len(gaps):
+        start_s, end_s = spans.start_s, spans.start_s + spans.duration_s
+        off_s = paused_before(gaps, end_s) - paused_before(gaps, start_s)
+        spans = spans.take(~(is_paused_at(gaps, start_s) & (spans.duration_s - off_s < ROUNDING_S)))
+    return between_pauses(spans, on_clock_pauses(pauses, gaps))
+
+
+def on_clock_pauses(pauses: Pauses, gaps: Pauses) -> Pauses:
+    off_s = paused_before(gaps, pauses.start_s + pauses.duration_s) - paused_before(gaps, pauses.start_s)
+    return pauses.take((off_s == 0) | (pauses.duration_s - off_s > ROUNDING_S))
+
+
 def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
     """Takes these pauses off the clock, so that all after each comes earlier by its length."""
     if not len(gaps):

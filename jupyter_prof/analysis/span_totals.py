@@ -11,7 +11,7 @@ import numpy as np
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.columns import Floats, Ints, Table, optional
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
 DEEPEST_PHASE, LARGEST_PHASE, SMALLEST_PHASE = 8, 0.9, 0.002
@@ -29,6 +29,7 @@ class SpanCosts(Table):
     total_s: Floats
     """Zero directly inside a span of the same label, so that recursion counts once."""
     self_s: Floats
+    node: Ints = optional(-1)  # noqa: RUF009
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def span_costs(recording: Recording) -> SpanCosts:
     is_inside = parent >= 0
     self_s = spans.duration_s - sum_by(parent[is_inside], spans.duration_s[is_inside], len(spans))
     total_s = np.where(is_inside & (spans.label[parent] == spans.label), 0, spans.duration_s)
-    return SpanCosts(spans.label, steps_at(recording.steps, spans.start_s), total_s, self_s.clip(0))
+    return SpanCosts(spans.label, steps_at(recording.steps, spans.start_s), total_s, self_s.clip(0), spans.node)
 
 
 def _parents(spans: Spans) -> Ints:
@@ -99,15 +100,16 @@ def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
 
 
 def with_families(recording: Recording) -> Recording:
-    """With one more label for each family of numbered ranges, which their spans then have."""
+    """With one more label for each family of numbered ranges, and for each operator whatever its shapes."""
     labels, spans = list(recording.labels), recording.spans
     names = family_names([(each.name, each.kind) for each in labels], np.bincount(spans.label, minlength=len(labels)))
-    merged, added = np.arange(len(labels)), dict[str, int]()
+    merged, added = np.arange(len(labels)), dict[tuple[str, str], int]()
+    with_shapes = {each.name for each in labels if each.kind == "op" and each.detail}
     for index, (label, name) in enumerate(zip(recording.labels, names, strict=True)):
-        if name != label.name:
-            merged[index] = added.setdefault(name, len(labels))
+        if name != label.name or (label.kind == "op" and name in with_shapes):
+            merged[index] = added.setdefault((name, label.kind), len(labels))
             if merged[index] == len(labels):
-                labels.append(replace(label, name=name))
+                labels.append(replace(label, name=name, detail=""))
     if not added:
         return recording
     return replace(recording, labels=tuple(labels), spans=replace(spans, label=merged[spans.label]))

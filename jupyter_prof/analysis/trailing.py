@@ -3,8 +3,9 @@
 import numpy as np
 
 from jupyter_prof.analysis.nesting import levels
+from jupyter_prof.analysis.pauses import ROUNDING_S, paused_before
 from jupyter_prof.model.columns import Bools, Floats, Ints
-from jupyter_prof.model.recording import NO_PARENT, Recording
+from jupyter_prof.model.recording import NO_PARENT, Pauses, Recording
 from jupyter_prof.model.trail import Glimpses, Stretches, Trail
 
 UNKNOWN = -1
@@ -43,7 +44,9 @@ def _nearest(glimpses: Glimpses, time_s: Floats) -> Glimpses:
     return glimpses.take(np.searchsorted((glimpses.time_s[:-1] + glimpses.time_s[1:]) / 2, time_s))
 
 
-def executions(recording: Recording, trail: Trail, lane: Ints, time_s: Floats, until_s: Floats) -> Stretches:
+def executions(
+    recording: Recording, trail: Trail, gaps: Pauses, lane: Ints, time_s: Floats, until_s: Floats
+) -> Stretches:
     """Each execution of a line, callees included, that holds one of these intervals of its lane."""
     parent, site = recording.nodes.parent, recording.nodes.site
     has_lines = np.array([each.has_lines for each in recording.functions], bool)[recording.sites.function]
@@ -52,9 +55,13 @@ def executions(recording: Recording, trail: Trail, lane: Ints, time_s: Floats, u
     for each in np.intersect1d(np.flatnonzero(np.bincount(trail.stretches.lane)), lane).tolist():
         stretches = trail.stretches.take(trail.stretches.lane == each)
         first_end_s = _first_ends(stretches, time_s[lane == each], until_s[lane == each])
+        start_on_clock_s, end_on_clock_s = (
+            edge_s - paused_before(gaps, edge_s) for edge_s in (stretches.start_s[1:], stretches.end_s[:-1])
+        )
+        is_apart = start_on_clock_s > end_on_clock_s + ROUNDING_S
         for depth in range(min(int(level[stretches.node[first_end_s < np.inf]].max(initial=-1)) + 1, DEEPEST_LINE)):
             node = _ancestors(parent, level, depth)[stretches.node]
-            is_first = np.append(True, (node[1:] != node[:-1]) | (stretches.start_s[1:] > stretches.end_s[:-1]))
+            is_first = np.append(True, (node[1:] != node[:-1]) | is_apart)
             first = np.flatnonzero(is_first)
             end_s = np.maximum.reduceat(stretches.end_s, first)
             whole = Stretches(stretches.lane[first], stretches.start_s[first], end_s, node[first])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FrameType
@@ -114,6 +115,12 @@ class Context:
     """
     before_part: list[Callable[[], None]] = field(default_factory=list)
     """Called before each part is made, so that a backend which reports in batches can report what it has."""
+    off_clock: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Leaves the time inside it out of the profile. Only for the user's threads, once the engine has started."""
+    is_paused: Callable[[], bool] = lambda: False
+    """By `jp.pause`."""
+    before_hand_over: list[Callable[[], None]] = field(default_factory=list)
+    """For a backend that sees the whole run, and has to report a cycle's part before `on_trace_ready` gets it."""
     add_memory: Callable[[Part, Reported, Any], tuple[Part, Any]] | None = None
     """Completes a part and its reports. The last of both is what was held as a part ended, or `None` for the first."""
 

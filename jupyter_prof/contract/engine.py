@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import IntEnum
 from types import CodeType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.reported import Range
@@ -89,6 +89,20 @@ class Engine(Backend):
 
     def synchronize_with(self, wait: Callable[[], bool], /) -> bool:
         """Before the start. Has `wait` called as each line ends, or returns that it cannot."""
+        return False
+
+    def tell_calls(self, code: CodeType, listener: Callable[[Any, bool], None] | None, /) -> None:
+        """The listener gets the first argument of each call, with `True` as it begins and `False` as it ends.
+
+        A run has one such function, which is given before the start. Its listener can come and go at any time, and
+        hears nothing of compiled code.
+        """
+
+    def interject(self, errand: Callable[[], object], /) -> bool:
+        """From any thread: has the main thread run this between two instructions, or returns that it cannot.
+
+        It is dropped if that thread is then in a hook or in compiled code, so ask until it has run.
+        """
         return False
 
     def before_statement(self) -> None:

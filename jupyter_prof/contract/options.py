@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nvtx", "graph", "hardware", "memory", "sync", "line_profiler")
+BACKEND_SWITCHES = ("nvtx", "torch", "graph", "hardware", "memory", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -70,6 +70,9 @@ class Options:
     line_profiler: bool = _option(False, "--line-profiler", "Take line costs from line_profiler.")
     sync: bool = _option(
         False, "--sync", "Wait for the GPU after each line, so that its time lands on the line that caused it."
+    )
+    torch: bool = _option(
+        False, "--torch", "Record PyTorch's operators, modules, kernels and copies, in a few steps or on the schedule."
     )
     graph: bool = _option(False, "--graph", "Capture the operator graph of the cell, or of one typical step.")
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")

@@ -1,4 +1,4 @@
-/* The Python code that hooks call: the steps' listener, the follower of frameworks' loops, and the wait of --sync.
+/* The Python code that hooks call: the steps' listener, the follower of frameworks' loops, and backends' own.
  * Any of it can end the run, or let another thread do so. */
 #include "recorder.h"
 
@@ -44,12 +44,15 @@ static bool tell_follower(Code *code, PyObject *detail, bool is_call)
     return !thread || pauses_run_errands(thread);
 }
 
-bool callouts_tell_call(Code *code, Frame *frame)
+/* Borrowed from the frame. */
+static PyObject *first_argument(Frame *frame)
 {
-    PyObject *first = code->object->co_argcount ? untagged(frame->localsplus[0]) : NULL;
+    PyObject *first = frame_code(frame)->co_argcount ? untagged(frame->localsplus[0]) : NULL;
     if (first && PyCell_Check(first)) first = PyCell_GET(first);
-    return tell_follower(code, first ? first : Py_None, true);
+    return first ? first : Py_None;
 }
+
+bool callouts_tell_call(Code *code, Frame *frame) { return tell_follower(code, first_argument(frame), true); }
 
 bool callouts_tell_exit(Code *code, bool has_raised)
 {
@@ -61,6 +64,37 @@ static bool is_compiling(void)
 {
     _PyFrameEvalFunction current = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
     return current != _PyEval_EvalFrameDefault && !hooks_evaluate_with(current);
+}
+
+bool callouts_tell_subject(Frame *frame, bool is_call)
+{
+    if (!callouts.told_listener || is_compiling()) return true;
+    uint64_t generation = run.generation;
+    Ticks start = clock_now();
+    PyObject *arguments[] = {first_argument(frame), is_call ? Py_True : Py_False};
+    Py_XDECREF(callout(callouts.told_listener, arguments, 2));
+    if (!is_still(generation)) return false;
+    budget_excuse(clock_now() - start);
+    return true;
+}
+
+static bool is_errand_queued;
+
+static int run_errand(void *Py_UNUSED(argument))
+{
+    PyObject *errand = callouts.errand;
+    callouts.errand = NULL;
+    is_errand_queued = false;
+    if (errand && run.is_active && !PyThreadState_Get()->tracing && !is_compiling())
+        Py_XDECREF(callout(errand, NULL, 0));
+    Py_XDECREF(errand);
+    return 0;
+}
+
+void callouts_interject(PyObject *errand)
+{
+    Py_XSETREF(callouts.errand, Py_NewRef(errand));
+    if (!is_errand_queued) is_errand_queued = Py_AddPendingCall(run_errand, NULL) == 0;
 }
 
 bool callouts_synchronize(Thread *thread, Unit *unit)
@@ -84,6 +118,7 @@ void callouts_clear(void)
 {
     Callouts old = callouts;
     callouts = (Callouts){0};
-    PyObject *owned[] = {old.files, old.on_call, old.on_exit, old.synchronize};
+    PyObject *owned[] = {old.files,     old.on_call,       old.on_exit, old.synchronize,
+                         old.told_code, old.told_listener, old.errand};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(owned); index++) Py_XDECREF(owned[index]);
 }

@@ -27,7 +27,7 @@ static inline void apply_scope(PyThreadState *state, Thread *thread)
 {
     set_trace(state, thread, thread->scope.is_hooked);
     /* Between two of the cell's statements only the evaluator can find the next. */
-    bool is_dark = thread->scope.is_dark && (thread == run.owner || run.owner->top);
+    bool is_dark = thread->scope.is_dark && (thread == run.owner || run.owner->top) && !callouts.told_listener;
     if (is_dark || thread->scope.depth > DEEPEST_SCOPE) {
         if (run.is_evaluating) go_dark(state, thread);
     }
@@ -177,6 +177,7 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     uint64_t generation = run.generation;
     notice_lost_hook(state, thread);
     if ((unlikely(code->interest) && !callouts_tell_call(code, frame)) ||
+        (unlikely(is_told(code)) && !callouts_tell_subject(frame, true)) ||
         (code->has_lines && code_is_live(code) && !wait_for_devices(thread, &code->unit)))
         return _PyEval_EvalFrameDefault(state, frame, is_throw);
     frame->previous = current_frame(state);
@@ -194,6 +195,8 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
 
     if (unlikely(generation != run.generation || !run.is_active)) return result;
     if (unlikely(code->interest == IN_CALLS_AND_EXITS) && !callouts_tell_exit(code, !result)) return result;
+    /* The frame keeps its arguments until our caller clears it. */
+    if (unlikely(is_told(code)) && !callouts_tell_subject(frame, false)) return result;
     if (is_watched && code_is_live(code) && !wait_for_devices(thread, &code->unit)) return result;
     if (unlikely(wakings != run.wakings)) {
         wake_scope(&outer);

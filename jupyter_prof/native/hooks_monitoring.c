@@ -35,7 +35,7 @@ static bool set_local_events(int id, Code *code, long wanted)
 static long local_events(const Code *code)
 {
     long probes = code->is_armed ? events.instruction | (code->is_cell && run.has_spans ? events.call : 0) : 0;
-    return probes | (code->interest == IN_CALLS_AND_EXITS ? events.exit : 0);
+    return probes | (code->interest == IN_CALLS_AND_EXITS || is_told(code) ? events.exit : 0);
 }
 
 void hooks_watch(Code *code)
@@ -66,6 +66,13 @@ CALLBACK(on_start)
 {
     (void)arguments;
     Code *code = discover();
+    if (code && is_told(code)) {
+        /* Never disabled, since the listener can come at any time. */
+        if (callouts.told_listener && !code->tells_exits)
+            code->tells_exits = set_local_events(tool, code, local_events(code));
+        callouts_tell_subject(current_frame(PyThreadState_Get()), true);
+        Py_RETURN_NONE;
+    }
     if (!code || !code->interest) return Py_NewRef(disable);
     Interest before = code->interest;
     if (!callouts_tell_call(code, current_frame(PyThreadState_Get()))) Py_RETURN_NONE;
@@ -77,6 +84,7 @@ CALLBACK(on_return)
 {
     Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
     if (code && code->interest == IN_CALLS_AND_EXITS) callouts_tell_exit(code, false);
+    else if (code && is_told(code)) callouts_tell_subject(current_frame(PyThreadState_Get()), false);
     Py_RETURN_NONE;
 }
 
@@ -136,6 +144,7 @@ CALLBACK(on_unwind)
 {
     Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
     if (code && code->interest == IN_CALLS_AND_EXITS && !callouts_tell_exit(code, true)) Py_RETURN_NONE;
+    if (code && is_told(code) && !callouts_tell_subject(current_frame(PyThreadState_Get()), false)) Py_RETURN_NONE;
     if (!code || !code->is_armed || !code_is_live(code)) Py_RETURN_NONE;
     PyThreadState *state = PyThreadState_Get();
     Thread *thread = thread_of(state);
@@ -232,6 +241,7 @@ int hooks_install(void)
 
 /* Events belong to code, not to threads or frames, so these have nothing to do. */
 void hooks_attach(PyThreadState *Py_UNUSED(state), Thread *Py_UNUSED(thread)) {}
+void hooks_see_all_calls(void) {}
 void hooks_pause(void) {}
 void hooks_resume(bool Py_UNUSED(has_rested)) {}
 

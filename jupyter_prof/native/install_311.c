@@ -23,6 +23,8 @@ void hooks_attach(PyThreadState *state, Thread *thread)
 
 bool hooks_evaluate_with(_PyFrameEvalFunction function) { return function == evaluate; }
 
+void hooks_see_all_calls(void) { set_evaluator(PyThreadState_Get(), true); }
+
 void hooks_pause(void) { tripwires_lift(); }
 
 static void wake_thread(PyThreadState *state)

@@ -301,6 +301,23 @@ static PyObject *synchronize_with(PyObject *Py_UNUSED(module), PyObject *functio
     Py_RETURN_NONE;
 }
 
+static PyObject *tell_calls(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *code, *listener;
+    if (!PyArg_ParseTuple(arguments, "O!O", &PyCode_Type, &code, &listener)) return NULL;
+    if (!run.cell_files || phase == STOPPED) Py_RETURN_NONE;
+    Py_XSETREF(callouts.told_code, Py_NewRef(code));
+    Py_XSETREF(callouts.told_listener, listener == Py_None ? NULL : Py_NewRef(listener));
+    if (run.is_active && callouts.told_listener) hooks_see_all_calls();
+    Py_RETURN_NONE;
+}
+
+static PyObject *interject(PyObject *Py_UNUSED(module), PyObject *errand)
+{
+    if (run.is_active) callouts_interject(errand);
+    return PyBool_FromLong(run.is_active);
+}
+
 static PyObject *switch_pause(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int reason, is_on;
@@ -385,6 +402,8 @@ static PyMethodDef methods[] = {
     {"follow_frameworks", follow_frameworks, METH_VARARGS, NULL},
     {"mark_framework", mark_framework, METH_VARARGS, NULL},
     {"synchronize_with", synchronize_with, METH_O, NULL},
+    {"tell_calls", tell_calls, METH_VARARGS, NULL},
+    {"interject", interject, METH_O, NULL},
     {"pause", switch_pause, METH_VARARGS, NULL},
     {"pause_edges", pause_edges, METH_NOARGS, NULL},
     {"discount", discount, METH_O, NULL},

@@ -26,7 +26,7 @@ typedef struct Code {
     bool is_hidden; /* The profiler's or the shell's. Only -f can have it watched. */
     bool is_cell, is_named, has_lines;
     bool was_missed; /* It ran without its events, so its counts are lower bounds. */
-    bool is_armed;
+    bool is_armed, tells_exits;
     bool is_framework; /* It is in a file that a framework's loop runs through. */
     Interest interest;
     Vector callers; /* Strong: the unwatched code objects through which watched code first called it. */
@@ -330,6 +330,7 @@ bool pauses_run_errands(Thread *thread);
 #define MOST_FRAMEWORK_LOOPS 16
 typedef struct {
     PyObject *files, *on_call, *on_exit, *synchronize; /* Owned, or NULL. _native.pyi describes them. */
+    PyObject *told_code, *told_listener, *errand; /* The same. */
     Loop loops[MOST_FRAMEWORK_LOOPS];
     int loop_count;
 } Callouts;
@@ -338,10 +339,15 @@ extern Callouts callouts;
 PyObject *callout(PyObject *function, PyObject *const *arguments, size_t count);
 bool is_framework_file(PyObject *file);
 void callouts_clear(void);
-/* These three run Python code, and return as pauses_run_errands() does. */
+/* Any thread that holds the GIL may ask. The main thread runs it, unless that is in a hook or in compiled code. */
+void callouts_interject(PyObject *errand);
+/* These four run Python code, and return as pauses_run_errands() does. */
+bool callouts_tell_subject(Frame *frame, bool is_call);
 bool callouts_tell_call(Code *code, Frame *frame);
 bool callouts_tell_exit(Code *code, bool has_raised);
 bool callouts_synchronize(Thread *thread, Unit *unit);
+
+static inline bool is_told(const Code *code) { return (PyObject *)code->object == callouts.told_code; }
 
 /* To be called before the thread is charged, so that the wait goes to the line that is ending. */
 static inline bool wait_for_devices(Thread *thread, Unit *unit)
@@ -378,6 +384,8 @@ int hooks_initialize(void);
 int hooks_install(void);
 void hooks_watch(Code *code);
 bool hooks_evaluate_with(_PyFrameEvalFunction function);
+/* For a listener to calls that comes while the thread is dark. */
+void hooks_see_all_calls(void);
 void hooks_pause(void);
 void hooks_resume(bool has_rested);
 void hooks_remove(void);

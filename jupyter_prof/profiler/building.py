@@ -6,7 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.narrowing import clipped
 from jupyter_prof.analysis.nesting import depths
-from jupyter_prof.analysis.pauses import between_pauses, paused_before, without_gaps
+from jupyter_prof.analysis.pauses import across_gaps, paused_before, without_gaps
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model import recording as model
@@ -56,7 +56,7 @@ def build(part: Part, reported: Reported) -> model.Recording:
         recording,
         labels=tuple(labels),
         lanes=tuple(lanes),
-        spans=between_pauses(joined, recording.pauses),
+        spans=across_gaps(joined, recording.pauses, part.gaps),
         pauses=clipped(recording.pauses, recording.start_s, end_s),
         events=events.take(np.argsort(events.time_s, kind="stable")),
         reference_s=0.0 if reported.reference_time is None else reported.reference_time - part.origin,

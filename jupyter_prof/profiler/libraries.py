@@ -34,6 +34,9 @@ def _compiled_step_notes(recording: Recording, context: Context) -> Iterator[str
 
 def _unsynced_devices(recording: Recording, context: Context) -> tuple[str, ...]:
     started = [each for each in DEVICES if package_if_started(each)]
+    if any(each.kind == "kernel" for each in recording.labels):
+        # The GPU's work was recorded, and is on the lines that launched it.
+        started = [each for each in started if each.name == "JAX"]
     if not started or (context.options.sync and recording.engine == "native"):
         return ()
     # An earlier cell may have started a device that this one leaves alone.

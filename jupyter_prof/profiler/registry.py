@@ -14,6 +14,7 @@ from jupyter_prof.contract.options import Options
 GROUP = "jupyter_prof.backends"
 BUILT_IN = {
     "nvtx": "NvtxBackend",
+    "torch": "TorchBackend",
     "graph": "GraphBackend",
     "hardware": "HardwareBackend",
     "memory": "MemoryBackend",

@@ -70,7 +70,8 @@ class Run:
         lined_up = [*[ProgressBackend()] * shows_progress, *registry.line_up(self.backends, context)]
         self._lineup = Lineup(context, lined_up)
         self._parts = Parts(context, self._describe)
-        context.part = self._parts.following
+        context.part, context.off_clock = self._parts.following, self.off_clock
+        context.is_paused = lambda: self.is_paused
         self._scheduler = Scheduler(context, self._lineup, self.off_clock, self._hand_over if on_trace_ready else None)
         if options.schedule or self._lineup.steppers:
             target.has_markers = calls_markers(target)
@@ -181,6 +182,8 @@ class Run:
         from jupyter_prof.profile import Profile
 
         with self._noting_faults("A cycle's profile could not be made"):
+            for report in self.context.before_hand_over:
+                report()
             if os.getpid() == self._process and (recording := self._parts.of_cycle(cycle)):
                 self._call_back(Profile(recording))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.nesting import restacked
-from jupyter_prof.analysis.pauses import between_pauses, is_paused_at
+from jupyter_prof.analysis.pauses import across_gaps, is_paused_at
 from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part
@@ -96,9 +96,9 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
     until_s = np.where((kinds == "range")[rows.label] & ~is_launched, last_s, cause_s)
     known = ~is_unexplained
     lines = _line_spans(
-        recording, index, executions(recording, trail, cause_lane[known], cause_s[known], until_s[known])
+        recording, index, executions(recording, trail, part.gaps, cause_lane[known], cause_s[known], until_s[known])
     )
-    on_host = between_pauses(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses)
+    on_host = across_gaps(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses, part.gaps)
     events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
     return replace(
         recording,

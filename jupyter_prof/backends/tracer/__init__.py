@@ -27,6 +27,8 @@ class Tracer(Engine):
     pause = staticmethod(_native.pause)
     pause_edges = staticmethod(_native.pause_edges)
     discount = staticmethod(_native.discount)
+    tell_calls = staticmethod(_native.tell_calls)
+    interject = staticmethod(_native.interject)
     current_task = staticmethod(_native.task)
 
     def prepare(self, context: Context) -> None:

@@ -1,0 +1,227 @@
+"""Keeps Kineto within bounds. It cannot say how much it holds, so it is stopped and read in slices of time."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.torch.kineto import CONTINUED, Kineto
+from jupyter_prof.backends.torch.modules import ModuleCalls
+from jupyter_prof.backends.torch.trace import Trace, only
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.reported import Work
+
+TICK_S = 0.02
+GRACE_S, LONGEST_CALL_S = 0.5, 30.0
+"""How long a slice may run over: while other threads work, and while the main thread is in one call."""
+SETTLE_S, SETTLE_IF_BUSY_S = 0.0005, 0.05
+_WITHIN_OPERATOR = ("autograd/function.py", "_dynamo", "_inductor", "_ops.py", "_library", "utils/_python_dispatch.py")
+"""Python code under these runs inside a span of torch's own."""
+
+GAVE_WAY = (
+    "A profiler of yours, such as `torch.profiler`, was running. PyTorch has room for one, so --torch gave way to it"
+)
+
+
+@dataclass
+class Allowance:
+    spans: float
+    slices: float = math.inf
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spans <= 0 or self.slices <= 0
+
+
+class Recorder:
+    def __init__(self, context: Context, torch: Any, with_gpu: bool) -> None:
+        self._context, self._torch, self._process = context, torch, os.getpid()
+        self.kineto = Kineto(torch, with_gpu, self._give_way)
+        self.slice_s = 1.0
+        self.allowance = Allowance(0)
+        self.periods: list[list[float]] = []
+        """The start and the end of each stretch of recording."""
+        self.spans = 0
+        self.has_given_way = self.was_cut_short = self.was_held_up = False
+        self._work: list[Work] = []
+        self._open_ranges: list[tuple[str, Work, int]] = []
+        self._busy_threads: set[int | str] = set()
+        """Those that were inside an operator at the last stop."""
+        self._lock = threading.RLock()
+        self._watchdog: OwnThread | None = None
+        self._is_wanted = self._is_changing = False
+        self._since = math.inf
+        self._folder = os.path.dirname(torch.__file__) + os.sep
+        self._operator_files = tuple(self._folder + each.replace("/", os.sep) for each in _WITHIN_OPERATOR)
+
+    def warm_up(self) -> None:
+        """The first start sets Kineto up, and the first range imports a part of torch."""
+        if not self.kineto.is_taken():
+            self.kineto.start()
+            try:
+                with self._torch.autograd.profiler.record_function("warm-up"):
+                    pass
+            finally:
+                self.kineto.stop(SETTLE_S)
+
+    def attach(self) -> None:
+        """Once the engine is known."""
+        self.modules = ModuleCalls(self._context, self._torch)
+
+    @property
+    def is_recording(self) -> bool:
+        return Kineto.running is self.kineto
+
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self._since
+
+    def at_step(self, is_wanted: bool, off_clock: Callable[[], AbstractContextManager[None]], cuts: bool) -> None:
+        """Between two steps no operator is running, so a slice ends here rather than later."""
+        self._is_wanted = is_wanted
+        self._busy_threads.discard(threading.get_native_id())
+        if self.is_recording:
+            is_due = cuts or not is_wanted or self.age_s > self.slice_s / 2
+        else:
+            is_due = is_wanted and self._may_start()
+        if is_due:
+            self._change(off_clock)
+
+    def finish(self) -> None:
+        self._is_wanted = False
+        if os.getpid() == self._process:
+            self._change(nullcontext)
+            if self._watchdog:
+                self._watchdog.stop()
+
+    def take(self) -> list[Work]:
+        with self._lock:
+            work, self._work = [*self._work, self.modules.take()], []
+        names = {each.native_id: each.name for each in threading.enumerate() if each.native_id}
+        return [each._replace(thread_names=names) for each in work if len(each.label)]
+
+    def _may_start(self) -> bool:
+        self.was_cut_short |= self.allowance.is_spent
+        self.was_held_up |= bool(self._busy_threads)
+        return not (self.has_given_way or self._busy_threads or self.allowance.is_spent)
+
+    def _give_way(self) -> None:
+        self.has_given_way = True
+        self._change(self._context.off_clock)
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._context.note(f"--torch lost a part of what it recorded: {type(error).__name__}: {error}")
+
+    def _change(self, off_clock: Callable[[], AbstractContextManager[None]]) -> None:
+        """Ends the slice, if there is one, and begins the next, if one is wanted and allowed."""
+        with self._lock:
+            if self._is_changing or os.getpid() != self._process:
+                return
+            self._is_changing = True
+            try:
+                with off_clock(), self._noting_faults():
+                    self._turn_over()
+            finally:
+                self._is_changing = False
+
+    def _turn_over(self) -> None:
+        was_recording, ranges = self.is_recording, []
+        try:
+            if was_recording:
+                ranges = self._end_slice()
+            if self._is_wanted and self._may_start():
+                self.has_given_way = self.kineto.is_taken()
+                if not self.has_given_way:
+                    self._begin_slice(ranges, was_recording)
+        finally:
+            if was_recording and not self.is_recording:
+                self.modules.end()
+                self._open_ranges, self._since = [], math.inf
+
+    def _begin_slice(self, ranges: list[Any], goes_on: bool) -> None:
+        self._watchdog = self._watchdog or OwnThread(self._watch)
+        self.kineto.start()
+        for each in ranges:
+            self.kineto.continue_range(each)
+        self._since = time.monotonic()
+        if not goes_on:
+            self.periods.append([self._since, math.inf])
+            self.modules.begin()
+
+    def _end_slice(self) -> list[Any]:
+        """Returns the `record_function`s that are still open."""
+        self.periods[-1][1] = time.monotonic()
+        with self._noting_faults():
+            self.kineto.wait_for_gpu()
+        # If the trace cannot be read, nobody knows what is still open, and Kineto must not start again.
+        self._busy_threads = {"unknown"}
+        trace = self.kineto.stop(SETTLE_IF_BUSY_S if self._do_others_work(threading.get_ident()) else SETTLE_S)
+        work = trace.work
+        still_open = [
+            (work.labels[work.label[row]].name.removeprefix(CONTINUED), work.lanes[work.lane[row]])
+            for row in np.flatnonzero(trace.is_open).tolist()
+        ]
+        ranges = self.kineto.end_ranges({name for name, _ in still_open}) if still_open else []
+        self._busy_threads = {thread for name, thread in still_open if name not in {each.name for each in ranges}}
+        self._keep(trace)
+        return ranges
+
+    def _keep(self, trace: Trace) -> None:
+        """A range that lasts through several slices stays one span."""
+        work = trace.work
+        is_sequel = np.array([each.name.startswith(CONTINUED) for each in work.labels], bool)[work.label]
+        earlier, self._open_ranges = self._open_ranges, []
+        for row in sorted(np.flatnonzero(is_sequel).tolist(), key=lambda row: work.end[row]):
+            name = work.labels[work.label[row]].name.removeprefix(CONTINUED)
+            if (index := next((i for i, each in enumerate(earlier) if each[0] == name), None)) is not None:
+                _, holder, first_row = begun = earlier.pop(index)
+                holder.end[first_row] = work.end[row]
+                self._open_ranges += [begun] * bool(trace.is_open[row])
+        work, is_open = only(work, ~is_sequel), trace.is_open[~is_sequel]
+        rows = sorted(np.flatnonzero(is_open).tolist(), key=lambda row: -work.start[row])
+        self._open_ranges[:0] = [(work.labels[work.label[row]].name, work, row) for row in rows]
+        self._work.append(work)
+        self.spans += len(work.label)
+        self.allowance.spans -= len(work.label)
+        self.allowance.slices -= bool(len(work.label)) or self.kineto.has_gpu
+
+    def _watch(self, must_stop: threading.Event) -> None:
+        """The main thread ends a slice between two operators. Where it does not get there, this one has to."""
+        main = threading.main_thread().ident or 0
+        while not must_stop.wait(TICK_S if self.is_recording else 10 * TICK_S):
+            over_s = self.age_s - self.slice_s
+            if over_s > 0:
+                can_interject = self._context.engine.interject(self._interjected)
+                is_urgent = over_s > GRACE_S and (not can_interject or self._do_others_work(main))
+                if is_urgent or over_s > LONGEST_CALL_S:
+                    self._change(nullcontext)
+
+    def _interjected(self) -> None:
+        if self.age_s > self.slice_s and not self._is_within_operator() and self.kineto.can_wait():
+            self._change(self._context.off_clock)
+
+    def _is_within_operator(self) -> bool:
+        frame: FrameType | None = sys._getframe()
+        while frame and not frame.f_code.co_filename.startswith(self._operator_files):
+            frame = frame.f_back
+        return frame is not None or self._torch._C._current_graph_task_id() != -1
+
+    def _do_others_work(self, than: int) -> bool:
+        """Whether another thread is in torch or in the user's code. Idle ones wait in the standard library."""
+        scope = self._context.scope
+        files = [frame.f_code.co_filename for thread, frame in sys._current_frames().items() if thread != than]
+        idle = (*scope.library_prefixes, *scope.hidden_prefixes, "<frozen")
+        return any(each.startswith(self._folder) or not each.startswith(idle) for each in files)

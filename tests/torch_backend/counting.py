@@ -1,0 +1,18 @@
+from collections import Counter
+
+
+def of_kind(profile, *kinds):
+    return profile.spans[profile.spans.kind.isin(kinds)]
+
+
+def counts(profile, kinds=("op", "range")):
+    return Counter(of_kind(profile, *kinds).name)
+
+
+def recorded_steps(profile):
+    return sorted(set(of_kind(profile, "op").step))
+
+
+def note(profile, words):
+    (found,) = [each for each in profile.notes if words in each]
+    return found
