@@ -52,6 +52,7 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/notebooks.py
 	$(BIN)/python benchmarks/detectors.py
 	$(BIN)/python benchmarks/journal.py
+	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/loading.py
 
 HAS_NPM = $(or $(shell command -v npm),$(CI))

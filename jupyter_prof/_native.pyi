@@ -26,7 +26,10 @@ def follow(file: str, first_line: int, last_line: int, is_requested: bool, /) ->
     """Take this loop's passes as the steps during the run. Unless it is requested, others stand in until it runs."""
 
 def listen(listener: Callable[[int], tuple[bool, bool, int, bool]], plan: tuple[bool, bool, int, bool], /) -> None:
-    """The listener gets the number of a step that has begun, and returns a `StepPlan`. No hook fires inside it."""
+    """The listener gets the number of a step that has begun, or `LOOP_ENDED`, and returns a `StepPlan`.
+
+    No hook fires inside it.
+    """
 
 def follow_frameworks(
     files: tuple[str, ...],

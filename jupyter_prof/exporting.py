@@ -11,10 +11,11 @@ from pathlib import Path
 
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.formats import jprof
-from jupyter_prof.formats.export import NothingToExportError
+from jupyter_prof.formats.export import NO_GRAPH, NothingToExportError
 from jupyter_prof.formats.export.names import choose_format
 from jupyter_prof.formats.files import append_to_file, as_path, replace_file
 from jupyter_prof.formats.packed import Saved
+from jupyter_prof.views.graph.svg import picture
 from jupyter_prof.views.labels import printable
 from jupyter_prof.views.page import page
 from jupyter_prof.views.payload import payload
@@ -43,6 +44,10 @@ def export(summary: Summary, path: str | os.PathLike[str], format: str | None = 
         save(summary, path)
     elif format == "html":
         replace_file(path, [_document(summary).encode()])
+    elif format == "svg":
+        if not (graph := summary.recording.graph):
+            raise ValueError(f"This profile cannot be exported as svg: {NO_GRAPH}.")
+        replace_file(path, [picture(graph).encode()])
     elif format == "yaml":
         append_to_file(path, _before_next_document(path) + b"".join(_encode(summary, format)))
     else:

@@ -16,6 +16,7 @@ from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording
+from jupyter_prof.operator_graph import OperatorGraph
 from jupyter_prof.views.figures import figure
 from jupyter_prof.views.text import text_report, text_title
 
@@ -129,6 +130,12 @@ class Profile:
         from jupyter_prof.analysis.frames import entries_frame
 
         return entries_frame([(each.category, each.name, each.value) for each in self._recording.entries])
+
+    @cached_property
+    def graph(self) -> OperatorGraph | None:
+        """The operator graph of `--graph`, with the DataFrames `nodes` and `edges`. Otherwise `None`."""
+        graph = self._recording.graph
+        return OperatorGraph(graph, self._recording.sources) if graph else None
 
     def step(self, n: int) -> Profile:
         """The same profile, narrowed to the step numbered `n`. A negative `n` counts from the last step."""

@@ -91,7 +91,10 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
     start_s, end_s = moved(np.array([recording.start_s, recording.start_s + recording.wall_s])).tolist()
     entry_times = moved(np.array([each.time_s for each in recording.entries], np.float64)).tolist()
     steps, pauses, readings = shortened(recording.steps), shortened(recording.pauses), _on_clock(recording, gaps)
-    spans = shortened(recording.spans)
+    spans, graph = shortened(recording.spans), recording.graph
+    if graph:
+        times = zip(graph.nodes, moved(np.array([each.start_s for each in graph.nodes])).tolist(), strict=True)
+        graph = replace(graph, nodes=tuple(replace(node, start_s=time_s) for node, time_s in times))
     if "launch_s" in spans.columns():
         # A device works on while the clock stands.
         duration_s = np.where(np.isnan(spans.launch_s), spans.duration_s, recording.spans.duration_s)
@@ -104,6 +107,7 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         reference_s=float(moved(np.array([recording.reference_s]))[0]),
         steps=replace(steps, overhead_s=np.minimum(steps.overhead_s, steps.duration_s)),
         spans=spans,
+        graph=graph,
         collections=shortened(recording.collections),
         pauses=pauses.take(pauses.duration_s > ROUNDING_S),
         samples=replace(recording.samples, time_s=moved(recording.samples.time_s)),

@@ -107,6 +107,8 @@ class Context:
     """When `--graph` was capturing, which slows operators and shows each twice to other tools. An open end is `inf`."""
     graph_step: int | None = None
     """The step that `--graph` is capturing, or will capture next. It takes the first recorded step too."""
+    on_loop_end: Callable[[], None] | None = None
+    """Called when the loop whose passes are the steps so far is left, by the native engine only."""
     engine: Engine = field(default_factory=Engine)
     part: Callable[[float], Recording | None] = lambda since_s: None
     """During the run: all from the end of the previous part, given in its own seconds, or from 0, until now.

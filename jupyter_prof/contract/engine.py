@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from jupyter_prof.model.trail import Trail
 
 NEVER = 2**62
+LOOP_ENDED = -1
+"""What a listener gets in place of a step's number when the followed loop has been left."""
 
 
 class StepEvent(IntEnum):

@@ -10,6 +10,8 @@ from jupyter_prof.formats.frames import DamageError
 from jupyter_prof.formats.records import Column, declared
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.columns import Table
+from jupyter_prof.model.graph import Graph
+from jupyter_prof.model.graph_builder import MOST_EDGES
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Recording
 from jupyter_prof.model.references import may_be_absent, target_of
 
@@ -52,10 +54,32 @@ def check(recording: Recording, file: InputFile) -> None:
     fetches = recording.step_origin.fetches if recording.step_origin else ()
     if not all(-1 <= source < len(recording.sources) and -1 <= line < 2**31 for source, line in fetches):
         raise DamageError("recording.step_origin.fetches is out of range")
+    if recording.graph:
+        _check_graph(recording.graph)
     parents = recording.nodes.parent
     if (parents >= np.arange(len(parents))).any():
         raise DamageError("a node of its call tree comes before its parent")
     file.check_size(_PATH_BYTES * _sum_of_depths(parents))
+
+
+def _check_graph(graph: Graph) -> None:
+    nodes, places, blocks = graph.nodes, graph.places, graph.blocks
+    faults = {
+        "places": any(not (-1 <= each.caller < at and 0 <= each.line < 2**24) for at, each in enumerate(places)),
+        "blocks": any(not -1 <= each.outer < at for at, each in enumerate(blocks)),
+        "nodes": len(nodes) > 2 * MOST_EDGES
+        or not all(
+            -1 <= each.place < len(places)
+            and -1 <= each.block < len(blocks)
+            and abs(each.start_s) <= LONGEST_S
+            and 0 <= each.duration_s <= LONGEST_S
+            for each in nodes
+        ),
+        "edges": not all(0 <= each.tail < each.head < len(nodes) for each in graph.edges),
+    }
+    for name, is_faulty in faults.items():
+        if is_faulty:
+            raise DamageError(f"recording.graph.{name} is out of range")
 
 
 def _numbers(records: list[Any], place: str) -> Iterator[tuple[str, type, str, Column]]:

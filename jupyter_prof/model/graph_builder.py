@@ -2,8 +2,8 @@
 
 from jupyter_prof.model.graph import Block, Graph, GraphEdge, GraphNode, Phase, Place, Role, Shape
 
-MOST_OPERATORS = 20_000
-CUT_NOTE = f"The graph is cut after its first {MOST_OPERATORS:,} operators."
+MOST_OPERATORS, MOST_EDGES = 20_000, 200_000
+CUT_NOTE = f"The graph is cut: it holds at most the first {MOST_OPERATORS:,} operators, or {MOST_EDGES:,} edges."
 
 
 class GraphBuilder:
@@ -20,7 +20,7 @@ class GraphBuilder:
 
     def has_room(self) -> bool:
         """Ask before each operator. A no is kept, as `is_cut`."""
-        self.is_cut |= self.operators >= MOST_OPERATORS
+        self.is_cut |= self.operators >= MOST_OPERATORS or len(self.edges) >= MOST_EDGES
         return not self.is_cut
 
     def place(self, file: str, line: int, caller: int = -1) -> int:

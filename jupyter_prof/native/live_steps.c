@@ -99,6 +99,7 @@ void live_steps_announce(int64_t number, Ticks now)
         live_steps.skips_this = false;
     }
     live_steps.announced = number;
+    live_steps.has_left = false;
     pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
     if (number >= live_steps.next_call) live_steps.is_due = run.has_errands = true;
 }
@@ -112,6 +113,14 @@ void live_steps_withdraw_fetch(Ticks now)
         row->reasons |= PAUSED_BY_SCHEDULE;
     }
     pauses_switch(PAUSED_BY_SCHEDULE, live_steps.skips_this, now);
+}
+
+/* The followed loop has ended. A listener that waits for its next step hears of that. */
+void live_steps_leave(Ticks now)
+{
+    live_steps_withdraw_fetch(now);
+    if (live_steps.is_due || live_steps.announced + 1 < live_steps.next_call) return;
+    live_steps.has_left = live_steps.is_due = run.has_errands = true;
 }
 
 /* Leaves an exception if the plan is malformed. */

@@ -109,7 +109,7 @@ void passes_exit(Thread *thread, Loop *from, Loop *to, Ticks now)
         loop->pending_cut = NO_CUT;
         if (loop == live_steps.followed) {
             live_steps_end();
-            if (live_steps.listener) live_steps_withdraw_fetch(now);
+            if (live_steps.listener) live_steps_leave(now);
         }
         if (!loop->is_muted) cut(thread, loop, CUT_EXIT, now);
     }

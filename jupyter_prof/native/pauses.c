@@ -54,7 +54,7 @@ static bool tell_listener(Thread *thread)
     Ticks start = clock_now();
     thread_charge(thread, start);
     thread->is_on_errand = true;
-    PyObject *number = PyLong_FromLongLong(live_steps.announced);
+    PyObject *number = PyLong_FromLongLong(live_steps.has_left ? -1 : live_steps.announced);
     PyObject *reply = number ? callout(live_steps.listener, &number, 1) : NULL, *type, *value, *traceback;
     Py_XDECREF(number);
     PyErr_Fetch(&type, &value, &traceback);

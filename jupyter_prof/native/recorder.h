@@ -308,6 +308,7 @@ typedef struct {
     PyObject *listener; /* Owned. _native.pyi describes it, and the plan that it returns. */
     int64_t announced, next_call;
     bool is_due, is_scheduled, skips_this, skips_next;
+    bool has_left; /* The listener is yet to hear that the followed loop has ended. */
     bool awaits_plan; /* Another loop has come to be followed. Its step is recorded until the listener has spoken. */
 } LiveSteps;
 extern LiveSteps live_steps;
@@ -316,6 +317,7 @@ void live_steps_begin(int64_t number, Ticks now);
 void live_steps_end(void);
 int64_t live_steps_current(void);
 void live_steps_announce(int64_t number, Ticks now);
+void live_steps_leave(Ticks now);
 void live_steps_withdraw_fetch(Ticks now);
 void live_steps_take_plan(PyObject *plan, Ticks now);
 void live_steps_mark(Thread *thread, int kind, Ticks now);

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
-from jupyter_prof.contract.engine import NEVER, StepPlan
+from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.reported import Position
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
@@ -89,6 +89,10 @@ class Scheduler:
         self.cycle = Cycle(self.number, self.number, time.monotonic(), self._context.reported.position())
 
     def _on_step(self, number: int) -> StepPlan:
+        if number == LOOP_ENDED:
+            if self._context.on_loop_end and not self.is_over:
+                self._context.on_loop_end()
+            return self._plan()
         if self._is_too_quick():
             if self._schedule:
                 self._move_on(NONE)

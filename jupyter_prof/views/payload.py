@@ -22,6 +22,7 @@ from jupyter_prof.analysis.wording import code, shorten, split_code
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording
+from jupyter_prof.views.graph.fields import fit_graph
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
@@ -41,12 +42,13 @@ def payload(summary: Summary, most_bytes: int) -> bytes:
     recording = summary.recording
     runs = span_runs(recording.spans, MOST_LANES)
     tracks, tracks_size = fit_tracks(summary.totals, most_bytes // 6)
-    most_bytes -= tracks_size
+    graph, graph_size = fit_graph(recording, most_bytes // 6)
+    most_bytes -= tracks_size + graph_size
     # The timeline gives way first, since lines and steps answer more questions.
     costs, costs_size = _fit_costs(summary, most_bytes - min(most_bytes // 3, 8 * len(runs)) - most_bytes // 20)
     timeline = _fit_timeline(summary.totals, runs, most_bytes - costs_size - most_bytes // 20)
-    reductions = costs.pop("reductions") + timeline.pop("reductions") + tracks.pop("reductions")
-    return pack({"version": VERSION, **costs, **timeline, **tracks, "reductions": reductions})
+    reductions = [each for part in (costs, timeline, tracks, graph) for each in part.pop("reductions")]
+    return pack({"version": VERSION, **costs, **timeline, **tracks, **graph, "reductions": reductions})
 
 
 def sentence(text: str) -> list[str]:

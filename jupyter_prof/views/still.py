@@ -18,6 +18,7 @@ from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
+from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.payload import sentence, shown_notes
@@ -188,6 +189,6 @@ def _table(header: list[str], rows: list[list[str]], texts: int) -> str:
 def _footer(totals: Totals) -> str:
     recording, legend = totals.recording, sampling_legend(totals)
     facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(totals))]))
-    lines = "<br>".join(filter(None, [facts, *map(_sentence, shown_notes(recording))]))
+    lines = "<br>".join(filter(None, [facts, *map(_sentence, [mention(recording.graph), *shown_notes(recording)])]))
     folded = "<br>".join(f"{title}: {escape(text)}" for title, text in setup(recording))
     return _paragraph(lines + (folded and f"<details><summary>Options and versions</summary>{folded}</details>"), FAINT)

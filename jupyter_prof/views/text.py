@@ -15,6 +15,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import (
     Sheet,
@@ -163,6 +164,7 @@ def _footer(totals: Totals) -> list[str]:
     if len(np.unique(recording.costs.lane)) > 1:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
     lines += wrap(" ".join(run_facts(totals)))
+    lines += wrap(mention(recording.graph))
     for note in recording.notes:
         lines += wrap(note, "Note: ")
     for title, text in setup(recording):

@@ -257,7 +257,7 @@ def test_an_awkward_recording_is_exported_or_refused_with_a_reason(name, tmp_pat
             refused.add(format)
     assert {each.name for each in tmp_path.iterdir() if each.stat().st_size} == ENDINGS.keys() - refused
     expected = {"empty": {"speedscope", "pstats", "lprof", "folded", "csv"}, "zero durations": {"folded", "pstats"}}
-    assert refused == expected.get(name, set())
+    assert refused == expected.get(name, set()) | {"dot", "svg"}
 
 
 def test_what_a_loaded_file_lacks_is_the_reason_for_a_refusal(exported, tmp_path):

@@ -1,18 +1,22 @@
-"""`--graph`: captures the operators of the cell, or of one step."""
+"""`--graph`: captures the operators of the cell, or of one typical step."""
 
-import math
 import sys
-import time
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 
 from jupyter_prof.backends.graph.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
+from jupyter_prof.backends.graph.choice import choose
+from jupyter_prof.backends.graph.overhead import with_overhead
+from jupyter_prof.backends.graph.windows import Windows
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError
-from jupyter_prof.model.graph_builder import CUT_NOTE, GraphBuilder
+from jupyter_prof.contract.schedule import ProfilerAction
+from jupyter_prof.model.graph import Graph, Place
+from jupyter_prof.model.graph_builder import CUT_NOTE
+from jupyter_prof.model.recording import Source
 
 CAPTURES = {"torch": "TorchCapture", "paddle": "PaddleCapture"}
 """Each is in the module of its package's name."""
@@ -33,41 +37,58 @@ class GraphBackend(Backend):
             raise OptionError(
                 "--graph needs PyTorch or PaddlePaddle. Install one: pip install torch, or pip install paddlepaddle."
             )
-        self._captures = [self._capture_of(each) for each in installed if each in sys.modules]
-        self._arrivals = Arrivals((each for each in installed if each not in sys.modules), self._on_import)
-        self._builders: list[GraphBuilder] = []
+        self._windows = Windows(context)
+        self._arrivals = Arrivals([each for each in installed if each not in sys.modules], self._add_capture)
+        for package in [each for each in installed if each in sys.modules]:
+            self._add_capture(package)
+        context.on_loop_end = self._windows.leave_loop
 
-    def _capture_of(self, package: str) -> Capture:
-        capture: Capture = getattr(import_module(f"{__name__}.{package}"), CAPTURES[package])(self.context)
-        return capture
-
-    def _on_import(self, package: str) -> None:
-        self._captures.append(self._capture_of(package))
-        self._begin(self._captures[-1])
-
-    def _begin(self, capture: Capture) -> None:
-        self._builders.append(GraphBuilder(capture.framework))
-        capture.begin(self._builders[-1])
+    def _add_capture(self, package: str) -> None:
+        """It can be called inside the user's `import`, which must not fail for it."""
+        try:
+            capture: Capture = getattr(import_module(f"{__name__}.{package}"), CAPTURES[package])(self.context)
+        except Exception as error:
+            self.context.note(f"--graph cannot capture this version of {package}: {type(error).__name__}: {error}")
+        else:
+            self._windows.add(capture)
 
     def start(self) -> None:
         self._arrivals.watch()
-        self.context.graph_windows.append((time.monotonic(), math.inf))
-        for capture in self._captures:
-            self._begin(capture)
+
+    def step(self, number: int, action: ProfilerAction) -> None:
+        self._windows.step(number, action >= ProfilerAction.RECORD)
 
     def stop(self) -> None:
+        self.context.on_loop_end = None
         self._arrivals.stop()
-        for capture in self._captures:
-            capture.end()
-            capture.close()
-        self.context.graph_windows[-1] = self.context.graph_windows[-1][0], time.monotonic()
+        self._windows.stop()
 
     def collect(self) -> None:
-        context, builder = self.context, max(self._builders, key=lambda each: each.operators, default=None)
-        if not (builder and builder.operators and context.recording):
+        context, recording, windows = self.context, self.context.recording, self._windows.closed
+        self._windows.closed = []
+        if not (windows and recording):
+            context.note("There is no graph: no operator of PyTorch or PaddlePaddle ran while --graph was capturing.")
             return
-        graph = builder.graph()
-        nodes = [replace(each, start_s=max(each.start_s - context.origin, 0.0)) for each in graph.nodes]
-        context.recording = replace(context.recording, graph=replace(graph, nodes=tuple(nodes)))
-        if graph.is_cut:
-            context.note(CUT_NOTE)
+        graph, note = choose(windows, self._windows.has_gaps, recording, context.origin)
+        recording = replace(recording, graph=self._as_shown(graph), sources=self._sources(graph, recording.sources))
+        captured = [(each, self._as_shown(each.builder.graph())) for each in windows]
+        context.recording = with_overhead(recording, captured, graph.step)
+        context.notes += filter(None, [note, CUT_NOTE * graph.is_cut])
+
+    def _as_shown(self, graph: Graph) -> Graph:
+        """On the run's clock, and with the files and line numbers that the editor shows."""
+        origin, places = self.context.origin, []
+        for place in graph.places:
+            text = self.context.target.find_source(place.file, "<module>", place.line)
+            places.append(Place(text.label, text.shown_line(place.line), place.caller))
+        nodes = tuple(replace(each, start_s=max(each.start_s - origin, 0.0)) for each in graph.nodes)
+        return replace(graph, nodes=nodes, places=tuple(places))
+
+    def _sources(self, graph: Graph, known: tuple[Source, ...]) -> tuple[Source, ...]:
+        """At a level without lines, the engine has not read them."""
+        texts = [self.context.target.find_source(file, "<module>", 1) for file in {each.file for each in graph.places}]
+        files = {each.file for each in known}
+        return (
+            *known,
+            *{each.label: Source(each.label, each.shown) for each in texts if each.label not in files}.values(),
+        )

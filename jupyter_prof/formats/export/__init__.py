@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+NO_GRAPH = "it has no operator graph, which --graph captures"
+
 
 class NothingToExportError(ValueError):
     """The profile lacks what a format is made of. The message is a clause, such as `it has no lines`."""

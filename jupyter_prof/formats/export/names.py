@@ -13,6 +13,8 @@ ENDINGS = {
     "folded": (".folded", ".collapsed"),
     "csv": (".csv",),
     "html": (".html", ".htm"),
+    "dot": (".dot", ".gv"),
+    "svg": (".svg",),
     "yaml": (".yaml", ".yml"),
     "jprof": (".jprof",),
 }

@@ -49,7 +49,7 @@ export function clamp(value, low, high) {
  * @property {(start: PointerEvent) => (event: PointerEvent, isDone: boolean) => void} drag
  */
 
-/** @param {HTMLCanvasElement} canvas @param {Gestures} on */
+/** @param {HTMLElement} canvas @param {Gestures} on */
 export function gestures(canvas, on) {
   /** @type {{start: PointerEvent, move?: ReturnType<Gestures["drag"]>} | null} */
   let press = null;
@@ -86,13 +86,13 @@ export function gestures(canvas, on) {
 /**
  * Zoom on a pinch, or on the wheel with Ctrl or ⌘. The plain wheel always scrolls the notebook.
  *
- * @param {HTMLCanvasElement} canvas @param {(factor: number, x: number) => void} zoom
+ * @param {HTMLElement} canvas @param {(factor: number, x: number, event: WheelEvent) => void} zoom
  */
 export function wheelZoom(canvas, zoom) {
   const onWheel = (/** @type {WheelEvent} */ event) => {
     if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
-    zoom(Math.exp(clamp(event.deltaY * (event.deltaMode ? 30 : 1), -50, 50) / 100), event.offsetX);
+    zoom(Math.exp(clamp(event.deltaY * (event.deltaMode ? 30 : 1), -50, 50) / 100), event.offsetX, event);
   };
   canvas.addEventListener("wheel", onWheel, { passive: false });
 }

@@ -85,6 +85,7 @@ const TICK_S = 1e-6;
  *   remarks: Sentence[], entries: [category: string, name: string, value: string, times: number][],
  *   parts: [name: string, line: number, typical_s: number, colour?: string][],
  *   counters: CurveTitle[], curves: CurveTitle[],
+ *   graph?: import("./graph.js").Graph,
  *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
  * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
  *

@@ -92,7 +92,9 @@ export function sourceView(view) {
         element.classList.add("code");
         element.addEventListener("click", () => {
           // A drag that selects text ends in a click too.
-          if (!String(getSelection())) view.jump({ block: block.index, number });
+          if (String(getSelection())) return;
+          view.jump({ block: block.index, number });
+          if (report.graph) view.point({ block: block.index, number }, false);
         });
         rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line, memory.cells) : []));
       } else hidden.push(number);

@@ -156,6 +156,28 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .frame.above { opacity: 0.6; }
 .frame b { margin-right: 6px; }
 
+.trail { display: flex; gap: 5px; margin-left: 4px; max-width: 55%; font-weight: 600; }
+.trail :not(:last-child) { color: var(--accent); }
+.trail :not(:last-child)::after { content: " ›"; color: var(--faint); }
+.stage { overflow: auto; cursor: grab; user-select: none; }
+.stage svg { display: block; margin: auto; font: 11px var(--mono); fill: currentColor; }
+.stage marker, .box text + text, .stage .link text { fill: var(--faint); }
+.stage .link { fill: none; stroke: transparent; font-size: 9px; text-decoration: none; }
+.stage .link text { stroke: var(--paper); stroke-width: 2; paint-order: stroke; }
+.stage .link :first-child { stroke-width: 7; }
+.stage .line, .box rect { stroke: var(--faint); stroke-opacity: 0.7; }
+.stage .saved { stroke-dasharray: 3; }
+.stage .link:hover .line, .box:hover rect, .box.pointed rect { stroke: var(--accent); stroke-opacity: 1; }
+.box rect { fill: var(--tint); }
+.box:not(.series-rest) text + text { fill: currentColor; opacity: 0.75; }
+.box:is([data-kind="input"], [data-kind="parameter"], [data-kind="outside"]) rect { fill: var(--paper); }
+.box[data-kind="input"] rect { stroke: currentColor; }
+.box[data-kind="parameter"] { fill: var(--faint); }
+.box[data-kind="outside"] rect { stroke-dasharray: 2; }
+.box[role] { cursor: pointer; }
+.box.pointed rect { stroke-width: 2.5; }
+.box.idle { opacity: 0.4; }
+
 .lanes { max-height: 320px; overflow: hidden auto; }
 .lanes canvas { position: sticky; top: 0; cursor: grab; outline-offset: -2px; }
 .counters canvas { cursor: grab; }

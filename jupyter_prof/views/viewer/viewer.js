@@ -2,6 +2,7 @@
 
 import { el, onKeys } from "./dom.js";
 import { footer } from "./footer.js";
+import { graphView } from "./graph.js";
 import { partsTable } from "./parts.js";
 import { ranking } from "./ranking.js";
 import { groupOf, numbersOf, readReport, stepNumbered } from "./report.js";
@@ -110,6 +111,7 @@ function draw(shadow, report, settle, editor) {
     report.parts.length > 0 && partsTable(view),
     report.lines.length > 0 && ranking(view),
     tabs(view),
+    report.graph !== undefined && graphView(view, report.graph),
     (report.groups > 0 || report.labels.length > 0 || report.counters.length > 0) && timeline(view),
   ];
   if (!sections.slice(1).some(Boolean)) sections.push(el("div", "empty", "No line or function was measured."));
