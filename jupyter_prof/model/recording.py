@@ -16,6 +16,9 @@ NO_PARENT = -1
 
 ENTRY_BYTES = 120
 
+DEVICE_KINDS = ("kernel", "memcpy", "memset")
+"""The kinds of span that keep a device busy."""
+
 KILLED = "(killed)"
 """The ending of a journal, whose run may also still be going."""
 
@@ -219,7 +222,10 @@ class Spans(Table):
     start_s: Floats
     duration_s: Floats
     node: Ints = optional(-1)
-    """What caused it: the line that was running as it began, or as it was launched."""
+    """What caused it: the line that was running as it began, or as it was launched.
+
+    In a loaded trace an operator, range or function has its own node, which is also that of what it launches.
+    """
     launch_s: Floats = optional(math.nan)
     """For work on a device, when the call that launched it began."""
     payload: Floats = optional(math.nan)

@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from jupyter_prof.formats.importers.chrome_dialects import (
-    DEVICE_KINDS,
     KINDS,
     OURS,
     SIDE_LANES,
@@ -22,16 +21,19 @@ from jupyter_prof.formats.importers.chrome_dialects import (
     writer,
 )
 from jupyter_prof.formats.importers.chrome_events import Event, Parser, Piece, Shape, arguments, as_number
+from jupyter_prof.formats.importers.chrome_links import ASCEND_LAUNCHES, along_arrows, ids_and_bytes
 from jupyter_prof.formats.importers.json_pieces import EventArray
 from jupyter_prof.formats.importers.labels import Label, Numbering
-from jupyter_prof.formats.importers.trace import OPEN, Trace
+from jupyter_prof.formats.importers.trace import OPEN, RawSpans, Trace
 from jupyter_prof.formats.source import InputFile
-from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Counter, Recording
+from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.recording import DEVICE_KINDS, Counter, Recording
 
 
 class _Use(IntEnum):
     SPAN = 0
+    LINKED_SPAN = auto()
+    """A device's work, or a call that may have launched some."""
     UNCATEGORISED_SPAN = auto()
     """JAX says in the arguments of such a span whether it is a step."""
     MARK = auto()
@@ -39,6 +41,7 @@ class _Use(IntEnum):
     END = auto()
     COUNTER = auto()
     MEMORY = auto()
+    LAUNCH_ARROW = auto()
     METADATA = auto()
     FLOW = auto()
     BOUND = auto()
@@ -107,6 +110,10 @@ def _use(shape: Shape) -> _Use:
         return _Use.MEMORY
     if use == _Use.SPAN and category in (None, ""):
         return _Use.UNCATEGORISED_SPAN
+    if use == _Use.SPAN and KINDS.get(str(category).lower()) in ("runtime", *DEVICE_KINDS):
+        return _Use.LINKED_SPAN
+    if use == _Use.FLOW and category == ASCEND_LAUNCHES:
+        return _Use.LAUNCH_ARROW
     return use if any(part is not None for part in shape) else _Use.NOTHING
 
 
@@ -127,7 +134,10 @@ class _Reader:
         self._uses = bytearray()
         """By shape. Shapes are numbered in the order in which they first occur."""
         self._our_categories: dict[int, str] = {}
-        self._spans: list[tuple[Ints, Ints, Floats]] = []
+        self._spans: list[RawSpans] = []
+        """Until the end, a shape stands for both the label and the lane."""
+        self._arrows: dict[bytes, dict[str | None, tuple[int, int]]] = defaultdict(dict)
+        """The shape and time of each end, by the arrow's id and the end's phase."""
         self._marks: list[tuple[Ints, Ints]] = []
         self._halves: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
         """The time and shape of each begin and end, by what pairs them."""
@@ -152,7 +162,9 @@ class _Reader:
             if self._take_step(piece, row):
                 use[row] = _Use.NOTHING
         rows = np.flatnonzero(use <= _Use.UNCATEGORISED_SPAN)
-        self._spans.append((piece.shape[rows], piece.time_ns[rows], piece.duration_ns[rows]))
+        shapes = piece.shape[rows]
+        spans = RawSpans(shapes, shapes, piece.time_ns[rows], piece.duration_ns[rows])
+        self._spans.append(_with_links(spans, piece, rows, np.flatnonzero(use[rows] != _Use.SPAN)))
         self._marks.append((piece.shape[use == _Use.MARK], piece.time_ns[use == _Use.MARK]))
         rows = np.flatnonzero((use >= _Use.BEGIN) & (use <= _Use.METADATA))
         readings = []
@@ -160,6 +172,8 @@ class _Reader:
             event, its_use = piece.events[row], self._uses[shape]
             if its_use == _Use.METADATA:
                 self._names.add(event.name, Thread(_text(event.pid), _text(event.tid)), arguments(event))
+            elif its_use == _Use.LAUNCH_ARROW:
+                self._arrows[bytes(event.id)][event.ph] = shape, time_ns
             elif its_use >= _Use.COUNTER:
                 found = _memory(event) if its_use == _Use.MEMORY else _counters(event)
                 skipped["counter readings that are no numbers"] += not found
@@ -191,8 +205,7 @@ class _Reader:
                     spans[row] = (*spans[row][:2], time_ns - spans[row][1])
                 else:
                     self._trace.skipped["ends without a beginning"] += 1
-        shapes, starts, durations = list(zip(*spans, strict=True)) or [(), (), ()]
-        self._spans.append((np.array(shapes, np.int64), np.array(starts, np.int64), np.array(durations, np.float64)))
+        self._spans.append(RawSpans.from_rows((span[0], *span) for span in spans))
 
     def finish(self, document: _Document) -> Trace:
         self._pair()
@@ -202,9 +215,9 @@ class _Reader:
         is_ours = isinstance(document.otherData, dict) and document.otherData.get("exporter") == OURS
         categories = {(each[1] or "").lower() for each in shapes}
         trace.engine = OURS if is_ours else writer(self._names, categories, top_keys)
-        shape, start_ns, duration_ns = (np.concatenate(column) for column in zip(*self._spans, strict=True))
+        spans = RawSpans.concat(self._spans)
         self._spans.clear()
-        used = {*np.flatnonzero(np.bincount(shape)).tolist(), *(step[0] for step in self._steps)}
+        used = {*np.flatnonzero(np.bincount(spans.label)).tolist(), *(step[0] for step in self._steps)}
         threads = {index: _thread(shapes[index]) for index in sorted(used)}
         with_kernels = {threads[index] for index in used if KINDS.get((shapes[index][1] or "").lower()) in DEVICE_KINDS}
         layout = Layout(self._names, dict.fromkeys(threads.values()), with_kernels, trace.engine)
@@ -219,7 +232,12 @@ class _Reader:
                 label[index] = trace.labels[layout.label(_text(name), category or "", thread)]
             lane[index] = lanes[layout.home(thread)]
         trace.tracks += map(layout.track, lanes)
-        trace.add_spans(label[shape], lane[shape], start_ns, duration_ns)
+        spans = replace(spans, label=label[spans.label], lane=lane[spans.lane])
+        if ends := [(each["s"], each["f"]) for each in self._arrows.values() if "s" in each and "f" in each]:
+            at = {index: lanes.get(layout.home(_thread(shapes[index])), -1) for pair in ends for index, _ in pair}
+            arrows = [((at[tail[0]], tail[1]), (at[head[0]], head[1])) for tail, head in ends]
+            spans = replace(spans, link=along_arrows(spans.link, spans.lane, spans.start_ns, arrows))
+        trace.add_spans(**spans.columns())
         if self._steps:
             of_steps, starts, durations, _ = zip(*self._steps, strict=True)
             steps = [trace.labels[Label(_text(shapes[each[0]][2]), "range", step=each[3])] for each in self._steps]
@@ -230,6 +248,15 @@ class _Reader:
             trace.add_events(label[of_marks], time_ns)
         _describe(trace, document, layout.first_host)
         return trace
+
+
+def _with_links(spans: RawSpans, piece: Piece, rows: Ints, linked: Ints) -> RawSpans:
+    """`rows` are the spans' events, and `linked` the spans whose arguments are worth reading."""
+    if not len(linked):
+        return spans
+    link, payload = spans.link.copy(), spans.payload.copy()
+    link[linked], payload[linked] = ids_and_bytes([piece.events[row] for row in rows[linked].tolist()])
+    return replace(spans, link=link, payload=spans.payload if np.isnan(payload).all() else payload)
 
 
 def _pairing(event: Event) -> Hashable:

@@ -30,7 +30,6 @@ KINDS = {
     "cuda_sync": "sync",
 }
 """By category, in lower case."""
-DEVICE_KINDS = ("kernel", "memcpy", "memset")
 SIDE_LANES = {"gpu_user_annotation": "annotations", "cuda_sync": "waits"}
 """Kineto puts these among a stream's kernels, where they would count the same time again."""
 

@@ -21,6 +21,8 @@ class Nested(Table):
     start_ns: Ints
     duration_ns: Floats
     is_call: Bools
+    is_whole: Bools
+    """Whether all of it counts in the step in which it starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +42,12 @@ def groups_of(keys: Ints) -> list[Ints]:
     return np.split(order, np.cumsum(counts)[:-1]) if len(keys) else []
 
 
-def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls]:
-    """A function has one site, of the same number. A call counts in the step in which it starts."""
+def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls, Ints]:
+    """With each span's node. A function has one site, of the same number. A call counts in the step of its start."""
     tree = _Tree()
     edge = tree.add(spans)
     node, caller = np.array(tree.edge_nodes, np.int64), np.array(tree.edge_callers, np.int64)
-    nodes = Nodes.from_rows(tree.nodes)
+    nodes, span_node = Nodes.from_rows(tree.nodes), node[edge]
     step_numbers = np.append(OUTSIDE, steps.number)
     lanes, width = int(spans.lane.max(initial=0)) + 1, max(len(node), 1)
 
@@ -71,7 +73,7 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls]:
     width = int(spans.function.max(initial=0)) + 1
     keys, group = _distinct(step * width + nodes.site[node])
     calls = Calls(step_numbers[keys // width], keys % width, sum_by(group, hits, len(keys)).astype(np.int64))
-    return nodes, costs.take((hits > 0) | (own_ns > 0)), calls.take(calls.count > 0)
+    return nodes, costs.take((hits > 0) | (own_ns > 0)), calls.take(calls.count > 0), span_node
 
 
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:
@@ -91,7 +93,7 @@ def _cut_at_steps(spans: Nested, steps: StepBounds) -> tuple[Ints, Ints, Ints, F
     step_of_zone = np.zeros(len(bounds) + 1, np.int64)
     step_of_zone[1::2] = np.arange(len(steps)) + 1
     zone = np.searchsorted(bounds, spans.start_ns, "right")
-    crossing = np.flatnonzero(spans.duration_ns > next_bound[zone] - spans.start_ns)
+    crossing = np.flatnonzero((spans.duration_ns > next_bound[zone] - spans.start_ns) & ~spans.is_whole)
     start_ns = spans.start_ns[crossing]
     end_ns = start_ns + spans.duration_ns[crossing]
     owner, offset = expand(np.maximum(np.searchsorted(bounds, end_ns, "left") - zone[crossing], 0))

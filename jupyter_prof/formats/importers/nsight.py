@@ -1,5 +1,6 @@
 """Nsight Systems: its SQLite export, and its own reports through `nsys export`."""
 
+import math
 import re
 import shutil
 import sqlite3
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jupyter_prof.formats.importers.labels import Label, Track
+from jupyter_prof.formats.importers.launches import NO_LINK
 from jupyter_prof.formats.importers.trace import OPEN, Trace
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.recording import Recording
@@ -36,6 +38,8 @@ _TORCH_DETAILS = re.compile(r", (op_id|seq|sizes|input_op_ids) = .*", re.DOTALL)
 _API_VERSION = re.compile(r"_v\d{4,}$")
 
 _Span = tuple[int, int, int, float]
+_LinkedSpan = tuple[int, int, int, float, int, float]
+"""With its link and its bytes."""
 
 
 def recognises(file: InputFile) -> bool:
@@ -103,6 +107,13 @@ def _process_of(global_id: object) -> int:
     return _whole(global_id) >> 24
 
 
+def _link(global_id: object, correlation: object) -> int:
+    """Each process numbers its own calls, in 32 bits."""
+    if not isinstance(correlation, int) or not 0 < correlation < 2**32:
+        return NO_LINK
+    return (_process_of(global_id) & 0x7FFFFFFF) << 32 | correlation
+
+
 class _Export:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._trace = connection, Trace("nsys")
@@ -152,7 +163,7 @@ class _Export:
         trace.provenance = replace(trace.provenance, host=str(host or ""), versions=versions)
         return trace
 
-    def _add(self, spans: Iterator[_Span]) -> None:
+    def _add(self, spans: Iterator[_Span | _LinkedSpan]) -> None:
         while rows := [span for _, span in zip(range(ROWS_AT_ONCE), spans, strict=False)]:
             self._trace.add_spans(*zip(*rows, strict=True))
 
@@ -206,18 +217,18 @@ class _Export:
         if marks:
             trace.add_events(*zip(*marks, strict=True))
 
-    def _calls(self) -> Iterator[_Span]:
+    def _calls(self) -> Iterator[_LinkedSpan]:
         labels: dict[object, int] = {}
-        for start, duration, (name, thread) in self._timed(_RUNTIME, "nameId", "globalTid"):
+        for start, duration, (name, thread, number) in self._timed(_RUNTIME, "nameId", "globalTid", "correlationId"):
             if name not in labels:
                 text = _API_VERSION.sub("", self._strings.get(name, "CUDA call"))
                 labels[name] = self._trace.labels[Label(text, "runtime")]
-            yield labels[name], self._lane("thread", thread), start, duration
+            yield labels[name], self._lane("thread", thread), start, duration, _link(thread, number), math.nan
 
-    def _device_work(self, table: str, kind: str, naming: str, second_naming: str) -> Iterator[_Span]:
+    def _device_work(self, table: str, kind: str, naming: str, second_naming: str) -> Iterator[_LinkedSpan]:
         labels: dict[object, int] = {}
-        columns = naming, second_naming, "globalPid", "deviceId", "streamId"
-        for start, duration, (key, second_key, *place) in self._timed(table, *columns):
+        columns = naming, second_naming, "correlationId", "bytes", "globalPid", "deviceId", "streamId"
+        for start, duration, (key, second_key, number, size, *place) in self._timed(table, *columns):
             key = second_key if key is None else key
             if key not in labels:
                 names = {
@@ -226,7 +237,8 @@ class _Export:
                     "copyKind": f"Memcpy {_COPY_KINDS.get(key, '')}".strip(),
                 }
                 labels[key] = self._trace.labels[Label(names.get(naming, "Memset"), kind)]
-            yield labels[key], self._lane("device", *place), start, duration
+            size = size if isinstance(size, int) else math.nan
+            yield labels[key], self._lane("device", *place), start, duration, _link(place[0], number), size
 
     def _name_lanes(self) -> None:
         programs = {

@@ -12,9 +12,11 @@ from jupyter_prof.analysis.span_totals import family_names
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.formats.importers.costs import Nested, StepBounds, charge, groups_of
 from jupyter_prof.formats.importers.labels import Label, Numbering, Track, skipped_note
+from jupyter_prof.formats.importers.launches import NO_LINK, causes, launchers
 from jupyter_prof.formats.importers.steps import FoundSteps, find_steps
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
 from jupyter_prof.model.recording import (
+    DEVICE_KINDS,
     NO_PARENT,
     Counter,
     Entry,
@@ -46,6 +48,9 @@ class RawSpans(Table):
     lane: Ints
     start_ns: Ints
     duration_ns: Floats
+    link: Ints = optional(NO_LINK)
+    """The id that a device's work shares with the call that launched it."""
+    payload: Floats = optional(np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +84,21 @@ class Trace:
         self.tracks.append(track)
         return len(self.tracks) - 1
 
-    def add_spans(self, label: ArrayLike, lane: ArrayLike, start_ns: ArrayLike, duration_ns: ArrayLike) -> None:
+    def add_spans(
+        self,
+        label: ArrayLike,
+        lane: ArrayLike,
+        start_ns: ArrayLike,
+        duration_ns: ArrayLike,
+        link: ArrayLike | None = None,
+        payload: ArrayLike | None = None,
+    ) -> None:
         whole = (np.asarray(column, np.int64) for column in (label, lane, start_ns))
         spans = RawSpans(next(whole), next(whole), next(whole), np.asarray(duration_ns, np.float64))
+        if link is not None:
+            spans = replace(spans, link=np.asarray(link, np.int64))
+        if payload is not None and not np.isnan(values := np.asarray(payload, np.float64)).all():
+            spans = replace(spans, payload=values)
         is_sound = _is_time(spans.start_ns) & ~((spans.duration_ns < 0) | (spans.duration_ns > LONGEST_NS))
         self.skipped["spans with impossible times"] += len(spans) - int(is_sound.sum())
         self._spans.append(spans if is_sound.all() else spans.take(is_sound))
@@ -120,19 +137,20 @@ class Trace:
         tracks = self._order_lanes(spans, main)
         nested = _untangled(spans, labels)
         depth, parent = _nest(nested, tracks)
-        tree = _call_tree(nested, parent, called, tracks, bounds)
+        tree, caused = _call_tree(nested, parent, called, tracks, bounds)
         shown: Numbering[SpanLabel] = Numbering()
         shown_label = np.zeros(len(labels), np.int64)
         for index in np.flatnonzero(np.bincount(np.append(spans.label, events.key))).tolist():
             label = labels[index]
             shown_label[index] = shown[SpanLabel(label.name, label.kind, label.color, label.category)]
         readings = readings.take(np.argsort(readings.key, kind="stable"))
+        times_s = spans.start_ns / 1e9, spans.duration_ns / 1e9
         return Recording(
             self.engine,
             wall_ns / 1e9,
             lanes=tuple(Lane(track.name, track.kind, track.process) for track in tracks),
             labels=tuple(shown),
-            spans=Spans(shown_label[spans.label], spans.lane, depth, spans.start_ns / 1e9, spans.duration_ns / 1e9),
+            spans=Spans(shown_label[spans.label], spans.lane, depth, *times_s, payload=spans.payload, **caused),
             steps=steps,
             step_origin=StepOrigin(found.description) if found else None,
             events=Events(shown_label[events.key], events.time_ns / 1e9),
@@ -245,8 +263,8 @@ def _nest(spans: RawSpans, tracks: list[Track]) -> tuple[Ints, Ints]:
 
 def _call_tree(
     spans: RawSpans, parent: Ints, labels: list[Label], tracks: list[Track], steps: StepBounds
-) -> dict[str, Any]:
-    """The fields of a recording that say what each function cost."""
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a recording that say what each function cost, and the columns that say what caused each span."""
     is_counted = np.array([track.is_counted for track in tracks])[spans.lane]
     if not is_counted.all():
         parent = np.append(np.cumsum(is_counted) - 1, NO_PARENT)[parent[is_counted]]
@@ -260,9 +278,21 @@ def _call_tree(
         function[index] = functions[names[index], files[labels[index].file], labels[index].line]
     is_operator = np.array([label.kind == "op" for label in labels], bool)[spans.label]
     is_call = ~(is_operator & _only_passes_on(spans.label, parent))
-    nested = Nested(function[spans.label], spans.lane, parent, spans.start_ns, spans.duration_ns, is_call)
-    nodes, costs, calls = charge(nested, steps)
-    return {**function_tables(list(files), list(functions)), "nodes": nodes, "costs": costs, "calls": calls}
+    is_on_host = np.array([track.kind != "device" for track in tracks])[spans.lane]
+    is_work = np.array([label.kind in DEVICE_KINDS for label in labels], bool)[spans.label] & ~is_on_host
+    launcher = launchers(spans.link, is_on_host, is_work)
+    is_launched = launcher >= 0
+    cause_ns = np.where(is_launched, spans.start_ns[launcher], spans.start_ns)
+    nested = Nested(function[spans.label], spans.lane, parent, cause_ns, spans.duration_ns, is_call, is_launched)
+    nodes, costs, calls, own_node = charge(nested, steps)
+    tree = {**function_tables(list(files), list(functions)), "nodes": nodes, "costs": costs, "calls": calls}
+    if not is_work.any():
+        return tree, {}
+    is_api_call = np.array([label.kind == "runtime" for label in labels], bool)[spans.label]
+    node, launch_s = np.full(len(is_counted), -1), np.full(len(is_counted), np.nan)
+    node[is_counted] = causes(own_node, parent, is_api_call, is_on_host, launcher)
+    launch_s[is_counted] = np.where(is_launched, cause_ns / 1e9, np.nan)
+    return tree, {"node": node, "launch_s": launch_s}
 
 
 def _only_passes_on(label: Ints, parent: Ints) -> Bools:
