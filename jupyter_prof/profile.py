@@ -94,7 +94,7 @@ class Profile:
         """Columns: `step, start_s, duration_s`."""
         from jupyter_prof.analysis.frames import steps_frame
 
-        return steps_frame(self._recording)
+        return steps_frame(self._totals)
 
     @cached_property
     def step_lines(self) -> pd.DataFrame:
@@ -102,6 +102,13 @@ class Profile:
         from jupyter_prof.analysis.frames import step_lines_frame
 
         return step_lines_frame(self._totals)
+
+    @cached_property
+    def gpus(self) -> pd.DataFrame:
+        """A row for each GPU that was recorded: what it did from its first work to its last."""
+        from jupyter_prof.analysis.frames import gpus_frame
+
+        return gpus_frame(self._totals)
 
     @cached_property
     def spans(self) -> pd.DataFrame:

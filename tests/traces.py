@@ -47,9 +47,11 @@ def functions_us(profile):
 
 
 def contents(profile):
-    """All that was loaded, as plain values."""
+    """All that was loaded. Columns are text, in which NaN equals NaN."""
     return {
-        name: {key: column.tolist() for key, column in value.columns().items()} if hasattr(value, "take") else value
+        name: {key: repr(column.tolist()) for key, column in value.columns().items()}
+        if hasattr(value, "take")
+        else value
         for name, value in vars(profile._recording).items()
     }
 

@@ -16,6 +16,7 @@ from jupyter_prof.analysis.findings.places import Places, places_of
 from jupyter_prof.analysis.findings.robust import MAD_TO_SIGMA, jitter, median
 from jupyter_prof.analysis.findings.splits import OTHER, Piece, find_splits
 from jupyter_prof.analysis.footing import Footing
+from jupyter_prof.analysis.gpu import gpu_of
 from jupyter_prof.analysis.matching import ABSENT, match_functions, match_lines, tokens
 from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.recorded import positions
@@ -138,6 +139,11 @@ class Difference:
         counts = [counted_items(run) for run in self._runs]
         if min(map(min, counts)) > 0:
             parts.append(" → ".join(format_amount(items / time_s) for items, time_s in counts) + " items/s")
+        splits = [
+            gpu.summed_split for each in (self.before, self.after) if (gpu := gpu_of(each)) and len(gpu.summed_up)
+        ]
+        if len(splits) == 2:
+            parts.append("GPU busy " + " → ".join(format_share(each[:3].sum() / each[:4].sum()) for each in splits))
         return " · ".join(parts)
 
     @cached_property

@@ -6,7 +6,7 @@ from jupyter_prof.analysis.detail import middle_steps
 from jupyter_prof.analysis.pauses import LEAST_RECORDED_SHARE, paused_in_steps, recorded_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
-from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.finding import STEADY_KINDS, Finding
 from jupyter_prof.model.recording import OUTSIDE, Recording, Steps
 
 MOST_COLOURS = 6
@@ -22,7 +22,7 @@ def row_of(totals: Totals, finding: Finding) -> int:
 
 def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
     """The first and last of the steps that show the finding best. A steady cost shows best in the whole run."""
-    if finding.kind in ("hotspot", "memory") or not finding.steps:
+    if finding.kind in (*STEADY_KINDS, "memory") or not finding.steps:
         return None
     if finding.kind == "warmup":
         return finding.steps[0], finding.steps[-1]

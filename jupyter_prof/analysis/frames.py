@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jupyter_prof.analysis.counters import energy_by_step
+from jupyter_prof.analysis.gpu import SPLIT, GpuTime, gpu_by_function, gpu_by_line, gpu_by_step_line, gpu_of
+from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps
-from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Recording, StepMemory, Steps
 
@@ -37,12 +39,14 @@ def lines_frame(totals: Totals) -> pd.DataFrame:
             "wait_s": lines.wait_s,
             "exact": lines.exact,
         }
+        | _gpu(gpu_by_line(totals))
         | _line_memory(totals, lines.source << 32 | lines.line, by_step=False)
     )
 
 
 def functions_frame(totals: Totals) -> pd.DataFrame:
-    rows = totals.functions.take(np.argsort(-totals.functions.total_s, kind="stable"))
+    order = np.argsort(-totals.functions.total_s, kind="stable")
+    rows = totals.functions.take(order)
     functions = [totals.recording.functions[index] for index in rows.function]
     return pd.DataFrame(
         {
@@ -54,11 +58,28 @@ def functions_frame(totals: Totals) -> pd.DataFrame:
             "self_s": rows.self_s,
             "exact": np.array([function.exact for function in functions], bool),
         }
+        | {name: column[order] for name, column in _gpu(gpu_by_function(totals)).items()}
     )
 
 
-def steps_frame(recording: Recording) -> pd.DataFrame:
-    steps = recording.steps
+def _gpu(times: tuple[Floats, Floats] | None) -> dict[str, Floats]:
+    return {"gpu_s": times[0], "gpu_self_s": times[1]} if times else {}
+
+
+def gpus_frame(totals: Totals) -> pd.DataFrame:
+    gpu = gpu_of(totals) or GpuTime(totals.recording)
+    devices, times = gpu.devices, np.zeros((len(gpu.devices), 3 + len(SPLIT)))
+    for device, launched_s in enumerate(sum_by(gpu.launched.device, gpu.launched.gpu_s, len(devices))):
+        time = gpu.in_use(device)
+        start_s = time.start_s[0] if len(time) else np.nan
+        times[device] = [start_s, time.length_s, launched_s, *gpu.split_during(device, time)]
+    names = {"process": _texts([each[0] for each in devices]), "device": _texts([each[1] for each in devices])}
+    columns = ["start_s", "duration_s", "gpu_s", *(f"gpu_{part}_s" for part in SPLIT)]
+    return pd.DataFrame(names | dict(zip(columns, times.T, strict=True)))
+
+
+def steps_frame(totals: Totals) -> pd.DataFrame:
+    recording, steps = totals.recording, totals.recording.steps
     columns: dict[str, Any] = {"step": steps.number, "start_s": steps.start_s, "duration_s": steps.duration_s}
     if len(recording.pauses) or recording.provenance.options.get("schedule"):
         columns["recorded"] = recorded_steps(recording)
@@ -72,6 +93,9 @@ def steps_frame(recording: Recording) -> pd.DataFrame:
             columns |= {"items": tags.items, "items_per_s": tags.items / steps.duration_s}
     if (energy := energy_by_step(recording)) is not None:
         columns["energy_j"] = energy
+    if gpu := gpu_of(totals):
+        columns["gpu_s"] = gpu.by_step
+        columns |= {f"gpu_{part}_s": part_s for part, part_s in zip(SPLIT, gpu.step_split, strict=True)}
     memory = recording.step_memory
     return pd.DataFrame(columns | _memory(recording, memory, memory.step, steps.number))
 
@@ -111,6 +135,7 @@ def step_lines_frame(totals: Totals) -> pd.DataFrame:
             "total_s": rows.total_s,
             "self_s": rows.self_s,
         }
+        | _gpu(gpu_by_step_line(totals))
         | _line_memory(totals, rows.step * len(lines) + rows.row, by_step=True)
     )
 
@@ -134,10 +159,11 @@ def spans_frame(recording: Recording) -> pd.DataFrame:
     for name, column in _label_columns(recording, label).items():
         frame[name] = column
     if (spans.node >= 0).any():
-        cause_s = np.fmin(spans.launch_s, spans.start_s)
-        step = np.append(steps.number, _steps_at(steps, cause_s))
+        step = np.append(steps.number, _steps_at(steps, cause_times(spans)))
         for name, column in _causes(recording, step, np.append(np.full(len(steps), -1), spans.node)).items():
             frame[name] = column
+    if not np.isnan(spans.launch_s).all():
+        frame["launch_s"] = np.append(np.full(len(steps), np.nan), spans.launch_s)
     if not np.isnan(spans.payload).all():
         frame["payload"] = np.append(np.full(len(steps), np.nan), spans.payload)
     return frame.sort_values("start_s", kind="stable", ignore_index=True)
@@ -158,8 +184,11 @@ def _steps_at(steps: Steps, time_s: Floats) -> Ints:
 
 
 def _causes(recording: Recording, step: Ints, node: Ints) -> dict[str, Any]:
-    """The step and the user's line that caused each row. An unknown line is 0, in no file."""
+    """The step and the user's line that caused each row. An unknown line is 0, in no file. A trace has functions."""
     totals = Totals(recording)
+    if recording.cell < 0 and not len(totals.lines):
+        function = np.append(totals.function_paths.nearest, -1)[node]
+        return {"step": step, "function": _texts([*(each.name for each in recording.functions), ""], function)}
     lines, row = totals.lines, np.append(totals.line_paths.nearest, -1)[node]
     files = [*(recording.sources[each].file for each in lines.source.tolist()), ""]
     return {"step": step, "file": _texts(files, row), "line": np.append(lines.line, 0)[row]}

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from jupyter_prof.analysis.launches import cause_times, is_device_work, watches_of
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Pauses, Readings, Recording, Spans, Steps
@@ -66,6 +67,20 @@ def clipped(table: Timed, start_s: float, end_s: float) -> Timed:
     return replace(table, start_s=starts, duration_s=ends - starts)
 
 
+def _spans_in(recording: Recording, start_s: float, end_s: float) -> Spans:
+    """A device's work stays whole: what the range launched, and what ran during the range or ahead of that."""
+    spans, is_work = recording.spans, is_device_work(recording)
+    if not is_work.any():
+        return clipped(spans, start_s, end_s)
+    work = spans.take(is_work)
+    cause_s = cause_times(work) + TOLERANCE_S
+    is_launched = (cause_s >= start_s) & (cause_s < end_s)
+    last_s = float((work.start_s + work.duration_s)[is_launched].max(initial=end_s))
+    work = work.take(is_launched | _overlap(work.start_s, work.duration_s, start_s, last_s))
+    kept = Spans.concat([clipped(spans.take(~is_work), start_s, end_s), work])
+    return kept.take(np.argsort(kept.start_s, kind="stable"))
+
+
 def _around(readings: Readings, start_s: float, end_s: float) -> Bools:
     """With each counter's last reading before the range and its first after, which give the values at the ends."""
     is_kept = (readings.time_s >= start_s) & (readings.time_s <= end_s)
@@ -81,7 +96,7 @@ def _with_note(recording: Recording, note: str) -> Recording:
 
 
 def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) -> Recording:
-    spans, samples, collections = recording.spans, recording.samples, recording.collections
+    samples, collections = recording.samples, recording.collections
     events, readings, tags = recording.events, recording.readings, recording.step_tags
     if len(steps):
         kept_samples = np.isin(samples.step, steps.number)
@@ -99,7 +114,8 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         costs=recording.costs.take(np.isin(recording.costs.step, steps.number)),
         calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
         samples=samples.take(kept_samples),
-        spans=clipped(spans, start_s, end_s),
+        spans=_spans_in(recording, start_s, end_s),
+        watches=watches_of(recording),
         pauses=clipped(recording.pauses, start_s, end_s),
         step_tags=tags.take(np.isin(recording.steps.number, steps.number)) if len(tags) else tags,
         native_work=recording.native_work.take(np.isin(recording.native_work.step, steps.number)),

@@ -109,6 +109,7 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         spans=spans,
         graph=graph,
         collections=shortened(recording.collections),
+        watches=shortened(recording.watches),
         pauses=pauses.take(pauses.duration_s > ROUNDING_S),
         samples=replace(recording.samples, time_s=moved(recording.samples.time_s)),
         events=replace(recording.events, time_s=moved(recording.events.time_s)),

@@ -9,6 +9,7 @@ from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, device_names
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.splits import find_splits
+from jupyter_prof.analysis.gpu_remarks import gpu_remarks
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.step_hint import hint_for
 from jupyter_prof.analysis.totals import sum_by
@@ -25,10 +26,11 @@ LEAST_PHASE = 0.01
 def remarks(places: Places, findings: list[Finding], shown: list[Finding], is_part: bool) -> list[str]:
     """`shown` are the findings that come before the remarks, which do not repeat them."""
     if not len(places) or places.recording.wall_s <= 0:
-        return []
+        return gpu_remarks(places, is_part)
     said = " ".join(finding.message for finding in shown)
     fetching = find_fetching(places)
-    sentences = [*_phases(places, fetching), *_fetching(places, fetching), *_output(places), *_once(places, said)]
+    sentences = gpu_remarks(places, is_part)
+    sentences += [*_phases(places, fetching), *_fetching(places, fetching), *_output(places), *_once(places, said)]
     if SYNC_ADVICE not in said and any(SYNC_ADVICE in finding.message for finding in findings):
         sentences.append(f"Some lines only wait for earlier {device_names(places.recording)} work. {SYNC_ADVICE}.")
     if not is_part and (hint := hint_for(places)):

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from jupyter_prof.analysis.counters import steps_at
+from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
@@ -22,7 +23,7 @@ _NUMBER = re.compile(r"\d(?<![^\W_].)\d*(?![^\W_])")
 
 @dataclass(frozen=True, eq=False)
 class SpanCosts(Table):
-    """One row a span. It counts in the step in which it starts."""
+    """One row a span. It counts in the step in which it starts, or was launched."""
 
     label: Ints
     step: Ints
@@ -47,7 +48,7 @@ def span_costs(recording: Recording) -> SpanCosts:
     is_kept = np.array([label.kind not in left_out for label in recording.labels], bool)[spans.label]
     if not is_kept.any():
         return SpanCosts.from_rows()
-    parent = _parents(spans)
+    parent = enclosing(spans)
     if not is_kept.all():
         is_settled = np.append(is_kept, True)
         while len(rows := np.flatnonzero(~is_settled[parent])):
@@ -56,10 +57,13 @@ def span_costs(recording: Recording) -> SpanCosts:
     is_inside = parent >= 0
     self_s = spans.duration_s - sum_by(parent[is_inside], spans.duration_s[is_inside], len(spans))
     total_s = np.where(is_inside & (spans.label[parent] == spans.label), 0, spans.duration_s)
-    return SpanCosts(spans.label, steps_at(recording.steps, spans.start_s), total_s, self_s.clip(0), spans.node)
+    # A narrowed recording also holds the work that ran in its time, but that other steps launched.
+    cause_s = cause_times(spans)
+    is_own = (cause_s >= recording.start_s - 1e-9) & (cause_s <= recording.start_s + recording.wall_s + 1e-9)
+    return SpanCosts(spans.label, steps_at(recording.steps, cause_s), total_s, self_s.clip(0), spans.node).take(is_own)
 
 
-def _parents(spans: Spans) -> Ints:
+def enclosing(spans: Spans) -> Ints:
     """For each span, the innermost one that it starts in, or -1."""
     parent, end_s = np.full(len(spans), -1), spans.start_s + spans.duration_s
     # Spans are in order of their start, so within a lane this is the order of time, with the outer first.

@@ -128,11 +128,17 @@ class Totals:
         )
 
     @cached_property
-    def functions(self) -> Functions:
-        recording, size = self.recording, len(self.recording.functions)
+    def function_paths(self) -> Paths:
+        """The functions on each node's path that have rows."""
+        recording = self.recording
         has_row = np.array([function.has_row for function in recording.functions], bool)
         function = recording.sites.function[recording.nodes.site]
-        paths = Paths(recording.nodes.parent, np.where(has_row[function], function, -1))
+        return Paths(recording.nodes.parent, np.where(has_row[function], function, -1))
+
+    @cached_property
+    def functions(self) -> Functions:
+        recording, size, paths = self.recording, len(self.recording.functions), self.function_paths
+        has_row = np.array([function.has_row for function in recording.functions], bool)
         calls = sum_by(recording.calls.function, recording.calls.count, size).astype(np.int64)
         total = paths.totals(self._time, size)
         everything = Functions(np.arange(size), calls, total, paths.own(self._time, size))

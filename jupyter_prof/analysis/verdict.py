@@ -9,11 +9,11 @@ from jupyter_prof.analysis.findings.places import places_of
 from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
-from jupyter_prof.analysis.wording import code, format_amount
-from jupyter_prof.model.finding import Finding
+from jupyter_prof.analysis.wording import code, format_amount, split_code
+from jupyter_prof.model.finding import GPU_KINDS, STEADY_KINDS, Finding
 from jupyter_prof.model.recording import Recording, StepOrigin
 
-MOST_FINDINGS = 4
+MOST_FINDINGS, MOST_IDLING = 4, 2
 
 
 def headline(totals: Totals, is_part: bool = False) -> str:
@@ -60,11 +60,23 @@ def _origin(origin: StepOrigin) -> str:
 
 def verdict(findings: list[Finding]) -> list[Finding]:
     """The greatest of each kind has a place before a second of any. Steady costs go last, as tables show them too."""
-    ranked = sorted(findings, key=lambda finding: finding.kind == "hotspot")
+    idling = [each for each in findings if each.kind == "gpu_idle"]
+    findings = [each for each in findings if each not in idling[MOST_IDLING:]]
+    findings = [each for each in findings if not any(_repeats(each, other) for other in idling[:MOST_IDLING])]
+    ranked = sorted(findings, key=lambda finding: (finding.kind in STEADY_KINDS, finding.kind == "hotspot"))
     kinds = [finding.kind for finding in ranked]
-    # Memory costs no time and so comes last, but no table of times would show it.
-    chosen = sorted(range(len(ranked)), key=lambda i: (kinds.index(kinds[i]) < i, kinds[i] != "memory"))[:MOST_FINDINGS]
-    return [ranked[index] for index in sorted(chosen)]
+    # No table of times would show memory, or what the GPU waits for.
+    order = sorted(
+        range(len(ranked)), key=lambda i: (kinds.index(kinds[i]) < i, kinds[i] not in ("memory", *GPU_KINDS))
+    )
+    return [ranked[index] for index in sorted(order[: MOST_FINDINGS + bool(set(GPU_KINDS) & set(kinds))])]
+
+
+def _repeats(finding: Finding, idling: Finding) -> bool:
+    """Whether it is the cost of the same line or call during which the GPU idles."""
+    own, named = ([text for is_code, text in split_code(each.message) if is_code] for each in (finding, idling))
+    is_same_line = not finding.line or (finding.file, finding.line) == (idling.file, idling.line)
+    return finding.kind == "hotspot" and is_same_line and " under `" not in finding.message and own[0] in named
 
 
 def against_typical_step(part: Totals, whole: Totals) -> str:

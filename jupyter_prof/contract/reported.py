@@ -55,6 +55,8 @@ class Work(NamedTuple):
     """For work on a device, the thread and the start of the call that launched it. Otherwise -1 and NaN."""
     payload: Floats | None = None
     thread_names: dict[int, str] | None = None
+    watched: tuple[float, float] | None = None
+    """When the tool recorded the devices. By default from its first row to its last, if it has a device's work."""
 
 
 class Reading(NamedTuple):

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot", "memory"]
+FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot", "memory", "gpu_idle", "gpu_wait"]
+GPU_KINDS: tuple[FindingKind, ...] = ("gpu_idle", "gpu_wait")
+STEADY_KINDS: tuple[FindingKind, ...] = ("hotspot", *GPU_KINDS)
+"""They do not set steps apart."""
 
 
 @dataclass(frozen=True)

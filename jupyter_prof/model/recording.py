@@ -250,6 +250,15 @@ class Pauses(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Watches(Table):
+    """When a tool recorded a device's lane. Only then does the lack of work mean that the device was idle."""
+
+    lane: Ints
+    start_s: Floats
+    duration_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Events(Table):
     """In order of time."""
 
@@ -322,6 +331,8 @@ class Recording:
     spans: Spans = field(default_factory=Spans.from_rows)
     collections: Collections = field(default_factory=Collections.from_rows)
     pauses: Pauses = field(default_factory=Pauses.from_rows)
+    watches: Watches = field(default_factory=Watches.from_rows)
+    """Without rows, devices were recorded throughout. Pauses come off in either case."""
     events: Events = field(default_factory=Events.from_rows)
     reference_s: float = 0.0
     """The time that events count from, in tables and exports."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.launches import recorded_time, watches_of
 from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.analysis.pauses import across_gaps, is_paused_at
 from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
@@ -11,7 +12,7 @@ from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.columns import Floats, Ints, Table
-from jupyter_prof.model.recording import Events, Lane, Recording, SpanLabel, Spans
+from jupyter_prof.model.recording import Events, Lane, Recording, SpanLabel, Spans, Watches
 from jupyter_prof.model.trail import Stretches, Trail
 
 CLOCK_ERROR_S = 20e-6
@@ -76,11 +77,14 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
     is_in_run = np.where(is_launched, rows.launch_s >= 0, rows.end_s >= 0) & (
         np.fmin(rows.launch_s, rows.start_s) <= end_s
     )
-    rows = rows.take(is_in_run & ~(is_launched & is_paused_at(recording.pauses, rows.launch_s)))
+    is_kept = is_in_run & ~(is_launched & is_paused_at(recording.pauses, rows.launch_s))
+    # Work from before the recorded time keeps its device busy in it all the same.
+    is_earlier = is_launched & ~is_kept & (recorded_time(recording).within(rows.start_s, rows.end_s) > 0)
+    rows, is_earlier = rows.take(is_kept | is_earlier), is_earlier[is_kept | is_earlier]
 
     is_launched, kinds = ~np.isnan(rows.launch_s), np.array([each.kind for each in index.labels], str)
     is_mark, is_operator = (kinds == "mark")[rows.label], (kinds == "op")[rows.label]
-    is_unexplained = np.array([each.kind == "device" for each in index.lanes])[rows.lane] & ~is_launched
+    is_unexplained = np.array([each.kind == "device" for each in index.lanes])[rows.lane] & ~is_launched | is_earlier
     inset_s = is_operator * np.minimum((rows.end_s - rows.start_s) / 2, CLOCK_ERROR_S)
     cause_s = np.where(is_launched, rows.launch_s, rows.start_s + inset_s)
     cause_lane = np.where(is_launched, rows.launch_lane.clip(0), rows.lane)
@@ -100,7 +104,7 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
     )
     on_host = across_gaps(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses, part.gaps)
     events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
-    return replace(
+    recording = replace(
         recording,
         labels=tuple(index.labels),
         lanes=tuple(index.lanes),
@@ -108,6 +112,19 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
         events=events.take(np.argsort(events.time_s, kind="stable")),
         notes=(*recording.notes, *_notes(recording, trail, cause_s, int(is_estimate.sum()))),
     )
+    return replace(recording, watches=_watches(watches_of(recording).lane, reported, part.origin))
+
+
+def _watches(lanes: Ints, reported: list[Work], origin: float) -> Watches:
+    windows = []
+    for work in reported:
+        if work.watched:
+            windows.append(work.watched)
+        elif len(work.start) and any(isinstance(each, str) for each in work.lanes):
+            is_launched = np.zeros(len(work.start), bool) if work.launch is None else ~np.isnan(work.launch)
+            start = work.start if work.launch is None else np.fmin(work.launch, work.start)
+            windows.append((start.min(), np.where(is_launched, start, work.end).max()))
+    return Watches.from_rows((lane, start - origin, max(end - start, 0)) for lane in lanes for start, end in windows)
 
 
 def _line_spans(recording: Recording, index: _Index, lines: Stretches) -> Spans:

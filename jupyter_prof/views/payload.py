@@ -26,6 +26,7 @@ from jupyter_prof.views.graph.fields import fit_graph
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
+from jupyter_prof.views.payload_gpu import gpu_edges, gpu_fields
 from jupyter_prof.views.payload_groups import Groups, edges
 from jupyter_prof.views.payload_tracks import Fields, cause_fields, fit_tracks, label_fields
 from jupyter_prof.views.tables import run_facts, setup
@@ -89,7 +90,7 @@ def _costs(
     totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     ranges = [steps_to_select(totals, finding) for finding in summary.verdict]
     cuts = np.searchsorted(steps.number, [edge for each in ranges if each for edge in (each[0], each[1] + 1)])
-    starts = group_steps(steps.duration_s, most_groups, [*cuts.tolist(), *edges(recording)])
+    starts = group_steps(steps.duration_s, most_groups, [*cuts.tolist(), *edges(recording), *gpu_edges(totals)])
     groups, typical = Groups(recording, starts), _typical_weights(recording)
     rows = np.unique(tree.row[tree.row >= 0]).tolist()
     line_index = {row: index for index, row in enumerate(rows)}
@@ -135,6 +136,7 @@ def _costs(
         **groups.parts(layers.parts, line_index, typical),
         **groups.memory(totals, rows),
         **groups.native_work(tree.place),
+        **gpu_fields(totals, groups, tree.place),
         **groups.span_totals(summary.by_family.labels, spans, most_labels),
         "reductions": reductions,
     }

@@ -1,12 +1,15 @@
 """The report as plain HTML, for wherever scripts do not run. It uses only what JupyterLab's sanitizer keeps."""
 
 import base64
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 
 from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.gpu import gpu_by_line
+from jupyter_prof.analysis.gpu_remarks import PART_NAMES
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use
 from jupyter_prof.analysis.pauses import recorded_s
@@ -15,9 +18,10 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
-from jupyter_prof.model.columns import Ints
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
+from jupyter_prof.views.gpu import PART_COLOURS, gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import name_text
@@ -29,6 +33,7 @@ from jupyter_prof.views.tables import (
     functions_sheet,
     further_sheets,
     part_share,
+    ranked_lines,
     run_facts,
     sampling_legend,
     series_with_captions,
@@ -111,6 +116,14 @@ def _steps(summary: Summary, layers: Layers) -> str:
         _paragraph("&emsp; ".join(["Of the steps:", *legend])) if legend else "",
         _paragraph(caption, FAINT),
     ]
+    if (shares := shares_by_bar(summary.totals, steps_a_bar)) is not None:
+        names = [_swatch(colour) + name for colour, name in zip(PART_COLOURS, PART_NAMES, strict=True)]
+        parts += [
+            _picture("What the GPU did in each step", CURVE_HEIGHT, _split_bars(shares, pitch)),
+            _paragraph(
+                "&emsp; ".join(["GPU:", *names, *["blank: not recorded"] * bool(np.isnan(shares).any())]), FAINT
+            ),
+        ]
     for series, text in series_with_captions(recording):
         curve = _curve(series.reduced(2 * MOST_BARS), steps.number, pitch / steps_a_bar)
         parts += [
@@ -124,19 +137,27 @@ def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) 
     slowest = slowest_of_each(recording.steps.duration_s, steps_a_bar)
     heights = np.array(layers.seconds(slowest)) / (recording.steps.duration_s.max() or 1) * CHART_HEIGHT
     tops = np.rint(np.cumsum(heights, axis=0)).astype(np.int64).tolist()
-    colours = [*layer_colours(layers), GREY, NOT_RECORDED]
+    edges = np.rint(epoch_starts(recording)[1:] / steps_a_bar * pitch)
+    rules = "".join(f"M{x:.0f} 0v{CHART_HEIGHT}" for x in edges) if len(edges) <= MOST_EPOCHS else ""
+    epochs = rules and f'<path stroke="{FAINT}" stroke-dasharray="2" d="{rules}"/>'
+    return _stacked([*layer_colours(layers), GREY, NOT_RECORDED], tops, pitch, CHART_HEIGHT) + epochs
+
+
+def _split_bars(shares: Floats, pitch: float) -> str:
+    tops = np.rint(np.cumsum(np.nan_to_num(shares), axis=0) * CURVE_HEIGHT).astype(np.int64).tolist()
+    return _stacked(PART_COLOURS, tops, pitch, CURVE_HEIGHT)
+
+
+def _stacked(colours: Sequence[str], tops: list[list[int]], pitch: float, height: int) -> str:
     paths = []
-    for colour, lows, highs in zip(colours, [[0] * len(slowest), *tops], tops, strict=False):
+    for colour, lows, highs in zip(colours, [[0] * len(tops[0]), *tops], tops, strict=False):
         path = "".join(
-            f"M{(bar + 0.5) * pitch:.0f} {CHART_HEIGHT - low}v-{high - low}"
+            f"M{(bar + 0.5) * pitch:.0f} {height - low}v-{high - low}"
             for bar, (low, high) in enumerate(zip(lows, highs, strict=True))
             if high > low
         )
         paths.append(f'<path stroke="{colour}" d="{path}"/>')
-    edges = np.rint(epoch_starts(recording)[1:] / steps_a_bar * pitch)
-    rules = "".join(f"M{x:.0f} 0v{CHART_HEIGHT}" for x in edges) if len(edges) <= MOST_EPOCHS else ""
-    epochs = rules and f'<path stroke="{FAINT}" stroke-dasharray="2" d="{rules}"/>'
-    return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>{epochs}'
+    return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>'
 
 
 def _curve(series: Series, numbers: Ints, pitch: float) -> str:
@@ -151,7 +172,8 @@ def _curve(series: Series, numbers: Ints, pitch: float) -> str:
 def _lines(summary: Summary, colours: dict[int, str]) -> str:
     recording, lines = summary.recording, summary.totals.lines
     whole_s, cores, rows = recorded_s(recording), cores_in_use(summary.totals), []
-    for row in np.lexsort((-lines.total_s, -lines.self_s))[:MOST_LINES].tolist():
+    gpu = gpu_by_line(summary.totals)
+    for row in ranked_lines(summary.totals)[:MOST_LINES].tolist():
         source, number, exact = recording.sources[lines.source[row]], int(lines.line[row]), lines.exact[row]
         about = "" if exact else "~"
         cells = [
@@ -161,16 +183,19 @@ def _lines(summary: Summary, colours: dict[int, str]) -> str:
             format_share(lines.self_s[row] / whole_s) if whole_s else "",
             about + format_seconds(lines.total_s[row]),
             f"{'' if exact else '≥'}{lines.hits[row]:,}" if lines.hits[row] else "",
+            *([gpu_text(gpu[1][row]), gpu_text(gpu[0][row])] if gpu else []),
         ]
         rows.append(cells)
-    return _table(["Line", "Where", "Self", "Share", "Total", "Hits"], rows, texts=2)
+    return _table(
+        ["Line", "Where", "Self", "Share", "Total", "Hits", *["GPU self", "GPU total"] * bool(gpu)], rows, texts=2
+    )
 
 
 def _sheet(sheet: Sheet) -> str:
     """The text columns move to the front, as in the table of lines."""
     header, *rows = (
         [escape(printable(shorten(cell, LONGEST_LINE))) for cell in row[sheet.numbers :] + row[: sheet.numbers]]
-        for row in ([title.capitalize() for title in sheet.header], *sheet.rows)
+        for row in ([title[:1].upper() + title[1:] for title in sheet.header], *sheet.rows)
     )
     more = _paragraph(f"and {sheet.left_out:,} more", FAINT) if sheet.left_out else ""
     return _table(header, rows, texts=len(header) - sheet.numbers) + more

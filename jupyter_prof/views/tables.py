@@ -15,6 +15,7 @@ from jupyter_prof.analysis.counters import (
     steps_at,
     total_energy,
 )
+from jupyter_prof.analysis.gpu import gpu_by_function, gpu_by_line
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_by_line
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
@@ -30,6 +31,7 @@ from jupyter_prof.analysis.units import (
 from jupyter_prof.analysis.wording import code, list_steps, shorten
 from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
+from jupyter_prof.views.gpu import gpu_text, gpus_rows
 from jupyter_prof.views.labels import place_of, printable
 
 SMALLEST_MEMORY_SHARE, STANDS_OUT = 0.002, 1.2
@@ -71,25 +73,34 @@ def value_text(value: Any) -> str:
 
 def functions_sheet(totals: Totals) -> Sheet:
     recording, functions = totals.recording, totals.functions
-    rows = []
-    for row in np.argsort(-functions.total_s, kind="stable")[:MOST_FUNCTIONS]:
+    rows, gpu = [], gpu_by_function(totals)
+    for row in np.argsort(-np.fmax(functions.total_s, gpu[0] if gpu else 0), kind="stable")[:MOST_FUNCTIONS]:
         function = recording.functions[functions.function[row]]
         rows.append(
             [
                 time_text(functions.total_s[row], function.exact),
                 time_text(functions.self_s[row], function.exact),
                 count_text(functions.calls[row], function.exact),
+                *([gpu_text(gpu[0][row])] if gpu else []),
                 place_of(recording.sources[function.source].file, function.line),
                 function.name,
             ]
         )
-    return Sheet(["total", "self", "calls", "line", "function"], rows, 3).without_blank_columns()
+    numbers = ["total", "self", "calls", *["GPU"] * bool(gpu)]
+    return Sheet([*numbers, "line", "function"], rows, len(numbers)).without_blank_columns()
+
+
+def ranked_lines(totals: Totals) -> Ints:
+    """The rows of the lines, the costliest first. A launch can be quick and still be what costs."""
+    lines, gpu = totals.lines, gpu_by_line(totals)
+    return np.lexsort((-lines.total_s, -np.fmax(lines.self_s, gpu[1] if gpu else 0)))
 
 
 def further_sheets(summary: Summary) -> list[Sheet]:
-    """Those of spans, memory, counters, events and entries that have rows."""
+    """Those of GPUs, spans, memory, counters, events and entries that have rows."""
     totals, recording = summary.totals, summary.recording
-    sheets = [_spans(summary), _memory(totals), _counters(recording), _events(recording), _entries(recording)]
+    gpus = Sheet(["compute", "communication", "copies", "idle", "process", "device"], gpus_rows(totals), 4)
+    sheets = [gpus, _spans(summary), _memory(totals), _counters(recording), _events(recording), _entries(recording)]
     return [sheet.without_blank_columns() for sheet in sheets if sheet.rows]
 
 

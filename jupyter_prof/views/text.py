@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jupyter_prof.analysis.counters import Series
+from jupyter_prof.analysis.gpu import gpu_by_line
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use
 from jupyter_prof.analysis.pauses import recorded_s
@@ -15,6 +16,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.views.gpu import gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import (
@@ -24,6 +26,7 @@ from jupyter_prof.views.tables import (
     functions_sheet,
     further_sheets,
     part_shares,
+    ranked_lines,
     run_facts,
     sampling_legend,
     series_with_captions,
@@ -114,6 +117,10 @@ def _steps(summary: Summary) -> list[str]:
     outside_s = recording.wall_s - float(steps.duration_s.sum())
     if outside_s > 0.01 * recording.wall_s:
         lines.append(f"Outside the steps: {format_seconds(outside_s)}")
+    if (shares := shares_by_bar(summary.totals, steps_a_bar)) is not None:
+        heights = ("·" if np.isnan(idle) else BARS[round((1 - idle) * (len(BARS) - 1))] for idle in shares[-1])
+        lines += ["GPU busy, from none of a step to all" + " (· is not recorded)" * bool(np.isnan(shares).any())]
+        lines += ["".join(heights)]
     for series, caption in series_with_captions(recording):
         lines += [*wrap(caption), _curve(series, steps.number, steps_a_bar)]
     return lines
@@ -133,8 +140,8 @@ def _curve(series: Series, numbers: Ints, steps_a_bar: int) -> str:
 def _lines(totals: Totals) -> list[str]:
     recording, lines = totals.recording, totals.lines
     whole_s, cores = recorded_s(recording), cores_in_use(totals)
-    order = np.lexsort((-lines.total_s, -lines.self_s))
-    order = order[lines.total_s[order] >= SMALLEST_SHARE * whole_s]
+    order, gpu = ranked_lines(totals), gpu_by_line(totals)
+    order = order[np.fmax(lines.total_s, gpu[0] if gpu else 0)[order] >= SMALLEST_SHARE * whole_s]
     rows = []
     for row in order[:MOST_LINES]:
         source, exact = recording.sources[lines.source[row]], lines.exact[row]
@@ -144,12 +151,13 @@ def _lines(totals: Totals) -> list[str]:
                 time_text(lines.self_s[row], exact),
                 time_text(lines.total_s[row], exact),
                 count_text(lines.hits[row], exact),
+                *([gpu_text(gpu[1][row]), gpu_text(gpu[0][row])] if gpu else []),
                 *[f"{cores[row]:.1f}" if cores[row] else ""] * bool(cores.any()),
                 place_of(source.file, lines.line[row]),
                 source.line(lines.line[row]).strip(),
             ]
         )
-    numbers = ["share", "self", "total", "hits", *["cores"] * bool(cores.any())]
+    numbers = ["share", "self", "total", "hits", *["GPU self", "GPU total"] * bool(gpu), *["cores"] * bool(cores.any())]
     listed = table([*numbers, "line", "source"], rows, len(numbers))
     rest = len(lines) - len(rows)
     return [*listed, f"and {format_count(rest, 'cheaper line')}"] if rows and rest else listed

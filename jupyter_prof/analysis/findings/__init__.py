@@ -4,6 +4,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.arrivals import longest_gap
 from jupyter_prof.analysis.findings.causes import Cause, find_causes
+from jupyter_prof.analysis.findings.gpu import find_gpu
 from jupyter_prof.analysis.findings.hotspots import SHORTEST_RUN_S, find_hotspots
 from jupyter_prof.analysis.findings.memory import find_memory
 from jupyter_prof.analysis.findings.messages import describe_anomaly, describe_hotspot, tell_apart
@@ -12,7 +13,7 @@ from jupyter_prof.analysis.findings.places import NOWHERE, places_of
 from jupyter_prof.analysis.findings.series import Series
 from jupyter_prof.analysis.findings.unrecorded import Anomaly, find_anomalies
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.model.finding import Finding
+from jupyter_prof.model.finding import STEADY_KINDS, Finding
 
 MOST_ANOMALIES = 12
 
@@ -30,12 +31,12 @@ def find(totals: Totals) -> list[Finding]:
 def find_in_part(part: Totals, in_whole: list[Finding]) -> list[Finding]:
     """A few steps cannot show what is unusual about them: those findings are the whole run's, where they touch it."""
     series, numbers = Series(places_of(part)), set(part.recording.steps.number.tolist())
-    findings = [each for each in in_whole if each.kind != "hotspot" and not numbers.isdisjoint(each.steps)]
+    findings = [each for each in in_whole if each.kind not in STEADY_KINDS and not numbers.isdisjoint(each.steps)]
     return _ranked(findings + _describe([], series, longest_gap(series) > 0))
 
 
 def _describe(anomalies: list[Anomaly], series: Series, collects: bool) -> list[Finding]:
-    """The anomalies, and the hotspots that they leave."""
+    """The anomalies, the stalls of the GPU, and the hotspots that they leave."""
     places, anomalous_s = series.places, np.zeros(len(series.places))
     causes: list[Cause] = [each.blamed.cause for each in anomalies if each.blamed]
     for cause in causes:
@@ -43,9 +44,12 @@ def _describe(anomalies: list[Anomaly], series: Series, collects: bool) -> list[
             anomalous_s[cause.place] += cause.pattern.excess_s.sum()
     hotspots = split_hotspots(find_hotspots(places, anomalous_s), series, causes)
     findings = [describe_anomaly(anomaly, collects) for anomaly in anomalies]
+    stalls = find_gpu(places, [step for each in findings if each.kind in ("warmup", "spike") for step in each.steps])
+    hotspots = [each for each in hotspots if not any(each.place in stall.replaces for stall in stalls)]
+    findings += [stall.finding for stall in stalls]
     findings += [describe_hotspot(hotspot, series, collects) for hotspot in hotspots]
     at = [each.blamed.cause.place if each.blamed else NOWHERE for each in anomalies]
-    return tell_apart(findings, at + [hotspot.place for hotspot in hotspots], places)
+    return tell_apart(findings, at + [stall.place for stall in stalls] + [each.place for each in hotspots], places)
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:

@@ -1,7 +1,5 @@
 """Puts anomalies and hotspots into one sentence each."""
 
-import re
-import sys
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -17,6 +15,7 @@ from jupyter_prof.analysis.findings.devices import (
     synchronizes,
     waits_for_device,
 )
+from jupyter_prof.analysis.findings.gpu import awaited_in
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.items import level
 from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
@@ -39,7 +38,6 @@ MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
 """Threads wait for the GIL while they work, so more waiting is needed before it is called the cause."""
 STRAGGLER = 0.75
 LEAST_PORTION, MOST_PORTIONS = 0.03, 4
-_LIBRARY_FILE = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\](python\d|\w+\.py)|^<frozen ")
 
 
 def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
@@ -85,6 +83,8 @@ def _blame(cause: Cause, series: Series) -> str:
         *([f"and {format_change(others_s)} on other lines"] if others_s >= 0.25 * pattern.typical_s else []),
     ]
     at, sample_steps = f"at {places.name(place)}", positions(places.recording.steps, places.recording.samples.step)
+    if awaited := awaited_in(places, place, places.recording.steps.number[pattern.steps], pattern.typical_s / 2):
+        return f" {', '.join([at, f'which waits {awaited}', *details])}"
     if not (aside or collecting or cause.with_callees) and waits_for_device(places, place, extra_s):
         waits = f"which waits for earlier {device_names(places.recording)} work"
         return f" {', '.join([at, waits, *details])}; {SYNC_ADVICE}"
@@ -238,16 +238,10 @@ def _python_caller(places: Places, place: int, weights: Floats) -> list[str]:
     beneath_s = places.total(places.recording.costs.time_s * (places.of_cost == place) * weights)
     eligible = (beneath_s >= MOSTLY * beneath_s[place]) & (beneath_s > 0) & (places.line > 0)
     for each in np.flatnonzero(eligible).tolist():
-        eligible[each] = not _is_library(places.file(each)) and places.function_at(each).name != "<module>"
+        eligible[each] = places.is_users_function(each)
     caller = places.deepest(eligible)
     extent = "" if beneath_s[caller] >= MOSTLY_AMONG_THREADS * beneath_s[place] else "mostly "
     return [] if caller == NOWHERE else [f"{extent}called from {places.name(caller)}"]
-
-
-def _is_library(file: str) -> bool:
-    """By its name alone, for it may be from another machine. PyTorch leaves out the folder of the import path."""
-    package = re.split(r"[/\\.]", file)[0]
-    return bool(_LIBRARY_FILE.search(file)) or package == "torch" or package in sys.stdlib_module_names
 
 
 def _finding(kind: FindingKind, steps: list[int], places: Places, place: int, cost_s: float, message: str) -> Finding:

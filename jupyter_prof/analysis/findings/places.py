@@ -1,6 +1,7 @@
 """What a finding can point at: the measured lines, or the functions where no line was measured."""
 
 import re
+import sys
 from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -8,8 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
+from jupyter_prof.analysis.gpu import gpu_of
+from jupyter_prof.analysis.gpu_stalls import Stalls
 from jupyter_prof.analysis.recorded import without_pauses
-from jupyter_prof.analysis.totals import Paths, Totals, sum_by
+from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.wording import code, name_line, without_arguments, without_comment
 from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function
@@ -27,6 +30,7 @@ _CALL = re.compile(r"(\w*)\s*(?<=[\w\])])\(")
 _MAY_BLOCK = re.compile(r"\b(await|async|with|yield|import)\b|\bfor\b(?!.*\bin range\()")
 _INSTANT_CALLS = {"append", "add", "len", "range", "abs", "min", "max", "int", "float", "isinstance"}
 QUICK_HIT_S = 2e-4
+_LIBRARY_FILE = re.compile(r"(site|dist)-packages|[/\\][Ll]ib[/\\](python\d|\w+\.py)|^<frozen ")
 _COORDINATING_FILE = re.compile(r"(^|[/\\])(threading\.py|queue\.py|concurrent[/\\]futures|asyncio[/\\]base_events)")
 
 
@@ -45,9 +49,9 @@ class Places:
             self.line = np.array([function.line for function in functions], np.int64)
             self.exact = np.array([function.exact for function in functions], bool)
             self.hits = sum_by(recording.calls.function, recording.calls.count, len(functions)).astype(np.int64)
-            has_row = np.array([function.has_row for function in functions], bool)
-            of_node = recording.sites.function[recording.nodes.site]
-            self.paths = Paths(recording.nodes.parent, np.where(has_row[of_node], of_node, NOWHERE))
+            self.paths = totals.function_paths
+        self.gpu = gpu_of(totals)
+        self.stalls = self.gpu and Stalls(self.gpu)
         costs = recording.costs
         self.of_cost = self.paths.nearest[costs.node]
         self.knows_waiting = bool(costs.wait_s.any())
@@ -95,6 +99,12 @@ class Places:
             return code(function)
         text = without_arguments(self.text(place)) if briefly else self.text(place)
         return name_line(text, function, self.file(place), int(self.line[place]))
+
+    def is_users_function(self, place: int) -> bool:
+        """In a trace, by the file's name alone. PyTorch leaves out the folder of the import path."""
+        file, package = self.file(place), re.split(r"[/\\.]", self.file(place))[0]
+        is_library = _LIBRARY_FILE.search(file) or package == "torch" or package in sys.stdlib_module_names
+        return bool(self.line[place] > 0 and not is_library and self.function_at(place).name != "<module>")
 
     def says(self, place: int, function: Function) -> bool:
         """Whether the line's text names this function."""

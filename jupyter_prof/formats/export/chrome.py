@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import gist, shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
 from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, track_name
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Events, Recording, Spans
 
 LINES_A_STEP, LONGEST_LINE = 3, 80
@@ -123,9 +124,25 @@ class _Fields:
         ]
         return [*(places[row] if row >= 0 else "" for row in self._totals.line_paths.nearest.tolist()), ""]
 
+    @cached_property
+    def _launches_ns(self) -> Ints:
+        launch_s = self._totals.recording.spans.launch_s
+        return np.unique(nanoseconds(launch_s[~np.isnan(launch_s)]))
+
+    def _correlations(self, rows: Spans | Events) -> Ints:
+        """As in PyTorch's traces, a device's work and the call that launched it share a number. 0 is none."""
+        if isinstance(rows, Events) or not len(launches_ns := self._launches_ns):
+            return np.zeros(len(rows), np.int64)
+        may_launch = np.array([each.kind == "runtime" for each in self._totals.recording.labels])[rows.label]
+        time_ns = nanoseconds(cause_times(rows))
+        found = np.searchsorted(launches_ns, time_ns).clip(max=len(launches_ns) - 1)
+        return np.where((launches_ns[found] == time_ns) & (may_launch | ~np.isnan(rows.launch_s)), found + 1, 0)
+
     def of(self, rows: Spans | Events) -> Iterator[str]:
-        for label, node, payload in zip(rows.label.tolist(), rows.node.tolist(), rows.payload.tolist(), strict=True):
+        columns = rows.label, rows.node, rows.payload, self._correlations(rows)
+        for label, node, payload, correlation in zip(*(each.tolist() for each in columns), strict=True):
             own = self._arguments[label] + (self._lines[node] if node >= 0 else "")
+            own += f',"correlation":{correlation}' if correlation else ""
             if math.isfinite(payload):
                 own += f',"payload":{int(payload) if payload.is_integer() and abs(payload) < 2**63 else payload}'
             yield f'{self._namings[label]},"args":{{{own[1:]}}}' if own else self._namings[label]

@@ -2,6 +2,7 @@
 
 import { button, el, set, svg } from "./dom.js";
 import { change, cost, count, hits, quantity, seconds, share } from "./format.js";
+import { gpuCells, gpuHeadings } from "./gpu.js";
 import { part } from "./tooltip.js";
 
 /** @import { Times } from "./sums.js" */
@@ -11,12 +12,13 @@ import { part } from "./tooltip.js";
 
 const FEWEST_CORES = 1.2;
 
-/** @param {string} time @param {string} counts */
-export function headings(time, counts) {
+/** @param {View} view @param {string} time @param {string} counts */
+export function headings(view, time, counts) {
   return [
     el("span", "number versus", "vs typical"),
     el("span", "number", time),
     el("span", "number share", "Share"),
+    ...gpuHeadings(view, counts && "GPU"),
     el("span", "number hits", counts),
     el("span", "trend", "By step"),
   ];
@@ -89,6 +91,7 @@ export function costCells(view, measure, index) {
     versus(view, excess(view, measure, index)),
     el("span", "number time", ran && cost(time_s, isExact)),
     meter(view, time_s, sums.time[isLine ? "lineSelf" : "functionSelf"][index]),
+    ...gpuCells(view, measure, index),
     el("span", "number hits faint", times ? hits(times, isExact) : ""),
     sparkline(view, view.trend.bins.map((bin) => bin[measure][index])),
   ];
@@ -153,6 +156,8 @@ export function lineTip(view, line) {
     part(cost(total_s, isExact), "Total"),
     part(cost(sums.time.lineSelf[line], isExact), "Self"),
     sums.lineWait[line] > 0 && part(seconds(sums.lineWait[line]), "Waiting"),
+    sums.gpu.lineTotal[line] > 0 && part(seconds(sums.gpu.lineTotal[line]), "GPU time launched"),
+    sums.gpu.lineTotal[line] > sums.gpu.lineSelf[line] && part(seconds(sums.gpu.lineSelf[line]), "By the line itself"),
     cores && part(cores, "Cores in use"),
     elapsed_s < 0.9 * sums.time.lineSelf[line] && part(seconds(elapsed_s), "Of the wall time"),
     sums.usual && part(seconds(sums.usual.lineTotal[line]), sums.steps > 1 ? "In as many typical steps" : "Typical"),

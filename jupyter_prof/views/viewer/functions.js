@@ -23,6 +23,7 @@ export function functionsView(view) {
     Self: (a, b) => view.sums.time.functionSelf[b] - view.sums.time.functionSelf[a],
     Total: (a, b) => view.sums.time.functionTotal[b] - view.sums.time.functionTotal[a],
     "vs typical": (a, b) => excess(view, "functionTotal", b) - excess(view, "functionTotal", a),
+    GPU: (a, b) => view.sums.gpu.functionTotal[b] - view.sums.gpu.functionTotal[a],
     Calls: (a, b) => view.sums.calls[b] - view.sums.calls[a],
   };
   let [column, direction, listed] = ["Total", 1, ROWS_AT_FIRST];
@@ -72,6 +73,7 @@ export function functionsView(view) {
       heading("Self", "number"),
       heading("Total", "number"),
       el("span", "number share", "Share"),
+      ...(report.gpu_s.length ? [heading("GPU", "number gpu")] : []),
       heading("Calls", "number hits"),
       el("span", "trend", "By step"),
     );

@@ -3,6 +3,7 @@
 import { headings, memoryColumns, meter, sparkline, versus } from "./cells.js";
 import { el, refill, row, table } from "./dom.js";
 import { cost } from "./format.js";
+import { gpuHeadings } from "./gpu.js";
 import { across, timesOfPart } from "./report.js";
 import { seriesClass, swatch } from "./theme.js";
 
@@ -31,12 +32,14 @@ export function partsTable(view) {
         versus(view, sums.usual ? time_s - typical_s * sums.recorded : 0),
         el("span", "number time", time_s > 0 && cost(time_s, line < 0)),
         meter(view, time_s, time_s),
+        ...gpuHeadings(view, ""),
         el("span", "number hits"),
         sparkline(view, trends[index]),
         ...memory.cells(-1),
       );
     });
-    refill(node, [row("head", el("span", "cut", ...title), ...headings("Time", ""), ...memory.cells(-1)), ...rows]);
+    const head = row("head", el("span", "cut", ...title), ...headings(view, "Time", ""), ...memory.cells(-1));
+    refill(node, [head, ...rows]);
   }
 
   view.on("selection", draw);

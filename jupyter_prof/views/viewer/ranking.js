@@ -6,14 +6,16 @@ import { seriesClass, seriesOf, swatch } from "./theme.js";
 
 /** @import { View } from "./view.js" */
 
-const FEWEST_ROWS = 3;
+const [FEWEST_ROWS, LEAST_GPU_SHARE] = [3, 0.15];
 
 /** @param {View} view */
 export function ranking(view) {
   const { report } = view;
   const node = table("ranking", "Costliest lines");
+  const launched_s = Math.max(view.whole.gpu.lineSelf.reduce((a, b) => a + b, 0), view.whole.recorded_s / 10);
   // The height never changes, so that nothing moves under the pointer.
   const legend = new Set([...report.coloured, ...report.parts.map(([, line]) => line).filter((line) => line >= 0)]);
+  view.whole.gpu.lineSelf.forEach((gpu_s, line) => gpu_s > LEAST_GPU_SHARE * launched_s && legend.add(line));
   const rows = Math.max(legend.size, FEWEST_ROWS);
   const memory = memoryColumns(view);
 
@@ -24,12 +26,13 @@ export function ranking(view) {
     const extra = own.map((own_s, line) => (usual ? own_s - usualElapsed[line] : 0));
     const apart = extra.map((extra_s) => (standsOut(view, extra_s) ? Math.abs(extra_s) : 0));
     const isLegend = (/** @type {number} */ line) => Number(!view.selection && legend.has(line));
+    const most = own.map((own_s, line) => Math.max(own_s, view.sums.gpu.lineSelf[line]));
     const order = [...own.keys()].sort(
-      (a, b) => isLegend(b) - isLegend(a) || apart[b] - apart[a] || own[b] - own[a] || total[b] - total[a],
+      (a, b) => isLegend(b) - isLegend(a) || apart[b] - apart[a] || most[b] - most[a] || total[b] - total[a],
     );
     const recordedTitle = apart.some(Boolean) ? "Lines that differ most from the typical step" : "Costliest lines";
     const title = view.selection && !view.sums.recorded ? "No lines were recorded in these steps" : recordedTitle;
-    const head = row("head", el("span", "cut", title), ...headings("Self", "Hits"), ...memory.headings());
+    const head = row("head", el("span", "cut", title), ...headings(view, "Self", "Hits"), ...memory.headings());
     refill(node, [head, ...order.slice(0, rows).map((line) => rankedLine(view, line, memory.cells(line)))]);
   }
 

@@ -4,6 +4,7 @@ import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction, tellingNa
 import { coresTag, costCells, headings, lineTip, memoryColumns, meter } from "./cells.js";
 import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
+import { gpuHeadings } from "./gpu.js";
 import { seriesClass, seriesOf, swatch } from "./theme.js";
 
 /** @import { Callee } from "./callees.js" */
@@ -24,8 +25,8 @@ export function sourceView(view) {
     return {
       ...block,
       index,
-      own_s: lines.reduce((sum, line) => sum + whole.time.lineSelf[line], 0),
-      isColoured: lines.some((line) => report.coloured.includes(line)),
+      own_s: lines.reduce((sum, line) => sum + Math.max(whole.time.lineSelf[line], whole.gpu.lineSelf[line]), 0),
+      isColoured: lines.some((line) => report.coloured.includes(line) || whole.gpu.lineSelf[line] > whole.wall_s / 10),
       isNamed: report.findings.some(({ line }) => lines.includes(line)) || lines.some(memory.isLarge),
       unfolded: worthShowing(view, block.lines, memory.isLarge),
       isOpen: false,
@@ -111,7 +112,8 @@ export function sourceView(view) {
     label.append(...calleeLinks(line), coresTag(view, line) || "");
     const cells = [...costCells(view, "lineTotal", line), ...memory.cells(line)];
     for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
-    const isIdle = view.sums.time.lineTotal[line] < 0.005 * view.sums.recorded_s && !memory.isLarge(line);
+    const most_s = Math.max(view.sums.time.lineTotal[line], view.sums.gpu.lineTotal[line]);
+    const isIdle = most_s < 0.005 * view.sums.recorded_s && !memory.isLarge(line);
     return row(`${seriesClass(series)} ${isIdle ? "idle" : ""}`, label, ...cells);
   }
 
@@ -140,7 +142,7 @@ export function sourceView(view) {
     const shown = blocks.filter((block, rank) => rank < listed || block.isOpen);
     const rest = blocks.length - shown.length;
     refill(node, [
-      row("head", el("span"), ...headings("Total", "Hits"), ...memory.headings()),
+      row("head", el("span"), ...headings(view, "Total", "Hits"), ...memory.headings()),
       ...shown.flatMap((block) => [titleRow(block), ...(block.isOpen ? blockRows(block) : [])]),
       rest > 0 && control("more", "more", () => (listed += 30), counted(rest, "more function")),
     ]);
@@ -170,7 +172,8 @@ function compiledTag(compiler) {
 function worthShowing({ whole, report }, lines, isLarge) {
   const numbers = lines.map(([number]) => number);
   if (lines.length <= LONGEST_UNFOLDED) return new Set(numbers);
-  const timeOf = (/** @type {number} */ line) => whole.time.lineTotal[line] ?? 0;
+  /** @param {number} line */
+  const timeOf = (line) => Math.max(whole.time.lineTotal[line] ?? 0, whole.gpu.lineTotal[line] ?? 0);
   const costly = [...lines]
     .sort((a, b) => timeOf(b[1]) - timeOf(a[1]))
     .filter(([, line], rank) => report.coloured.includes(line) || rank < MOST_COSTLY_LINES)
@@ -197,6 +200,7 @@ function libraryRows(view, nodes, line, more) {
     label.style.paddingLeft = `${72 + 10 * depth}px`;
     const time = el("span", "number faint", cost(time_s, !own.some((node) => report.node_sampled[node])));
     const [versus, ...blanks] = ["versus", "number hits", "trend"].map((classes) => el("span", classes));
+    blanks.unshift(...gpuHeadings(view, ""));
     rows.push(row("library series-rest", label, versus, time, meter(view, time_s, 0), ...blanks, ...more(-1)));
     for (const frame of beneath(own)) add(frame, depth + 1);
   };

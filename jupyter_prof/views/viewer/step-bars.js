@@ -2,6 +2,7 @@
 
 import { blank, clamp, ticks } from "./canvas.js";
 import { seconds, tickLabel } from "./format.js";
+import { paintSplit, SPLIT } from "./gpu.js";
 import { across, groupOf, numberOf, stepsOf } from "./report.js";
 import { CURVE, paintCurve } from "./step-curves.js";
 import { seriesOfFinding } from "./theme.js";
@@ -38,6 +39,8 @@ export function layOut(report, [from, to], width) {
   // One huge step would flatten all the others, so the axis may stop short of it.
   const enough = Math.max(4 * heights[length >> 1], 1.15 * heights[length - 1 - Math.ceil(length / 50)] || 0);
   const tallest = heights[length - 1];
+  const gap = pitch > 12 ? Math.round(pitch / 7) : pitch >= 4 ? 1 : 0;
+  const edge = (/** @type {number} */ bar) => Math.round(LEFT + bar * pitch + gap / 2);
   return {
     bars,
     pitch,
@@ -46,6 +49,8 @@ export function layOut(report, [from, to], width) {
     to,
     top_s: (enough && tallest > 3 * enough ? enough : tallest) || 1e-3,
     barAt: (/** @type {number} */ x) => clamp(Math.floor((x - LEFT) / pitch), 0, length - 1),
+    /** A bar's left edge and its width. */
+    extent: (/** @type {number} */ bar) => [edge(bar), edge(bar + 1) - gap - edge(bar)],
     holds: (/** @type {number} */ x) => x >= LEFT && x < LEFT + pitch * length,
     xOf: (/** @type {number} */ step) => LEFT + ((step - from) / steps) * length * pitch,
   };
@@ -58,7 +63,8 @@ export function layOut(report, [from, to], width) {
 export function paintBars(canvas, view, layout, layers, hovered, curves) {
   const { report, theme, selection } = view;
   const { bars, pitch, top_s, xOf } = layout;
-  const curvesTop = HEIGHT + (report.group_epoch.length ? EPOCHS : 0);
+  const splitTop = HEIGHT + (report.group_epoch.length ? EPOCHS : 0);
+  const curvesTop = splitTop + (report.split_s.length ? SPLIT : 0);
   const pen = blank(canvas, layout.width, curvesTop + curves * CURVE);
   const right = xOf(layout.to + 1);
   pen.font = theme.font;
@@ -66,7 +72,7 @@ export function paintBars(canvas, view, layout, layers, hovered, curves) {
   paintEpochs(pen, view, layout);
   const highlight = (/** @type {number} */ x, /** @type {number} */ width) => {
     pen.fillRect(x, 0, width, BASE);
-    pen.fillRect(x, curvesTop, width, curves * CURVE);
+    pen.fillRect(x, splitTop, width, curvesTop - splitTop + curves * CURVE);
   };
   pen.fillStyle = theme.hover;
   if (hovered >= 0) highlight(LEFT + hovered * pitch, pitch);
@@ -79,11 +85,9 @@ export function paintBars(canvas, view, layout, layers, hovered, curves) {
     pen.fillStyle = theme.accent;
     pen.fillRect(from - padding, BASE, to - from + 2 * padding, 2);
   }
-  const gap = pitch > 12 ? Math.round(pitch / 7) : pitch >= 4 ? 1 : 0;
   let labelledUntil = 0;
   bars.forEach(({ first, last, slowest, height_s }, bar) => {
-    const x = Math.round(LEFT + bar * pitch + gap / 2);
-    const width = Math.round(LEFT + (bar + 1) * pitch + gap / 2) - gap - x;
+    const [x, width] = layout.extent(bar);
     const height = Math.max(Math.min(height_s / top_s, 1) * (BASE - TOP), 1);
     // Samples can add up to more than a short step, whose height has to stay its duration.
     const recorded_s = Math.max(report.group_s[slowest] - (report.group_paused_s[slowest] ?? 0), 0);
@@ -124,6 +128,7 @@ export function paintBars(canvas, view, layout, layers, hovered, curves) {
     labelledUntil = at + size + 6;
   });
   paintMarks(pen, view, layout);
+  if (report.split_s.length) paintSplit(pen, view, layout, splitTop);
   report.curves.slice(0, curves).forEach((curve, row) => paintCurve(pen, view, layout, curve, curvesTop + row * CURVE));
 }
 

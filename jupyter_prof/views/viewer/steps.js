@@ -3,6 +3,7 @@
 import { clamp, gestures, wheelZoom } from "./canvas.js";
 import { button, el, fill, onKeys, set } from "./dom.js";
 import { change, count, counted, number, quantity, ratio, seconds } from "./format.js";
+import { splitTip } from "./gpu.js";
 import { across, groupOf, nameSteps, stepsOf } from "./report.js";
 import { layOut, paintBars } from "./step-bars.js";
 import { valueIn } from "./step-curves.js";
@@ -198,6 +199,7 @@ function breakdown(view, layers, group) {
     el("div", "", ...compared(view, [group, group], report.group_s[group], report.group_count[group])),
     ...parts,
     paused_s > 0 && part(seconds(paused_s), el("span", "swatch unrecorded"), "not recorded"),
+    ...splitTip(report, [group, group]),
     ...values.map(({ curve, value }) => part(value, el("span", "faint cut", curve.name))),
   ];
 }

@@ -128,7 +128,8 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .report:not(.comparing) .versus, .stepless .trend { display: none; }
 .ranking, .parts { margin-top: 4px; }
 .parts .head code { font-size: 11px; }
-.bytes { width: 62px; }
+.bytes, .gpu { width: 62px; }
+.gpu.meter { --tint: var(--tint-6); }
 .row.compiled .text > code { opacity: 0.55; }
 .entries .row > :first-child, .entries .row > :nth-child(2) { flex: 0 1 20%; }
 .entries .row > :nth-child(3) { flex: 1; }
@@ -203,7 +204,7 @@ footer code { font-size: 11px; }
   .hits { width: 58px; }
   .versus { width: 68px; }
   .trend { width: 48px; }
-  .comparing .trend, .with-memory .trend, .with-memory .hits { display: none; }
+  .comparing .trend, .with-memory .trend, .with-memory .hits, .row:has(.gpu) .trend { display: none; }
   .bytes { width: 54px; }
   .row { column-gap: 5px; }
   input[type="search"] { width: 110px; }
@@ -211,7 +212,7 @@ footer code { font-size: 11px; }
 /* The code comes first. What gives way is in the tooltips. */
 @container (max-width: 560px) {
   :is(.parts, .ranking, .source) :is(.hits, .tag), .comparing .hits { display: none; }
-  .with-memory :is(.meter, .share) { display: none; }
+  .with-memory :is(.meter, .share), .row:has(.gpu) :is(.meter:not(.gpu), .share) { display: none; }
   .number:not(.versus, .share, .hits) { width: 54px; }
 }
 `;
