@@ -16,11 +16,10 @@ from jupyter_prof.analysis.launches import (
     steps_begun_at,
     watches_of,
 )
-from jupyter_prof.analysis.pauses import is_paused_at
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
-from jupyter_prof.model.recording import OUTSIDE, Recording
+from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
 PARTS = ("compute", "communication", "copy", "idle")
 """They add up to the time. A moment belongs to the first that applies."""
@@ -51,7 +50,7 @@ class DeviceWork(Table):
 
 @dataclass(frozen=True, eq=False)
 class Launched(Table):
-    """The work that was launched in the recorded time."""
+    """The work that was launched in the watched time."""
 
     step: Ints
     node: Ints
@@ -69,7 +68,8 @@ class GpuTime:
         self.devices = sorted(set(keys), key=lambda key: (key[0], len(key[1]), key[1]))
         """The process and the name of each. Empty if no device was recorded."""
         device = np.array([self.devices.index(key) for key in keys], np.int64)[np.searchsorted(lanes, spans.lane)]
-        end_s = spans.start_s + spans.duration_s
+        self._off_clock_s = spans.duration_s * (_ran_off_clock(spans) & (recording.cell >= 0))
+        end_s = spans.start_s + (spans.duration_s - self._off_clock_s)
         self.work = DeviceWork(spans.label, spans.lane, device, spans.start_s, end_s, cause_times(spans), spans.node)
         self.end_s = recording.start_s + recording.wall_s
         self.watched = Intervals.union(watches.start_s, watches.start_s + watches.duration_s) & recorded_time(recording)
@@ -83,8 +83,8 @@ class GpuTime:
             gpu_s[rows] = _shares(work.start_s[rows], work.end_s[rows])
         step = steps_begun_at(self.recording.steps, work.cause_s)
         is_within = (work.cause_s >= self.recording.start_s - ROUNDING_S) & (work.cause_s < self.end_s - ROUNDING_S)
-        is_within &= ~is_paused_at(self.recording.pauses, work.cause_s + ROUNDING_S)
-        return Launched(step, work.node, work.device, gpu_s).take(is_within)
+        is_within &= self.watched.holds(work.cause_s + ROUNDING_S) | self.watched.holds(work.cause_s - ROUNDING_S)
+        return Launched(step, work.node, work.device, gpu_s + self._off_clock_s).take(is_within)
 
     @cached_property
     def by_node(self) -> Floats:
@@ -182,6 +182,16 @@ class GpuTime:
 def _device_name(lane: str) -> str:
     found = _DEVICE_NAME.match(lane)
     return found[0] if found else "NPU" if lane.startswith("Ascend") else "GPU"
+
+
+def _ran_off_clock(spans: Spans) -> Bools:
+    """While a tool waits for a stream to drain, the run's clock stands, so all that work starts at one moment."""
+    order = np.lexsort((spans.start_s, spans.lane))
+    is_tie = (np.diff(spans.lane[order]) == 0) & (np.diff(spans.start_s[order]) < ROUNDING_S / 2)
+    is_tie &= np.minimum(spans.duration_s[order][1:], spans.duration_s[order][:-1]) > 0
+    found = np.zeros(len(spans), bool)
+    found[order[1:][is_tie]] = found[order[:-1][is_tie]] = True
+    return found
 
 
 def _shares(start_s: Floats, end_s: Floats) -> Floats:

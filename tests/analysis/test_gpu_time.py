@@ -1,5 +1,7 @@
 """GPU time belongs to the line and step that launched it, and each step is split by what the GPU did."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from made_up import training_run
@@ -7,6 +9,8 @@ from made_up_gpu import ALL_REDUCE, GpuRun, training
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.intervals import Intervals
+from jupyter_prof.analysis.pauses import without_gaps
+from jupyter_prof.model.recording import Pauses
 from jupyter_prof.profile import Profile
 from jupyter_prof.views.still import still
 
@@ -102,6 +106,12 @@ def test_steps_that_a_schedule_skips_are_unknown_and_one_without_work_is_idle():
     steps = Profile(run.recording()).steps
     assert steps.gpu_idle_s.isna().tolist() == [True, True, False, False, False, False]
     assert (steps.gpu_s[4], steps.gpu_idle_s[4]) == (0, pytest.approx(0.01))
+
+
+def test_work_that_ran_while_the_clock_stood_keeps_its_time():
+    recording = training(reads_loss=False, steps=3)
+    drained = without_gaps(replace(recording, wall_s=1.0), Pauses.from_rows([(recording.wall_s, 0.5)]))
+    assert Profile(drained).steps.gpu_s.tolist() == pytest.approx([0.036] * 3)
 
 
 def test_the_reports_show_a_line_that_is_quick_on_the_host():

@@ -107,7 +107,7 @@ class Recorder:
         with self._lock:
             work, self._work = [*self._work, self.modules.take()], []
         names = {each.native_id: each.name for each in threading.enumerate() if each.native_id}
-        return [each._replace(thread_names=names) for each in work if len(each.label)]
+        return [each._replace(thread_names=names) for each in work if len(each.label) or (each.watched and self.spans)]
 
     def _may_start(self) -> bool:
         self.was_cut_short |= self.allowance.is_spent
@@ -166,6 +166,7 @@ class Recorder:
         self.periods[-1][1] = time.monotonic()
         with self._noting_faults():
             self.kineto.wait_for_gpu()
+        watched = self._since, time.monotonic()
         # If the trace cannot be read, nobody knows what is still open, and Kineto must not start again.
         self._busy_threads = {"unknown"}
         trace = self.kineto.stop(SETTLE_IF_BUSY_S if self._do_others_work(threading.get_ident()) else SETTLE_S)
@@ -176,7 +177,7 @@ class Recorder:
         ]
         ranges = self.kineto.end_ranges({name for name, _ in still_open}) if still_open else []
         self._busy_threads = {thread for name, thread in still_open if name not in {each.name for each in ranges}}
-        self._keep(trace)
+        self._keep(trace._replace(work=work._replace(watched=watched)))
         return ranges
 
     def _keep(self, trace: Trace) -> None:

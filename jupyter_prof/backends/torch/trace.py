@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from jupyter_prof.contract.reported import Work
-from jupyter_prof.formats.importers.chrome_dialects import DEVICE_KINDS, KINDS, SIDE_LANES
+from jupyter_prof.formats.importers.chrome_dialects import KINDS, SIDE_LANES
 from jupyter_prof.formats.importers.chrome_events import as_number
 from jupyter_prof.formats.importers.labels import Numbering
 from jupyter_prof.model.columns import Bools, Ints
-from jupyter_prof.model.recording import SpanLabel
+from jupyter_prof.model.recording import DEVICE_KINDS, SpanLabel
 
 LONGEST_SHAPES = 200
 _UNCOUNTED = {

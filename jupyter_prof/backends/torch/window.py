@@ -78,6 +78,13 @@ def _causes(work: Work) -> Floats:
     return work.start if work.launch is None else np.fmin(work.launch, work.start)
 
 
+def _within(work: Work, first: float, last: float) -> Work:
+    """With earlier launches that kept a GPU busy then."""
+    is_launched = False if work.launch is None else ~np.isnan(work.launch)
+    work = only(work, ((_causes(work) >= first) | (is_launched & (work.end > first))) & (_causes(work) < last))
+    return work._replace(watched=work.watched and (max(work.watched[0], first), min(work.watched[1], last)))
+
+
 def with_overhead(recording: Recording, gaps: Pauses, periods: Periods, work: list[Work], origin: float) -> Recording:
     """What the recorded steps took beyond the others is the profiler's doing, and must not become a finding."""
     steps, shares = recording.steps, _shares(recording, gaps, periods)
@@ -111,7 +118,7 @@ def narrowed(
         rows = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=lambda run: min(len(run), WINDOW_STEPS))
         rows = rows[:WINDOW_STEPS]
         first, last = steps.start_s[rows[0]] + origin, end_s[rows[-1]] + origin
-        work = [only(each, (_causes(each) >= first) & (_causes(each) < last)) for each in work]
+        work = [_within(each, first, last) for each in work]
         return work, (
             f"--torch recorded {_named(steps.number[rows].tolist())} of {len(steps):,}, after the warm-up, so "
             "operators and modules show only there. --schedule chooses other steps."
