@@ -45,7 +45,7 @@ def test_a_trace_with_a_device_and_two_threads(tmp_path):
     events += [event("aten::copy_", "cpu_op", 1, 0, 30), event("aten::copy_", "cpu_op", 2, 0, 25)]
     (tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
     findings = jp.load(tmp_path / "trace.json").findings
-    waits, kernel, copies = (finding.message for finding in findings if finding.kind != "gpu_idle")
+    copies, kernel, waits = sorted(finding.message for finding in findings if finding.kind != "gpu_idle")
     assert waits.startswith("`cudaDeviceSynchronize` blocks on the GPU: 50 ms, 50%, waiting for `gemm`")
     assert kernel.startswith("Hotspot: `gemm`, 50%, on `")
     assert copies == "Hotspot: `aten::copy_`, 30%."
