@@ -11,6 +11,7 @@ import numpy as np
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.nesting import restacked
+from jupyter_prof.analysis.pauses import ROUNDING_S
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
@@ -28,7 +29,7 @@ class SpanCosts(Table):
     label: Ints
     step: Ints
     total_s: Floats
-    """Zero directly inside a span of the same label, so that recursion counts once."""
+    """Without the part directly inside a span of the same label, so that recursion counts once."""
     self_s: Floats
     node: Ints = optional(-1)  # noqa: RUF009
 
@@ -55,8 +56,11 @@ def span_costs(recording: Recording) -> SpanCosts:
             parent[rows] = parent[parent[rows]]
         spans, parent = spans.take(is_kept), np.append(np.cumsum(is_kept) - 1, -1)[parent[is_kept]]
     is_inside = parent >= 0
-    self_s = spans.duration_s - sum_by(parent[is_inside], spans.duration_s[is_inside], len(spans))
-    total_s = np.where(is_inside & (spans.label[parent] == spans.label), 0, spans.duration_s)
+    # A range between a start and an end can outlast the one that it began in.
+    beyond_s = spans.start_s + spans.duration_s - (spans.start_s + spans.duration_s)[parent]
+    inside_s = spans.duration_s - np.where(beyond_s > ROUNDING_S, beyond_s, 0).clip(max=spans.duration_s)
+    self_s = spans.duration_s - sum_by(parent[is_inside], inside_s[is_inside], len(spans))
+    total_s = spans.duration_s - np.where(is_inside & (spans.label[parent] == spans.label), inside_s, 0)
     # A narrowed recording also holds the work that ran in its time, but that other steps launched.
     cause_s = cause_times(spans)
     is_own = (cause_s >= recording.start_s - 1e-9) & (cause_s <= recording.start_s + recording.wall_s + 1e-9)

@@ -103,6 +103,8 @@ class Context:
     """Set where NVTX ranges are wanted and a tool receives them."""
     wants_trail: bool = False
     """Set in `prepare` by a backend that will report `Work`, so that the engine keeps when each line ran."""
+    may_want_trail: bool = False
+    """In its place, where there is usually no work. The trail is kept, but read only once `wants_trail` is set."""
     graph_windows: list[tuple[float, float]] = field(default_factory=list)
     """When `--graph` was capturing, which slows operators and shows each twice to other tools. An open end is `inf`."""
     graph_step: int | None = None

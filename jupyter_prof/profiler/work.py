@@ -35,6 +35,7 @@ class _Index:
     def __init__(self, recording: Recording, trail: Trail) -> None:
         self.labels = {label: number for number, label in enumerate(recording.labels)}
         self.lanes = list(recording.lanes)
+        self._names = {each.name for each in recording.lanes}
         self._lanes: dict[int | str, int] = dict(trail.threads.items())
 
     def label(self, label: SpanLabel) -> int:
@@ -47,9 +48,8 @@ class _Index:
                 self.lanes.append(Lane(key, "device"))
             else:
                 name = (work.thread_names or {}).get(key)
-                self.lanes.append(
-                    Lane(f"{name} ({key})" if name and Lane(name) in self.lanes else name or f"Thread {key}")
-                )
+                self.lanes.append(Lane(f"{name} ({key})" if name in self._names else name or f"Thread {key}"))
+                self._names.add(self.lanes[-1].name)
         return self._lanes[key]
 
     def rows(self, work: Work, origin: float) -> _Rows:

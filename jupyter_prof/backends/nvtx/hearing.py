@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jupyter_prof.backends.nvtx import notes
-from jupyter_prof.backends.nvtx.listener import ROW, ROW_BYTES, Contents, Label, listener
+from jupyter_prof.backends.nvtx.listener import ROW, ROW_BYTES, Contents, Label, listener, unheard_libraries
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
 
@@ -29,9 +29,9 @@ class Hearing:
         self._batches: list[Work] = []
         self._reported_rows = 0
         self._invalid: dict[str, None] = {}
-        context.wants_trail = True
+        context.may_want_trail = True
         context.before_part.append(self._report_batch)
-        context.notes += notes.unheard(self._listener.unheard)
+        context.notes += notes.unheard(unheard_libraries())
 
     def start(self) -> None:
         self._listener.start(self._context.engine.pause_edges())
@@ -41,15 +41,19 @@ class Hearing:
         with self._lock:
             self._is_listening = False
             self._listener.stop()
-            self._stopped = self._listener.clocks()
+            self._read()
+
+    def _read(self) -> Contents:
+        contents, self._stopped = self._listener.read(), self._listener.clocks()
+        self._context.wants_trail |= contents.row_count > 0
+        return contents
 
     def _report_batch(self) -> None:
         """For the journal, from its thread, or for a schedule's cycle."""
         if os.getpid() != self._process:
             return
         with self._lock:
-            if self._is_listening and (contents := self._listener.read()).row_count > self._reported_rows:
-                self._stopped = self._listener.clocks()
+            if self._is_listening and (contents := self._read()).row_count > self._reported_rows:
                 self._batches.append(self._work(contents, self._reported_rows))
                 self._context.reported.work.append(self._batches[-1])
                 self._reported_rows = contents.row_count

@@ -6,7 +6,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_int64, c_size_t, c_uint32, c_uin
 from functools import cache
 from typing import NamedTuple
 
-from jupyter_prof.backends.nvtx.tools import listener_path
+from jupyter_prof.backends.nvtx.tools import LISTENER
 
 ROW = [("start", "i8"), ("end", "i8"), ("payload", "f8"), ("label", "u4"), ("thread", "u4")]
 ROW_BYTES = 32
@@ -54,11 +54,9 @@ class Clocks(NamedTuple):
 class Listener:
     def __init__(self) -> None:
         # The GIL is kept, since busy Python code would be slow to give it back.
-        library = self._library = ctypes.PyDLL(listener_path())
+        library = self._library = ctypes.PyDLL(LISTENER)
         library.listener_start.restype = c_bool
         library.listener_category_name.restype = library.listener_thread_name.restype = c_char_p
-        self.unheard = _unheard()
-        """The libraries that started NVTX before the listener was offered. No more can join them."""
 
     def start(self, pause_edges: int) -> None:
         if not self._library.listener_start(c_void_p(pause_edges)):
@@ -90,10 +88,11 @@ class Listener:
         return name
 
 
-def _unheard() -> list[str]:
+def unheard_libraries() -> list[str]:
+    """The paths of those that started NVTX without the listener."""
     paths = ctypes.create_string_buffer(1 << 16)
     # Without the GIL: this waits for the loader's lock, whose holder may be waiting for the GIL.
-    ctypes.CDLL(listener_path()).listener_unheard(paths, c_size_t(len(paths)))
+    ctypes.CDLL(LISTENER).listener_unheard(paths, c_size_t(len(paths)))
     return os.fsdecode(paths.value).splitlines()
 
 

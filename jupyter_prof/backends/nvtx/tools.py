@@ -1,8 +1,8 @@
 """Which NVTX tool this process has: another's, such as Nsight Systems, or else our listener."""
 
 import os
-import sysconfig
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from jupyter_prof.contract.context import PACKAGE_FOLDER
@@ -10,16 +10,12 @@ from jupyter_prof.contract.context import PACKAGE_FOLDER
 DOMAIN = "jupyter_prof"
 VARIABLE = "NVTX_INJECTION64_PATH"
 """A library reads it at its first NVTX call, and keeps that tool, or none, for good."""
-
-
-@cache
-def listener_path() -> str:
-    return os.path.join(PACKAGE_FOLDER, "native", f"_listener{sysconfig.get_config_var('EXT_SUFFIX')}")
+LISTENER = os.path.join(PACKAGE_FOLDER, "native", f"_listener{EXTENSION_SUFFIXES[0]}")
 
 
 def _other_than_ours(path: str) -> str:
     """A child of a process that listens inherits the variable, perhaps from another installation."""
-    return "" if os.path.join("jupyter_prof", "native", "_listener.") in path else path
+    return "" if "jupyter_prof/native/_listener." in path else path
 
 
 def tool_is_attached() -> bool:
@@ -39,10 +35,10 @@ def other_tool() -> str:
 
 def offer_listener() -> bool:
     """Has libraries find the listener from now on, unless they are to find something else. It loads nothing."""
-    if os.environ.get("NVTX_DISABLE") or not os.path.exists(listener_path()) or other_tool():
+    if os.environ.get("NVTX_DISABLE") or not os.path.exists(LISTENER) or other_tool():
         return False
     # Past `os.environ`, so that code which looks there for a tool, or copies it for a child, finds none.
-    os.putenv(VARIABLE, listener_path())
+    os.putenv(VARIABLE, LISTENER)
     return True
 
 

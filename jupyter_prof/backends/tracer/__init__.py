@@ -45,7 +45,7 @@ class Tracer(Engine):
             lines=options.has_lines,
             spans=options.has_functions,
             libraries=options.level == "all",
-            trail=context.wants_trail,
+            trail=context.wants_trail or context.may_want_trail,
         )
         frameworks = self._frameworks = FrameworkLoops(_native.mark_framework)
         trains = tuple(each.known.trains for each in frameworks.loops)

@@ -22,6 +22,7 @@ from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
+from jupyter_prof.model.trail import Trail
 
 
 class Reader:
@@ -52,7 +53,9 @@ class Reader:
 
         _add_spans(raw, timeline, thread_lanes)
         timeline.add_ranges(ranges, raw.monotonic_origin)
-        trail = read_trail(raw, tree, landed, thread_lanes, timeline.threads)
+        trail = Trail(timeline.threads)
+        if context.wants_trail:
+            trail = read_trail(raw, tree, landed, thread_lanes, timeline.threads)
         pauses, gaps = raw.pauses
         recording = assembly.recording(
             "native",

@@ -56,9 +56,8 @@ bool initialize(void)
 EXPORTED void listener_stop(void)
 {
     if (!atomic_exchange(&is_listening, false)) return;
-    Ticks now = clock_now();
-    threads_close(now);
-    started_close(now);
+    threads_close();
+    started_close();
 }
 
 EXPORTED void listener_release(void)

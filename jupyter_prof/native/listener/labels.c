@@ -12,16 +12,21 @@ void labels_reset(void)
         store->labels[store->label_count++] = (Label){.name = TOO_MANY.view, .is_mark = is_mark};
 }
 
+static inline bool has_traits(const Label *label, const Text *domain, uint32_t category, uint32_t color, bool is_mark)
+{
+    return label->domain == domain && label->category == category && label->color == color && label->is_mark == is_mark;
+}
+
 /* The slot that has the label, or else the empty one where it belongs. `found` is what the slot held. */
 static _Atomic uint32_t *slot_of(const Label *wanted, uint32_t *found)
 {
     uint64_t rest = ((uintptr_t)wanted->domain + wanted->category) * 31 + wanted->color + wanted->is_mark;
-    for (uint32_t at = wanted->name.hash + (uint32_t)(rest * 0x9E3779B97F4A7C15u >> 32);; at++) {
+    for (uint32_t at = wanted->name.hash + (uint32_t)(rest * SCATTER >> 32);; at++) {
         _Atomic uint32_t *slot = &store->slots[at % LABEL_SLOTS];
         if (!(*found = atomic_load_explicit(slot, memory_order_acquire))) return slot;
         const Label *label = &store->labels[*found - 1];
-        if (label->domain == wanted->domain && label->category == wanted->category && label->color == wanted->color &&
-            label->is_mark == wanted->is_mark && views_are_equal(label->name, wanted->name))
+        if (has_traits(label, wanted->domain, wanted->category, wanted->color, wanted->is_mark) &&
+            views_are_equal(label->name, wanted->name))
             return slot;
     }
 }
@@ -86,28 +91,39 @@ static View without_serials(const char *text, size_t length, char *buffer, doubl
     return view_of(buffer, kept);
 }
 
+static View name_of(const Attributes *attributes, char *buffer, double *payload)
+{
+    const void *message = attributes->message;
+    switch (message ? attributes->message_type : MESSAGE_NONE) {
+    case MESSAGE_REGISTERED:
+        if (message == &TOO_MANY) count_oddity(TOO_MANY_NAMES);
+        return ((const Text *)message)->view;
+    case MESSAGE_NARROW:
+        return without_serials(message, strnlen(message, LONGEST_TEXT + 1), buffer, payload);
+    case MESSAGE_WIDE:
+        return view_of(buffer, strlen(narrowed(message, buffer)));
+    }
+    return view_of("", 0);
+}
+
+/* Most names are literals, so the label last seen at a name's address is tried first. Its text is still compared,
+ * since the address may be that of a buffer. */
 void describe(Row *row, const Text *domain, const Attributes *attributes, bool is_mark)
 {
     static const Attributes NONE;
     if (!attributes) attributes = &NONE;
-    char buffer[LONGEST_TEXT + 8];
-    const void *message = attributes->message;
-    Label wanted = {.domain = domain, .category = attributes->category, .is_mark = is_mark};
-    if (attributes->color_type == COLOR_ARGB) wanted.color = attributes->color | HAS_COLOR;
+    uint32_t color = attributes->color_type == COLOR_ARGB ? attributes->color | HAS_COLOR : 0;
     row->payload = payload_of(attributes);
-    switch (message ? attributes->message_type : MESSAGE_NONE) {
-    case MESSAGE_REGISTERED:
-        wanted.name = ((const Text *)message)->view;
-        if (message == &TOO_MANY) count_oddity(TOO_MANY_NAMES);
-        break;
-    case MESSAGE_NARROW:
-        wanted.name = without_serials(message, strnlen(message, LONGEST_TEXT + 1), buffer, &row->payload);
-        break;
-    case MESSAGE_WIDE:
-        wanted.name = view_of(buffer, strlen(narrowed(message, buffer)));
-        break;
-    default:
-        wanted.name = view_of("", 0);
-    }
+    _Atomic uint32_t *hint = &store->hints[((uintptr_t)attributes->message * SCATTER >> 32) % HINTS];
+    row->label = atomic_load_explicit(hint, memory_order_acquire);
+    const Label *hinted = &store->labels[row->label];
+    if (attributes->message_type == MESSAGE_NARROW && attributes->message &&
+        has_traits(hinted, domain, attributes->category, color, is_mark) &&
+        !strcmp(hinted->name.bytes, attributes->message))
+        return;
+    char buffer[LONGEST_TEXT + 8];
+    Label wanted = {name_of(attributes, buffer, &row->payload), domain, attributes->category, color,
+                    .is_mark = is_mark};
     row->label = index_of(&wanted);
+    if (attributes->message_type == MESSAGE_NARROW) atomic_store_explicit(hint, row->label, memory_order_release);
 }

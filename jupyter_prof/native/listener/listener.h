@@ -29,6 +29,7 @@
 #define MOST_ROWS 2000000
 #define MOST_LABELS 100000
 #define LABEL_SLOTS (1 << 18)
+#define HINTS 4096
 #define LABEL_TEXT_BYTES (16 << 20)
 #define MOST_STARTED 100000
 #define DEEPEST_PUSH 10000
@@ -62,6 +63,9 @@ static inline bool views_are_equal(View a, View b)
 {
     return a.hash == b.hash && a.length == b.length && !memcmp(a.bytes, b.bytes, a.length);
 }
+
+/* The golden ratio, as hashes use it. */
+#define SCATTER 0x9E3779B97F4A7C15u
 
 #define HAS_COLOR 0xFF000000u
 
@@ -99,6 +103,8 @@ typedef struct {
     const _Atomic uint32_t *pause_edges; /* The engine's count of its pauses' starts and ends: odd during a pause. */
     _Atomic uint64_t oddities[ODDITIES];
 
+    _Atomic uint32_t hints[HINTS]; /* Labels' indices, by the address of a name. Any thread may write one. */
+
     /* Under started_lock. */
     uint64_t first_serial;
     uint32_t started_count, first_free; /* `first_free` counts from 1, and 0 is none. */
@@ -133,7 +139,7 @@ void describe(Row *row, const Text *domain, const Attributes *attributes, bool i
 
 /* store.c */
 void store_add(const Row *rows, size_t count);
-void store_left_open(const OpenRange *range, Ticks now);
+void store_left_open(const OpenRange *range);
 
 /* threads.c */
 typedef struct Thread Thread;
@@ -146,14 +152,14 @@ int push(const Text *domain, const Attributes *attributes);
 int pop(const Text *domain);
 bool threads_initialize(void);
 void threads_flush(void);
-void threads_close(Ticks now);
+void threads_close(void);
 void threads_forget_others(void);
 
 /* started.c */
 uint64_t start(const Text *domain, const Attributes *attributes);
 void end(uint64_t id);
 void started_reset(void);
-void started_close(Ticks now);
+void started_close(void);
 
 /* callbacks.c */
 void mark_ex(const Attributes *attributes);

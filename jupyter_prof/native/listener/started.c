@@ -57,8 +57,8 @@ void end(uint64_t id)
 }
 
 /* After threads_close, so that no thread is inside a call. */
-void started_close(Ticks now)
+void started_close(void)
 {
     for (uint32_t slot = 0; slot < store->started_count; slot++)
-        if (store->started[slot].id) store_left_open(&store->started[slot].range, now);
+        if (store->started[slot].id) store_left_open(&store->started[slot].range);
 }

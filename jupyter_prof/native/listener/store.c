@@ -24,10 +24,10 @@ void store_add(const Row *rows, size_t count)
     unlock(&store_lock);
 }
 
-void store_left_open(const OpenRange *range, Ticks now)
+void store_left_open(const OpenRange *range)
 {
     Row row = range->row;
-    row.end = now;
+    row.end = clock_now();
     lock(&store_lock);
     store->labels[row.label].left_open++;
     add(&row);

@@ -30,12 +30,12 @@ View view_of(const char *bytes, size_t length)
     size_t at = 0;
     for (; at + sizeof word <= length; at += sizeof word) {
         memcpy(&word, bytes + at, sizeof word);
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+        hash = (hash ^ word) * SCATTER;
         hash ^= hash >> 32;
     }
     for (word = 0; at < length; at++) word = word << 8 | (unsigned char)bytes[at];
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
-    hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15u;
+    hash = (hash ^ word) * SCATTER;
+    hash = (hash ^ hash >> 32) * SCATTER;
     return (View){bytes, (uint32_t)length, (uint32_t)(hash >> 32)};
 }
 

@@ -176,12 +176,12 @@ int pop(const Text *domain)
 }
 
 /* A thread has rows or held ranges only while there is a store. */
-static void close_ranges(Thread *thread, Ticks now)
+static void close_ranges(Thread *thread)
 {
     flush(thread);
     for (Stack *stack = thread->stacks; stack; stack = stack->next) {
-        for (uint32_t i = 0; i < stack->count; i++) store_left_open(&stack->ranges[i], now);
-        stack->count = stack->unheld = 0;
+        while (stack->count) store_left_open(&stack->ranges[--stack->count]);
+        stack->unheld = 0;
     }
 }
 
@@ -192,7 +192,7 @@ static void end_thread(void *pointer)
     /* Python reads the names of living threads itself. */
     if (may_listen() && !prctl(PR_GET_NAME, name)) name_thread(thread->id, name, false);
     lock(&threads_lock);
-    close_ranges(thread, clock_now());
+    close_ranges(thread);
     if ((*thread->source = thread->next)) thread->next->source = thread->source;
     unlock(&threads_lock);
     for (Stack *stack = thread->stacks, *next; stack; stack = next) {
@@ -217,12 +217,12 @@ void threads_flush(void)
     unlock(&threads_lock);
 }
 
-void threads_close(Ticks now)
+void threads_close(void)
 {
     lock(&threads_lock);
     for (Thread *thread = threads; thread; thread = thread->next) {
         lock(&thread->lock);
-        close_ranges(thread, now);
+        close_ranges(thread);
         unlock(&thread->lock);
     }
     unlock(&threads_lock);

@@ -135,36 +135,44 @@ function paintEvents(pen, { report, theme }, scene, track, y) {
  */
 function paintStrips(pen, { report, theme }, scene, strips) {
   const columns = Math.round(scene.width - scene.gutter);
-  const image = new ImageData(columns, strips.length);
+  const isLine = (/** @type {number} */ label) => report.labels[label]?.[1] === "line";
+  const hasLines = report.labels.some((_, label) => isLine(label));
+  const image = new ImageData(columns, strips.length * (hasLines ? 2 : 1));
   const [tints, accent] = [theme.tint.map((tint) => asPixel(tint)), asPixel(theme.accent)];
   const [rest, collection] = [tints[tints.length - 1], tints[5]];
-  // A line is only the place of the work beneath it, so it is paler than that work.
+  // A line is only the place of the work beneath it, so it is paler than that work, and underlined in its colour.
   const washes = theme.tint.map((tint) => asPixel(tint, 0.55, theme.isDark ? 30 : 255));
+  const solids = theme.solid.map((solid) => asPixel(solid));
+  const underlineOf = (/** @type {number} */ label) =>
+    isLine(label) ? (solids[scene.series[label]] ?? solids[solids.length - 1]) : 0;
   /** @type {number[]} */
   const chosen = [];
   /** @param {number} label */
   const tintOf = (label) => {
     const colour = scene.colours[label];
-    if (report.labels[label]?.[1] === "line") return washes[scene.series[label]] ?? washes[washes.length - 1];
+    if (isLine(label)) return washes[scene.series[label]] ?? washes[washes.length - 1];
     if (!colour) return tints[scene.series[label]] ?? rest;
     return (chosen[label] ??= asPixel(colour, 0.5, theme.isDark ? 30 : 255));
   };
   const wide = strips.map(({ track, isMatch }, row) => {
     const plain = isMatch ? accent : track.kind === "collections" ? collection : rest;
     const colourOf = track.kind === "spans" && !isMatch ? tintOf : () => plain;
-    return rasterise(track, scene, colourOf, new Uint32Array(image.data.buffer, 4 * row * columns, columns));
+    const pixels = (/** @type {number} */ at) => new Uint32Array(image.data.buffer, 4 * at * columns, columns);
+    if (hasLines && !isMatch) rasterise(track, scene, underlineOf, pixels(strips.length + row));
+    return rasterise(track, scene, colourOf, pixels(row));
   });
-  const scratch = new OffscreenCanvas(columns, strips.length);
+  const scratch = new OffscreenCanvas(columns, image.height);
   scratch.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = false;
   let current = theme.font;
   strips.forEach(({ track, y, isMatch }, row) => {
     pen.globalAlpha = scene.matches && !isMatch && track.kind === "spans" ? 0.3 : 1;
     pen.drawImage(scratch, 0, row, columns, 1, scene.gutter, y + 2, columns, ROW - 3);
+    if (hasLines) pen.drawImage(scratch, 0, strips.length + row, columns, 1, scene.gutter, y + ROW - 3, columns, 2);
     pen.fillStyle = isMatch ? theme.paper : theme.text;
     for (const [i, left, right] of wide[row]) {
       const text = nameOf(report, track, i);
-      const font = report.labels[track.label[i]]?.[1] === "line" ? theme.codeFont : theme.font;
+      const font = isLine(track.label[i]) ? theme.codeFont : theme.font;
       if (font !== current) pen.font = current = font;
       const shown = fitted(pen, text, right - left - 7);
       const x = scene.gutter + left + 4;
