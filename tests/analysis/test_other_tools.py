@@ -6,6 +6,8 @@ import json
 from profiling import load, profile_main
 
 import jupyter_prof as jp
+from jupyter_prof.analysis.span_totals import label_totals, span_costs
+from jupyter_prof.model import recording as model
 
 WORK = """
 import json, time
@@ -49,3 +51,10 @@ def test_a_trace_with_a_device_and_two_threads(tmp_path):
     assert waits.startswith("`cudaDeviceSynchronize` blocks on the GPU: 50 ms, 50%, waiting for `gemm`")
     assert kernel.startswith("Hotspot: `gemm`, 50%, on `")
     assert copies == "Hotspot: `aten::copy_`, 30%."
+
+
+def test_ranges_of_one_name_that_overlap_count_their_time_once():
+    spans = model.Spans.from_rows([(0, 0, 0, 0.0, 0.5), (0, 0, 1, 0.25, 0.5)])
+    recording = model.Recording("native", 1.0, labels=(model.SpanLabel("fetch", "range"),), spans=spans)
+    totals = label_totals(span_costs(recording))
+    assert (totals.total_s.tolist(), totals.self_s.tolist()) == ([0.75], [0.75])

@@ -138,6 +138,17 @@ def test_pushes_pair_up_within_a_domain_and_return_their_level(notebook):
     assert ends["c"] <= ends["a"] < ends["b"] - 0.002
 
 
+def test_quick_ranges_on_neighbouring_lines_and_names_that_share_a_buffer(notebook):
+    cell = """
+        name = ctypes.create_string_buffer(2)
+        for i in range(2000):
+            name.value = b"a"; library.repeat(name, 1)
+            name.value = b"b"; library.repeat(name, 1)
+    """
+    notebook.profile(cell, "--exact")
+    assert Counter(notebook.spans("name", "line")) == {("a", 4): 2000, ("b", 5): 2000}
+
+
 def test_native_threads_that_end_and_ranges_that_they_end_for_another(notebook):
     notebook.profile("x = 1\nlibrary.in_threads()")
     found = Counter((name, lane.split()[0], line) for name, lane, line in notebook.spans("name", "lane", "line"))

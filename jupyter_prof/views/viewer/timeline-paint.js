@@ -119,7 +119,11 @@ function paintEvents(pen, { report, theme }, scene, track, y) {
     if (colour) pen.fillStyle = colour;
     pen.beginPath();
     for (const [right, down] of DIAMOND) pen.lineTo(x + right, middle + down);
+    pen.closePath();
     pen.fill();
+    // A library's colour may be close to the page's.
+    pen.strokeStyle = theme.faint;
+    if (colour) pen.stroke();
     const room = xOf(start[i + 1] ?? Infinity) - x - 14;
     pen.fillStyle = theme.text;
     if (room > NARROWEST_LABEL) pen.fillText(fitted(pen, nameOf(report, track, i), room), x + 7, middle + 0.5);
