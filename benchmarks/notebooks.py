@@ -26,8 +26,8 @@ REPORTS, STEPS, SPANS = 30, 1_000, 10_000
 MOST_EXTRA_S = 1.0
 WARM_UP = 25
 """The side panel and the kernel each keep the last 20 runs."""
-MOST_GROWTH_PER_RUN = {"heap, KB": 15, "listeners": 0.1, "canvases": 0, "widget models": 0, "kernel's widgets": 0}
-"""A report that stayed would hold over 60 KB of text alone. The browser never unloads a widget's module."""
+MOST_GROWTH_PER_RUN = {"heap, KB": 2, "listeners": 0.1, "canvases": 0, "widget models": 0, "kernel's widgets": 0}
+"""A report that stayed would hold over 60 KB of text alone. JupyterLab's own history of the document grows a little."""
 # Compiled code would count as heap, and goes on growing for hundreds of runs.
 NO_COMPILERS = "--js-flags=--no-turbofan --no-maglev --no-sparkplug"
 CELL = "%%profile\nfor step in range(30):\n    time.sleep(0.0005)"

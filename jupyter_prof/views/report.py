@@ -102,18 +102,19 @@ def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | No
         _publish(mimebundle(summary))
         return
 
-    from jupyter_prof.views.widget import LAB_HAS_CONTROLS, Link, Viewer, keep_until_rerun
+    from jupyter_prof.views.widget import LAB_HAS_CONTROLS, Viewer, keep_until_rerun, link_for
 
     sender, still_html, token = request.get("metadata") or {}, still(summary), uuid.uuid4().hex
+    cell, execution = sender.get("cellId"), request.get("header", {}).get("msg_id", "")
     if "deletedCells" in sender and (view is None or not LAB_HAS_CONTROLS):
         # JupyterLab and Notebook 7 prefer a widget to HTML even once its kernel is gone, and then show only "model not
         # found". Their outputs share one page, so the HTML is the view and a widget without one is its link.
-        widget = Link(summary, on_select, token=token)
+        widget = link_for(summary, on_select, token, cell, execution)
         _publish(_lasting(summary, still_html, payload(summary, MOST_BYTES), token))
     else:
         packed = payload(summary, MOST_BYTES_TWICE)
         widget = Viewer(summary, on_select, still_html, packed, token)
         data, metadata = widget.display_data()
         _publish(data | _lasting(summary, still_html, packed, token), metadata)
-    if isinstance(cell := sender.get("cellId"), str):
-        keep_until_rerun(widget, cell, request["header"]["msg_id"])
+    if isinstance(cell, str):
+        keep_until_rerun(widget, cell, execution)

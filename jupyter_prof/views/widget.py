@@ -32,10 +32,15 @@ class Link(anywidget.AnyWidget):
 
     def __init__(self, summary: Summary, on_select: OnSelect | None, **state: Any) -> None:
         super().__init__(**state)
-        self._summary = weakref.ref(summary)
-        self._on_select = weakref.WeakMethod(on_select) if inspect.ismethod(on_select) else lambda: on_select
+        self.serve(summary, on_select, self.token)
         self.observe(self._report_selection, "selection")
         self.on_msg(self._send_detail)
+
+    def serve(self, summary: Summary, on_select: OnSelect | None, token: str) -> None:
+        self._summary = weakref.ref(summary)
+        self._on_select = weakref.WeakMethod(on_select) if inspect.ismethod(on_select) else lambda: on_select
+        with self.hold_sync():
+            self.token, self.selection = token, []
 
     def _report_selection(self, _change: object) -> None:
         if on_select := self._on_select():
@@ -75,6 +80,17 @@ class Viewer(Link):
 
 _shown: dict[str, tuple[str, list[Link]]] = {}
 """For each notebook cell, its latest execution that showed reports, and their widgets."""
+
+
+def link_for(summary: Summary, on_select: OnSelect | None, token: str, cell: object, execution: str) -> Link:
+    """A rerun takes over the link of the report that it replaces: a browser keeps some of each widget for good."""
+    earlier, widgets = _shown.get(cell, (execution, [])) if isinstance(cell, str) else (execution, [])
+    spare = next((each for each in widgets if each.comm and not isinstance(each, Viewer)), None)
+    if earlier == execution or spare is None:
+        return Link(summary, on_select, token=token)
+    widgets.remove(spare)
+    spare.serve(summary, on_select, token)
+    return spare
 
 
 def keep_until_rerun(widget: Link, cell: str, execution: str) -> None:

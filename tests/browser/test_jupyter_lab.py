@@ -75,6 +75,8 @@ def test_the_selection_reaches_python_and_the_report_outlasts_its_kernel(lab, pa
     report.chart.press("ArrowLeft")
     lab.expect_output(2, "[13]")
     assert len(lab.save()["cells"]) == 4
+    Report(lab.run(1)).click_step(7)
+    lab.expect_output(2, "[7]")
 
     widget = Report(lab.run(3))
     expect(lab.cell(3).locator(".jupyter-prof-still")).to_be_hidden()

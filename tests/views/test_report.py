@@ -127,12 +127,23 @@ def test_a_widget_does_not_keep_its_profile_alive(front_end):
 
 
 @pytest.mark.parametrize("view", [None, "widget"])
-def test_running_a_cell_again_closes_its_widgets(front_end, view):
+def test_running_a_cell_again_leaves_no_more_widgets(front_end, view):
     sender = FROM_LAB | {"cellId": f"cell {view}"}
     first, second = (front_end.run(f"profile.show({view!r}); profile.show({view!r})", metadata=sender) for _ in "12")
     assert not contents(first, "comm_close")
-    opened, closed = contents(first, "comm_open"), contents(second, "comm_close")
-    assert {each["comm_id"] for each in closed} == {each["comm_id"] for each in opened}
+    opened, closed = (
+        {each["comm_id"] for each in contents(*kind)} for kind in ((first, "comm_open"), (second, "comm_close"))
+    )
+    assert closed <= opened
+    assert len(contents(second, "comm_open")) == len(closed)
+
+
+def test_a_rerun_takes_over_the_link(front_end):
+    first, second = (front_end.run("profile.show()", metadata=FROM_LAB | {"cellId": "reused"}) for _ in "12")
+    assert contents(first, "comm_open")
+    assert not contents(second, "comm_open", "comm_close")
+    (update,), (shown,) = contents(second, "comm_msg"), contents(second, "display_data")
+    assert f'data-jupyter-prof="{update["data"]["state"]["token"]}"' in shown["data"]["text/html"]
 
 
 def test_output_and_widget_state_together_stay_under_a_megabyte(front_end):

@@ -23,17 +23,23 @@ export function bytesOf(view) {
 
 /** @param {Viewer} viewer @param {Model} model @returns {() => void} Undoes it. */
 export function connect(viewer, model) {
+  // The widget moves on to the cell's next report, which a copy of this one can outlive.
+  const token = model.get("token");
+  const hasMovedOn = () => model.get("token") !== token;
   const follow = () => {
+    if (hasMovedOn()) return;
     const steps = model.get("selection");
     viewer.select(steps.length ? steps : null);
   };
   viewer.onSelect = (steps) => {
+    if (hasMovedOn()) return;
     model.set("selection", steps ?? []);
     model.save_changes();
   };
   viewer.offerDetail(
     () =>
       new Promise((resolve) => {
+        if (hasMovedOn()) return resolve(null);
         const receive = (/** @type {unknown} */ _, /** @type {DataView[]} */ [buffer] = []) => {
           model.off("msg:custom", receive);
           resolve(buffer ? bytesOf(buffer) : null);
@@ -46,7 +52,12 @@ export function connect(viewer, model) {
   if (viewer.selected()) viewer.onSelect(viewer.selected());
   else follow();
   model.on("change:selection", follow);
-  return () => model.off("change:selection", follow);
+  const disconnect = () => {
+    model.off("change:selection", follow);
+    model.off("change:token", disconnect);
+  };
+  model.on("change:token", disconnect);
+  return disconnect;
 }
 
 /**

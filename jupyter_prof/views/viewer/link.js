@@ -11,14 +11,16 @@ export const initialize = offerModel;
 
 /** @param {{model: Model}} widget */
 export function offerModel({ model }) {
-  const selector = `[data-jupyter-prof="${CSS.escape(model.get("token"))}"]`;
+  const selector = () => `[data-jupyter-prof="${CSS.escape(model.get("token"))}"]`;
   const offer = (/** @type {EventTarget | null} */ host) => {
-    if (host instanceof Element && host.matches(selector)) {
+    if (host instanceof Element && host.matches(selector())) {
       host.dispatchEvent(new CustomEvent(LINKING, { detail: model }));
     }
   };
   const answer = (/** @type {Event} */ event) => offer(event.composedPath()[0]);
-  document.querySelectorAll(selector).forEach(offer);
+  const offerToAll = () => document.querySelectorAll(selector()).forEach(offer);
+  offerToAll();
+  model.on("change:token", offerToAll);
   addEventListener(SEEKING, answer);
   return () => removeEventListener(SEEKING, answer);
 }
