@@ -37,9 +37,7 @@ def test_layers_and_their_backward_pass_fold_and_open():
     ]
     assert (labels(inner, "parameter"), labels(inner, "input"), inner.copies) == (["weight"], ["x"], 12)
     backward = next(sheet for sheet in sheets if sheet.title == "backward")
-    assert [box.caption for box in backward.boxes if box.kind == "repeat"] == [
-        "backward · layers.11 … 0 · 36 ops · 36 ms"
-    ]
+    assert (labels(backward, "op"), backward.copies) == (["add_backward", "relu_backward", "addmm_backward"], 12)
 
 
 def folded(names):

@@ -8,7 +8,7 @@ from kernel import Kernel
 from outside import require_installed, require_native
 
 SET_UP = """
-import gc, sys, time, weakref
+import gc, sys, threading, time, weakref
 import jupyter_prof as jp
 from torch import nn
 
@@ -34,6 +34,16 @@ def train():
     optimizer.step()
     optimizer.zero_grad()
     return loss.item()
+
+class Looping(nn.ModuleList):
+    def forward(self, x):
+        for layer in self:
+            x = layer(x); time.sleep(0.02)
+        return x
+
+def in_thread(steps):
+    thread = threading.Thread(target=lambda: [train() for _ in range(steps)])
+    thread.start(); thread.join()
 
 modes = torch._C._len_torch_dispatch_stack
 make()
@@ -135,9 +145,11 @@ def test_one_step_past_the_warm_up_with_its_names_lines_and_backward_pass(shell)
         ("for _ in range(4): train()", "--level marks", 2, "step 2"),
         ("for epoch in range(3):\n    for batch in range(5): train(); time.sleep(0.002)", "", 2, "step 2"),
         ("time.sleep(0.5)\nfor _ in range(4): train()", "", None, "pass 2 of a loop"),
+        ("Looping(model)(x).sum().backward()", "", None, "within one call of a model"),
+        ("in_thread(4)", "--step train", 2, "step 2"),
         ("make(); train(); time.sleep(0.2)", "", None, "without some passes"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_the_graph_is_of_one_step_however_the_cell_loops(shell, code, options, step, note):
     nodes = capture(shell, code, options)

@@ -20,6 +20,10 @@ from jupyter_prof.model.recording import Source
 
 CAPTURES = {"torch": "TorchCapture", "paddle": "PaddleCapture"}
 """Each is in the module of its package's name."""
+NO_OPERATORS = (
+    "There is no graph: --graph saw no operator of PyTorch or PaddlePaddle. "
+    "If they run in another thread, name its step with --step."
+)
 
 
 def _is_installed(package: str) -> bool:
@@ -67,9 +71,10 @@ class GraphBackend(Backend):
         context, recording, windows = self.context, self.context.recording, self._windows.closed
         self._windows.closed = []
         if not (windows and recording):
-            context.note("There is no graph: no operator of PyTorch or PaddlePaddle ran while --graph was capturing.")
+            context.note(NO_OPERATORS)
             return
-        graph, note = choose(windows, self._windows.has_gaps, recording, context.origin)
+        is_named = context.options.step is not None or context.reported.has_step_markers
+        graph, note = choose(windows, self._windows.has_gaps, is_named, recording, context.origin)
         recording = replace(recording, graph=self._as_shown(graph), sources=self._sources(graph, recording.sources))
         captured = [(each, self._as_shown(each.builder.graph())) for each in windows]
         context.recording = with_overhead(recording, captured, graph.step)

@@ -72,13 +72,29 @@ def _of_step(candidates: list[_Candidate], recording: Recording) -> Choice:
     return Choice(graph, note)
 
 
-def choose(windows: list[Window], has_gaps: bool, recording: Recording, origin: float) -> Choice:
-    """There is at least one window, and each has operators."""
-    if candidates := [each for window in windows for each in _candidates(window, recording, origin)]:
+def _is_inside_a_call(candidate: _Candidate) -> bool:
+    """Whether the step is only a part of one call of a model, as is a pass of a loop over its layers."""
+    builder, outermost = candidate.window.builder, list[int]()
+    for index, block in enumerate(builder.blocks):
+        outermost.append(outermost[block.outer] if block.outer >= 0 else index)
+    inside, outside = set[int](), set[int]()
+    for node in builder.nodes:
+        if node.block >= 0 and not node.phase:
+            (inside if candidate.start <= node.start_s < candidate.end else outside).add(outermost[node.block])
+    return not inside.isdisjoint(outside)
+
+
+def choose(windows: list[Window], has_gaps: bool, is_named: bool, recording: Recording, origin: float) -> Choice:
+    """There is at least one window, and each has operators. `is_named` says that the user chose the steps."""
+    candidates = [each for window in windows for each in _candidates(window, recording, origin)]
+    is_one_call = bool(candidates) and not is_named and _is_inside_a_call(candidates[len(candidates) // 2])
+    if candidates and not is_one_call:
         return _of_step(candidates, recording)
     if passes := [each for each in windows if each.is_typical and each.runs_model]:
         note = f"The graph is of pass {passes[-1].step:,} of a loop that was not taken as the steps."
         return Choice(passes[-1].builder.graph(), note)
     framework = max(windows, key=lambda each: each.builder.operators).builder.framework
     graph = joined([each.builder.graph() for each in windows if each.builder.framework == framework])
-    return Choice(graph, "The graph is of the cell, without some passes of its loops." if has_gaps else "")
+    if has_gaps:
+        return Choice(graph, "The graph is of the cell, without some passes of its loops.")
+    return Choice(graph, "The graph is of the whole cell, whose steps lie within one call of a model." * is_one_call)

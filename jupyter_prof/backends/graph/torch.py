@@ -100,9 +100,13 @@ class _Mode(_Base):  # type: ignore[misc]
         recorder.capture.context.note(f"The graph ends early, at {operator}: {type(error).__name__}: {error}")
 
 
+def _stack() -> list[Any]:
+    return [torch._C._get_dispatch_stack_at(index) for index in range(torch._C._len_torch_dispatch_stack())]
+
+
 def _remove_modes() -> None:
     """From this thread's stack, where the user's own may lie above ours."""
-    stack = [torch._C._get_dispatch_stack_at(index) for index in range(torch._C._len_torch_dispatch_stack())]
+    stack = _stack()
     if ours := [index for index, mode in enumerate(stack) if isinstance(mode, _Mode)]:
         _restack(len(stack) - ours[0], [mode for mode in stack[ours[0] :] if not isinstance(mode, _Mode)])
 
@@ -128,11 +132,15 @@ class TorchCapture(Capture):
         self._mode = _Mode()
         self._mode.recorder = _Recorder(self, builder)
         # Beneath the user's modes, each of which pops whatever is on top when its block ends.
-        stack = [torch._C._get_dispatch_stack_at(index) for index in range(torch._C._len_torch_dispatch_stack())]
+        stack = _stack()
         _restack(len(stack), [self._mode, *stack])
 
     def end(self) -> None:
         self._mode.recorder = None
+        _remove_modes()
+
+    def close(self) -> None:
+        """A step of another thread may have ended the stretch that began in this one."""
         _remove_modes()
 
     def is_inside_model(self) -> bool:

@@ -34,13 +34,14 @@ class Names:
 
     def _parts(self, model: Any) -> list[tuple[str, Any]]:
         """Without calling the model's own methods, and without the names that wrappers add."""
-        parts, seen = [("", model)], {id(model)}
-        for path, module in parts:
-            for name, child in vars(module).get("_modules", {}).items():
-                if child is not None and id(child) not in seen:
-                    seen.add(id(child))
-                    parts.append((path if name == "_orig_mod" else f"{path}{name}.", child))
-        return parts
+        parts, waiting = {}, [("", model)]
+        while waiting:
+            path, module = waiting.pop()
+            if module is not None and id(module) not in parts:
+                parts[id(module)] = path, module
+                children = reversed(list(vars(module).get("_modules", {}).items()))
+                waiting += [(path if name == "_orig_mod" else f"{path}{name}.", child) for name, child in children]
+        return list(parts.values())
 
     def _add_model(self, name: str, model: Any) -> None:
         roles: dict[str, Role] = {"_parameters": "parameter", "_buffers": "buffer"}

@@ -14,6 +14,8 @@ from jupyter_prof.model.graph_builder import GraphBuilder
 
 TYPICAL_STEP = 2
 MOST_WINDOWS = 8
+MOST_TRIES = 100
+"""After so many windows, ever fewer are opened, since switching would slow a quick loop that has no operators."""
 
 
 @dataclass(eq=False)
@@ -51,7 +53,7 @@ class Windows:
         """Whether passes of a loop went by without the capture."""
         self._open: Window | None = None
         self._number, self._wants_first, self._wants_typical, self._is_settled = -1, True, True, False
-        self._is_recorded = True
+        self._is_recorded, self._tries = True, 0
         context.graph_step = TYPICAL_STEP
 
     def add(self, capture: Capture) -> None:
@@ -77,6 +79,10 @@ class Windows:
             self._guarded(capture, capture.close)
 
     def _start(self, step: int | None) -> None:
+        self._tries += 1
+        if self._tries > MOST_TRIES and self._tries.bit_count() > 1:
+            self.has_gaps = True
+            return
         self._open = window = Window(time.monotonic(), step)
         self._context.graph_windows.append((window.start, math.inf))
         for capture in list(self._captures):
@@ -108,6 +114,7 @@ class Windows:
             return
         self._end()
         if is_other_loop:
+            self._tries = 0
             self._wants_typical, self._is_settled, self._wants_first = True, False, number < TYPICAL_STEP
         if self._wants_typical:
             self._context.graph_step = max(number + (not is_recorded), TYPICAL_STEP)

@@ -85,6 +85,8 @@ def draw(graph: Graph, most: int = MOST_SHEETS) -> list[Sheet]:
         for inner, box in drawer.fill(sheet, item, shifts):
             if inner.kind != "op" and len(queue) < most:
                 box.sheet = len(queue)
+                while inner.kind != "repeat" and len(inner.children) == 1 and inner.children[0].kind != "op":
+                    inner = inner.children[0]
                 copies = [shift + copy * inner.period for shift in shifts for copy in range(inner.copies)]
                 queue.append((inner, copies, Sheet(box.label, index, len(copies))))
     return [sheet for _, _, sheet in queue]
