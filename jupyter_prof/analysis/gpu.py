@@ -17,6 +17,7 @@ from jupyter_prof.analysis.launches import (
     watches_of,
 )
 from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.span_totals import innermost_nodes
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
@@ -31,6 +32,7 @@ LEAST_WATCHED = 0.9
 _COMMUNICATES = re.compile(
     r"(void )?(nccl|rccl|msccl|hccl|hcom_|nvshmem|deep_ep::)|[^(<]*(all_?reduce|cross_device_reduce)", re.IGNORECASE
 )
+_AUTOGRAD = "autograd::engine::"
 _DEVICE_NAME = re.compile(r"(GPU|NPU|XPU|MTIA)( \d+)?\b|/device:\S+")
 
 
@@ -54,6 +56,8 @@ class Launched(Table):
 
     step: Ints
     node: Ints
+    client: Ints
+    """In a trace, the node of the first thread that autograd's thread launched it for, or -1."""
     device: Ints
     gpu_s: Floats
     """Work that ran at once on one device shares that time equally."""
@@ -84,7 +88,19 @@ class GpuTime:
         step = steps_begun_at(self.recording.steps, work.cause_s)
         is_within = (work.cause_s >= self.recording.start_s - ROUNDING_S) & (work.cause_s < self.end_s - ROUNDING_S)
         is_within &= self.watched.holds(work.cause_s + ROUNDING_S) | self.watched.holds(work.cause_s - ROUNDING_S)
-        return Launched(step, work.node, work.device, gpu_s + self._off_clock_s).take(is_within)
+        return Launched(step, work.node, self._clients(), work.device, gpu_s + self._off_clock_s).take(is_within)
+
+    def _clients(self) -> Ints:
+        """A backward pass on a GPU runs in another thread, while the one that asked for it waits."""
+        recording, work, spans = self.recording, self.work, self.recording.spans
+        is_autograd = np.array([each.name.startswith(_AUTOGRAD) for each in recording.functions], bool)
+        if recording.cell >= 0 or not is_autograd.any():
+            return np.full(len(work), -1)
+        marks = np.where(is_autograd[recording.sites.function[recording.nodes.site]], 0, -1)
+        is_backward = np.append(Paths(recording.nodes.parent, marks).nearest == 0, False)
+        is_near = np.array([process == recording.lanes[0].process for process, _ in self.devices])[work.device]
+        client = innermost_nodes(spans.take((spans.lane == 0) & (spans.node >= 0)), work.cause_s)
+        return np.where(is_backward[work.node] & is_near & ~is_backward[client], client, -1)
 
     @cached_property
     def by_node(self) -> Floats:
@@ -175,8 +191,9 @@ class GpuTime:
         outside_s = recording.wall_s - steps.duration_s.sum() - recording.pauses.duration_s.sum()
         is_seen = np.append(self.is_watched, self.watched.length_s - self.watched_in_steps_s.sum() >= outside_s / 2)
         seen = sum_by(costs.node, 1.0 * is_seen[positions(steps, costs.step)], len(recording.nodes))
-        unknown = np.where(paths.totals(seen + self.by_node, size) > 0, 0, np.nan)
-        return paths.totals(self.by_node, size) + unknown, paths.own(self.by_node, size) + unknown
+        all_s = self.by_node + sum_by(self.launched.client + 1, self.launched.gpu_s, len(seen) + 1)[1:]
+        unknown = np.where(paths.totals(seen + all_s, size) > 0, 0, np.nan)
+        return paths.totals(all_s, size) + unknown, paths.own(self.by_node, size) + unknown
 
 
 def _device_name(lane: str) -> str:

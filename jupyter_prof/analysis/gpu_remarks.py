@@ -1,5 +1,7 @@
 """The sentences of a verdict that sum up what the GPUs did."""
 
+import numpy as np
+
 from jupyter_prof.analysis.findings.gpu_places import GpuPlaces, gpu_places
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.gpu import PARTS, GpuTime
@@ -56,10 +58,11 @@ def _when(gpu: GpuTime) -> str:
 
 def _launcher(at: GpuPlaces) -> list[str]:
     launched = at.gpu.launched
-    place, rows = at.main_place(launched.node, launched.gpu_s)
+    node = np.where(launched.client >= 0, launched.client, launched.node)
+    place, rows = at.main_place(node, launched.gpu_s)
     if place == NOWHERE or (share := launched.gpu_s[rows].sum() / launched.gpu_s.sum()) < LEAST_LAUNCHER:
         return []
-    return [f"{format_share(share)} of the work is launched by {at.name(place, launched.node, launched.gpu_s)}."]
+    return [f"{format_share(share)} of the work is launched by {at.name(place, node, launched.gpu_s)}."]
 
 
 def _late(gpu: GpuTime, is_part: bool) -> list[str]:

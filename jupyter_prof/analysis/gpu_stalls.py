@@ -8,7 +8,7 @@ import numpy as np
 
 from jupyter_prof.analysis.gpu import DeviceWork, GpuTime
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.span_totals import enclosing
+from jupyter_prof.analysis.span_totals import innermost_nodes
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import Spans
@@ -149,15 +149,10 @@ class Stalls:
         spans = self._gpu.recording.spans
         spans = spans.take((spans.lane == lane) & (spans.node >= 0))
         spans = spans.take(time.within(spans.start_s, spans.start_s + spans.duration_s) > 0)
-        end_s, parent = spans.start_s + spans.duration_s, enclosing(spans)
+        end_s = spans.start_s + spans.duration_s
         middle_s, idle_s = self._cut(time, spans.start_s, end_s)
-        inner = np.searchsorted(spans.start_s, middle_s, "right") - 1
-        rows = np.flatnonzero(inner >= 0)
-        while len(rows := rows[end_s[inner[rows]] < middle_s[rows]]):
-            inner[rows] = parent[inner[rows]]
-            rows = rows[inner[rows] >= 0]
-        idling = Idling(middle_s, np.append(spans.node, -1)[inner], idle_s).take(inner >= 0)
-        return idling, time - Intervals.union(spans.start_s, end_s)
+        node = innermost_nodes(spans, middle_s)
+        return Idling(middle_s, node, idle_s).take(node >= 0), time - Intervals.union(spans.start_s, end_s)
 
     def _unknown(self, time: Intervals) -> Idling:
         middle_s, idle_s = self._cut(time)

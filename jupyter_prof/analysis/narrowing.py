@@ -75,8 +75,9 @@ def _spans_in(recording: Recording, start_s: float, end_s: float) -> Spans:
     work = spans.take(is_work)
     cause_s = cause_times(work) + TOLERANCE_S
     is_launched = (cause_s >= start_s) & (cause_s < end_s)
+    first_s = float(work.start_s[is_launched].min(initial=start_s))
     last_s = float((work.start_s + work.duration_s)[is_launched].max(initial=end_s))
-    work = work.take(is_launched | _overlap(work.start_s, work.duration_s, start_s, last_s))
+    work = work.take(is_launched | _overlap(work.start_s, work.duration_s, first_s, last_s))
     kept = Spans.concat([clipped(spans.take(~is_work), start_s, end_s), work])
     return kept.take(np.argsort(kept.start_s, kind="stable"))
 

@@ -85,6 +85,17 @@ def enclosing(spans: Spans) -> Ints:
     return parent
 
 
+def innermost_nodes(spans: Spans, time_s: Floats) -> Ints:
+    """For each time, the node of the innermost of one lane's spans that holds it, or -1."""
+    end_s, parent = spans.start_s + spans.duration_s, enclosing(spans)
+    inner = np.searchsorted(spans.start_s, time_s, "right") - 1
+    rows = np.flatnonzero(inner >= 0)
+    while len(rows := rows[end_s[inner[rows]] < time_s[rows]]):
+        inner[rows] = parent[inner[rows]]
+        rows = rows[inner[rows] >= 0]
+    return np.append(spans.node, -1)[inner]
+
+
 def label_totals(costs: SpanCosts) -> LabelTotals:
     """The greatest own time comes first."""
     counts = np.bincount(costs.label)

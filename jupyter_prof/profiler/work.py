@@ -12,7 +12,7 @@ from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.columns import Floats, Ints, Table
-from jupyter_prof.model.recording import Events, Lane, Recording, SpanLabel, Spans, Watches
+from jupyter_prof.model.recording import DEVICE_KINDS, Events, Lane, Recording, SpanLabel, Spans, Watches
 from jupyter_prof.model.trail import Stretches, Trail
 
 CLOCK_ERROR_S = 20e-6
@@ -120,7 +120,7 @@ def _watches(lanes: Ints, reported: list[Work], origin: float) -> Watches:
     for work in reported:
         if work.watched:
             windows.append(work.watched)
-        elif len(work.start) and any(isinstance(each, str) for each in work.lanes):
+        elif len(work.start) and any(each.kind in DEVICE_KINDS for each in work.labels):
             is_launched = np.zeros(len(work.start), bool) if work.launch is None else ~np.isnan(work.launch)
             start = work.start if work.launch is None else np.fmin(work.launch, work.start)
             windows.append((start.min(), np.where(is_launched, start, work.end).max()))

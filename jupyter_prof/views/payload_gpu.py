@@ -23,8 +23,9 @@ def gpu_fields(totals: Totals, groups: Groups, place: Ints) -> Fields:
     fields: Fields = {}
     if gpu.is_watched.any():
         fields["split_s"] = floats(np.concatenate([groups.sums(part) for part in np.nan_to_num(gpu.step_split)]))
-    launched = gpu.launched.take(np.append(place, -1)[gpu.launched.node] >= 0)
-    if len(launched):
-        keys, cell_of, size = groups.cells("gpu", "node", place[launched.node], launched.step)
-        fields |= {**keys, "gpu_s": floats(sum_by(cell_of, launched.gpu_s, size))}
+    for prefix, node in (("gpu", gpu.launched.node), ("client", gpu.launched.client)):
+        is_placed = np.append(place, -1)[node] >= 0
+        if len(launched := gpu.launched.take(is_placed)):
+            keys, cell_of, size = groups.cells(prefix, "node", place[node[is_placed]], launched.step)
+            fields |= {**keys, f"{prefix}_s": floats(sum_by(cell_of, launched.gpu_s, size))}
     return fields

@@ -3,12 +3,15 @@
 import gzip
 import json
 import math
+import random
+import re
 
 import numpy as np
 import pytest
 from traces import database, loaded, named, sample, span
 
 import jupyter_prof as jp
+from jupyter_prof.views.report import mimebundle
 
 PARTS = ["gpu_compute_s", "gpu_communication_s", "gpu_copy_s", "gpu_idle_s"]
 
@@ -47,6 +50,15 @@ def test_operators_ranges_and_frames_gain_what_they_launched(tmp_path):
     profile.export(tmp_path / "exported.json", "chrome")
     assert gpu_us(jp.load(tmp_path / "exported.json")) == gpu_us(profile)
     assert "gemm" in set(profile.step(0).functions.function) - set(profile.step(1).functions.function)
+
+
+def test_the_range_that_waits_for_autograds_thread_has_its_gpu_time(tmp_path):
+    engine = "autograd::engine::evaluate_function: MmBackward0"
+    events = [span("backward", 0, 100, "user_annotation"), span(engine, 10, 20, tid=2), span("prefetch", 40, 9, tid=3)]
+    events += [call("cudaLaunchKernel", 12, 2, 1, tid=2), call("cudaLaunchKernel", 42, 2, 2, tid=3)]
+    profile = loaded(tmp_path, [*events, work("gemm", 20, 30, 1), work("decode", 60, 5, 2)])
+    assert gpu_us(profile) == {"backward": 30, engine: 30, "prefetch": 5}
+    assert gpu_us(profile, "gpu_self_s") == {engine: 30, "prefetch": 5}
 
 
 def test_ids_that_repeat_and_a_device_whose_clock_is_ahead(tmp_path):
@@ -164,3 +176,38 @@ def test_real_traces_join_their_launches(name, unlinked):
     unlinked_s = device.duration_s[device.launch_s.isna()].sum()
     assert busy_s - unlinked_s - 1e-9 <= profile.functions.gpu_self_s.sum() <= busy_s + 1e-9
     assert profile._summary.remarks[0].startswith(("The GPU", "The 2 GPUs"))
+
+
+def random_trace(chance):
+    """Any mix of steps, calls and work, with times that tie, overlap and contradict each other."""
+    kinds = {
+        "cpu_op": ["aten::mm", "autograd::engine::evaluate_function: X", "`"],
+        "user_annotation": ["forward", "copy 1"],
+        "python_function": ["train.py(3): train"],
+        "cuda_runtime": ["cudaLaunchKernel", "cudaStreamSynchronize", "cudaMemcpyAsync"],
+        "kernel": ["gemm<a>(b)", "ncclKernel", "", "<(>"],
+        "gpu_memcpy": ["Memcpy DtoH"],
+    }
+    events = [span(f"ProfilerStep#{n}", 5000 * n, 5000, "user_annotation") for n in range(chance.choice([0, 1, 8]))]
+    for category in [*chance.choices(list(kinds), k=chance.choice([0, 5, 80])), "kernel"]:
+        times = 500 * chance.randrange(90), chance.choice([0, 1, 500, 4000, 30_000])
+        place = chance.choice([0, 2]) if category in ("kernel", "gpu_memcpy") else 1, chance.choice([1, 1, 2])
+        link = {"correlation": chance.randrange(12)}
+        events.append(span(chance.choice(kinds[category]), *times, category, *place, args=link))
+    return [*events, named("process_labels", "GPU 0", pid=0), named("process_labels", "GPU 1", pid=2)]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", [*range(12), 129])
+def test_any_trace_adds_up_and_has_its_reports(tmp_path, seed):
+    profile = loaded(tmp_path, random_trace(random.Random(seed)))
+    steps = profile.steps
+    assert np.allclose(steps[PARTS].sum(axis=1), steps.duration_s)
+    assert np.allclose(profile.gpus.gpu_s + profile.gpus.gpu_idle_s, profile.gpus.duration_s)
+    parts = [profile.step(number) for number in steps.step[::3]]
+    for part in parts:
+        assert np.allclose(part.steps, steps[steps.step == part.steps.step[0]])
+    for each in (profile, profile.between(profile.wall_s / 3, profile.wall_s / 2), *parts[:1]):
+        assert not re.search(r"\b(nan|inf)\b", str(each) + str(jp.compare(profile, each)))
+        assert mimebundle(each._summary)
+        assert all(0 < finding.cost_s <= 2 * each.wall_s for finding in each.findings if "gpu" in finding.kind)

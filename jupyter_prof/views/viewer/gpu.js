@@ -26,6 +26,11 @@ function splitOf({ split_s, groups }, range) {
   return { parts, whole_s: parts.reduce((a, b) => a + b), overlap_s: of(NAMES.length) };
 }
 
+/** Whether a line launches enough to be worth showing for that alone. @param {View} view @param {number} line */
+export function launchesMuch({ whole }, line) {
+  return whole.gpu.lineSelf[line] > Math.max(0.15 * whole.gpu.all_s, 0.002 * whole.recorded_s);
+}
+
 /** None where no GPU time is known. @param {View} view @param {string} title */
 export function gpuHeadings({ report }, title) {
   return report.gpu_s.length ? [el("span", "number gpu", title)] : [];
@@ -34,7 +39,7 @@ export function gpuHeadings({ report }, title) {
 /** The cell under `gpuHeadings`. @param {View} view @param {Measure} measure @param {number} index */
 export function gpuCells({ report, sums, selection }, measure, index) {
   if (!report.gpu_s.length) return [];
-  const [gpu_s, all_s] = [sums.gpu[measure][index], report.roots.reduce((all, root) => all + sums.gpu.node[root], 0)];
+  const [gpu_s, all_s] = [sums.gpu[measure][index], sums.gpu.all_s];
   if (!all_s && selection && !splitOf(report, selection).whole_s) {
     return [set(el("span", "number gpu faint", "–"), { title: "The GPU was not recorded in these steps." })];
   }

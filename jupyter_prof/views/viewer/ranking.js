@@ -2,20 +2,20 @@
 
 import { coresTag, costCells, excess, headings, lineTip, memoryColumns, standsOut } from "./cells.js";
 import { button, el, highlighted, refill, row, set, table } from "./dom.js";
+import { launchesMuch } from "./gpu.js";
 import { seriesClass, seriesOf, swatch } from "./theme.js";
 
 /** @import { View } from "./view.js" */
 
-const [FEWEST_ROWS, LEAST_GPU_SHARE] = [3, 0.15];
+const FEWEST_ROWS = 3;
 
 /** @param {View} view */
 export function ranking(view) {
   const { report } = view;
   const node = table("ranking", "Costliest lines");
-  const launched_s = Math.max(view.whole.gpu.lineSelf.reduce((a, b) => a + b, 0), view.whole.recorded_s / 10);
   // The height never changes, so that nothing moves under the pointer.
   const legend = new Set([...report.coloured, ...report.parts.map(([, line]) => line).filter((line) => line >= 0)]);
-  view.whole.gpu.lineSelf.forEach((gpu_s, line) => gpu_s > LEAST_GPU_SHARE * launched_s && legend.add(line));
+  for (const line of report.lines.keys()) if (launchesMuch(view, line)) legend.add(line);
   const rows = Math.max(legend.size, FEWEST_ROWS);
   const memory = memoryColumns(view);
 

@@ -79,6 +79,7 @@ const TICK_S = 1e-6;
  * - `memory_`, `native_`, `gpu_` and `ranked_` are sparse tables too. A slot is twice a line, plus one on a GPU.
  * - `gpu_s` is the GPU time that a node launched. `split_s` has the GPU's compute, communication, copies, idling and
  *   overlap in turn, each in every group. Only the steps in which the GPU was recorded add to it.
+ * - `client_` is like `gpu_`, for what another thread launched on a node's behalf. It adds to totals alone.
  * - `span_row` and `event_row` give the line that caused each, by its `line_row`, which ascends. A `_payload` is the
  *   two halves of a 64-bit float, and NaN stands for none.
  *
@@ -110,7 +111,7 @@ const EXTRA_COLUMNS = /** @type {const} */ ([
   "line_row", "span_row", "span_payload_high", "span_payload_low",
   "event_row", "event_payload_high", "event_payload_low",
   "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",
-  "gpu_node", "gpu_group", "gpu_s", "split_s",
+  "gpu_node", "gpu_group", "gpu_s", "client_node", "client_group", "client_s", "split_s",
   "ranked_label", "ranked_group", "ranked_count", "ranked_total_s", "ranked_self_s",
 ]);
 

@@ -4,7 +4,7 @@ import { calledFunctions, libraryFrames, nodesByLine, placeOfFunction, tellingNa
 import { coresTag, costCells, headings, lineTip, memoryColumns, meter } from "./cells.js";
 import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
-import { gpuHeadings } from "./gpu.js";
+import { gpuHeadings, launchesMuch } from "./gpu.js";
 import { seriesClass, seriesOf, swatch } from "./theme.js";
 
 /** @import { Callee } from "./callees.js" */
@@ -19,6 +19,7 @@ export function sourceView(view) {
   const node = table("source", "Source with the cost of each line");
   const nodesOf = nodesByLine(report);
   const memory = memoryColumns(view);
+  const isLarge = (/** @type {number} */ line) => memory.isLarge(line) || launchesMuch(view, line);
   const cellCount = report.blocks.filter((block) => block.function < 0).length;
   const blocks = report.blocks.map((block, index) => {
     const lines = block.lines.map(([, line]) => line).filter((line) => line >= 0);
@@ -26,9 +27,9 @@ export function sourceView(view) {
       ...block,
       index,
       own_s: lines.reduce((sum, line) => sum + Math.max(whole.time.lineSelf[line], whole.gpu.lineSelf[line]), 0),
-      isColoured: lines.some((line) => report.coloured.includes(line) || whole.gpu.lineSelf[line] > whole.wall_s / 10),
-      isNamed: report.findings.some(({ line }) => lines.includes(line)) || lines.some(memory.isLarge),
-      unfolded: worthShowing(view, block.lines, memory.isLarge),
+      isColoured: lines.some((line) => report.coloured.includes(line)),
+      isNamed: report.findings.some(({ line }) => lines.includes(line)) || lines.some(isLarge),
+      unfolded: worthShowing(view, block.lines, isLarge),
       isOpen: false,
     };
   });
@@ -113,7 +114,7 @@ export function sourceView(view) {
     const cells = [...costCells(view, "lineTotal", line), ...memory.cells(line)];
     for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
     const most_s = Math.max(view.sums.time.lineTotal[line], view.sums.gpu.lineTotal[line]);
-    const isIdle = most_s < 0.005 * view.sums.recorded_s && !memory.isLarge(line);
+    const isIdle = most_s < 0.005 * view.sums.recorded_s && !isLarge(line);
     return row(`${seriesClass(series)} ${isIdle ? "idle" : ""}`, label, ...cells);
   }
 

@@ -13,7 +13,7 @@ const SPARK_BINS = 40;
 export function sum(report, groups) {
   const [first, last] = groups ?? [0, report.groups];
   const nodes = report.node_parent.length;
-  const [own, elapsed, waiting, hits, weights, native, gpu] = Array.from({ length: 7 }, () => new Float64Array(nodes));
+  const [own, elapsed, waiting, hits, weights, native] = Array.from({ length: 6 }, () => new Float64Array(nodes));
   const calls = new Float64Array(report.functions.length);
   const { cost_node, cost_group, cost_s, cost_elapsed, cost_wait_percent, cost_hits } = report;
   for (let i = 0; i < cost_s.length; i++) {
@@ -31,9 +31,6 @@ export function sum(report, groups) {
   });
   report.native_group.forEach((group, i) => {
     if (group >= first && group <= last) native[report.native_node[i]] += report.native_s[i];
-  });
-  report.gpu_group.forEach((group, i) => {
-    if (group >= first && group <= last) gpu[report.gpu_node[i]] += report.gpu_s[i];
   });
   const add = (/** @type {Float64Array} */ column) => across(column, [first, last]);
   const [steps, recorded] = [add(report.group_count), add(report.group_recorded)];
@@ -60,10 +57,21 @@ export function sum(report, groups) {
     /** The processor time of threads without Python code, while each line ran. */
     lineNative: spread(report, native).lineTotal,
     /** The GPU time that was launched. */
-    gpu: spread(report, gpu),
+    gpu: launched(report, [first, last]),
     calls,
     ...memory(report, [first, last]),
   };
+}
+
+/** @param {Report} report @param {Range} groups */
+function launched(report, [first, last]) {
+  const own = new Float64Array(report.node_parent.length);
+  const add = (/** @type {Float64Array[]} */ ...[nodes, groups, times]) =>
+    groups.forEach((group, i) => (own[nodes[i]] += group >= first && group <= last ? times[i] : 0));
+  add(report.gpu_node, report.gpu_group, report.gpu_s);
+  const [times, all_s] = [spread(report, own), own.reduce((a, b) => a + b, 0)];
+  add(report.client_node, report.client_group, report.client_s);
+  return { ...times, functionTotal: spread(report, own).functionTotal, all_s };
 }
 
 /** In bytes, by slot. @param {Report} report @param {Range} groups */
