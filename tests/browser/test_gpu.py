@@ -34,6 +34,9 @@ def test_gpu_time_follows_the_selection_and_unrecorded_steps_say_so(report_of):
 def test_a_range_has_what_autograds_thread_launched_for_it(report_of, tmp_path):
     link = {"args": {"correlation": 1}}
     events = [span("backward", 0, 100, "user_annotation"), span("autograd::engine::evaluate_function", 10, 20, tid=2)]
-    events += [span("cudaLaunchKernel", 12, 2, "cuda_runtime", tid=2, **link), span("gemm", 20, 30, "kernel", 0, **link)]
+    events += [
+        span("cudaLaunchKernel", 12, 2, "cuda_runtime", tid=2, **link),
+        span("gemm", 20, 30, "kernel", 0, **link),
+    ]
     report = report_of(loaded(tmp_path, events)._recording)
     expect(report.find(".functions .row:not(.head) .gpu")).to_have_text(["30 µs", "", "30 µs", ""])
