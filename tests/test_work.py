@@ -10,9 +10,11 @@ from profiling import load
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.trailing import nodes_at
+from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
-from jupyter_prof.model.recording import SpanLabel
+from jupyter_prof.model.recording import Pauses, Recording, SpanLabel, Spans
 from jupyter_prof.model.trail import Glimpses, Stretches, Trail
+from jupyter_prof.profiler.work import with_work
 
 PROGRAM = """\
 def inner(tool):
@@ -126,3 +128,13 @@ def test_samples_stand_in_under_hot_code_and_other_threads_work_for_the_cell():
     node, is_estimate = nodes_at(Trail({}, stretches, glimpses), *map(np.array, zip(*moments, strict=True)))
     assert node.tolist() == [10, 20, 21, 12, 10, 10, 22, -1]
     assert is_estimate.tolist() == [False, True, True, False, False, False, True, False]
+
+
+def test_a_call_that_opens_or_closes_a_range_does_not_push_it_down_a_row():
+    calls = Spans.from_rows([(0, 0, 0, 0.1, 20e-6), (0, 0, 0, 0.3, 20e-6), (0, 0, 0, 0.5, 0.1)])
+    recording = Recording("native", 1.0, labels=(SpanLabel("push_range", "function"),), spans=calls)
+    rows = np.zeros(2, np.int64)
+    work = Work([SpanLabel("a", "range")], [7], rows, rows, np.array([0.10001, 0.55]), np.array([0.30001, 0.9]))
+    spans = with_work(recording, Part(recording, 0.0, Pauses.from_rows(), 0, Trail({7: 0})), [work]).spans
+    assert spans.depth.tolist() == [0, 0, 1, 0, 1]
+    assert spans.duration_s[spans.label == 0] == pytest.approx([10e-6, 10e-6, 0.1])

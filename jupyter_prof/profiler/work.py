@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.launches import recorded_time, watches_of
-from jupyter_prof.analysis.nesting import restacked
+from jupyter_prof.analysis.nesting import give_way, restacked
 from jupyter_prof.analysis.pauses import across_gaps, is_paused_at
 from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
 from jupyter_prof.analysis.units import format_seconds
@@ -18,6 +18,7 @@ from jupyter_prof.model.trail import Stretches, Trail
 CLOCK_ERROR_S = 20e-6
 """An operator lies within its line, so its line is looked up this far in. Tools have clocks of their own."""
 LONGEST_LINE = 120
+LONGEST_RETURN_S = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +104,34 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
         recording, index, executions(recording, trail, part.gaps, cause_lane[known], cause_s[known], until_s[known])
     )
     on_host = across_gaps(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses, part.gaps)
+    ranges = on_host.take(np.array([each.kind == "range" for each in index.labels], bool)[on_host.label])
     events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
     recording = replace(
         recording,
         labels=tuple(index.labels),
         lanes=tuple(index.lanes),
-        spans=restacked(Spans.concat([recording.spans, on_host, spans.take(is_launched)])),
+        spans=restacked(Spans.concat([_made_to_nest(recording.spans, ranges), on_host, spans.take(is_launched)])),
         events=events.take(np.argsort(events.time_s, kind="stable")),
         notes=(*recording.notes, *_notes(recording, trail, cause_s, int(is_estimate.sum()))),
     )
     return replace(recording, watches=_watches(watches_of(recording).lane, reported, part.origin))
+
+
+def _made_to_nest(calls: Spans, ranges: Spans) -> Spans:
+    """A call such as `push_range` returns just after its range begins. It is ended there, to stay out of the way."""
+    duration_s = calls.duration_s.copy()
+    for lane in np.intersect1d(calls.lane, np.flatnonzero(np.bincount(ranges.lane))).tolist():
+        rows, firm = np.flatnonzero(calls.lane == lane), ranges.take(ranges.lane == lane)
+        firm = firm.take(np.lexsort((-firm.duration_s, firm.start_s)))
+        start_ns, end_ns = _edges_ns(calls.take(rows))
+        cut_s = (end_ns - give_way(start_ns, end_ns, *_edges_ns(firm))) / 1e9
+        duration_s[rows] -= cut_s * (cut_s < LONGEST_RETURN_S)
+    return replace(calls, duration_s=duration_s.clip(0))
+
+
+def _edges_ns(spans: Spans) -> tuple[Ints, Ints]:
+    start_s, end_s = spans.start_s, spans.start_s + spans.duration_s
+    return np.rint(start_s * 1e9).astype(np.int64), np.rint(end_s * 1e9).astype(np.int64)
 
 
 def _watches(lanes: Ints, reported: list[Work], origin: float) -> Watches:

@@ -109,6 +109,10 @@ def test_chrome_has_the_causes_of_spans_and_marks(exported):
     assert first["converged"] == place | {"domain": 'a"b', "payload": -0.125}
 
 
+def test_the_spans_of_lines_do_not_come_back_from_chrome_as_functions(exported):
+    assert set(jp.load(exported(caused_run(), "run.json")).functions.function) == {"factor", "Memcpy HtoD"}
+
+
 def test_a_cell_without_spans_is_one_slice_in_perfetto(in_perfetto):
     assert in_perfetto["no spans.json"][1]["slices"] == [["main", "Run", "Cell In[2]", "run", 0, 1_500_000_000, 0]]
 

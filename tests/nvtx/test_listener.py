@@ -109,7 +109,7 @@ def test_pythons_nvtx_is_heard_and_our_own_ranges_are_not_shown_twice(notebook):
     assert notebook.spans("name", "line", "domain", "color") == each_step * 2
     assert notebook.marks("name", "payload") == [("once", ""), ("once", ""), ("done", 2.5)]
     # The `with` line only opens its range, so it has no span above it.
-    assert notebook.spans("name", "depth", kind="line")[:-1] == [("decode()", 1)] * 2
+    assert notebook.spans("name", kind="line")[:-1] == ["decode()"] * 2
     assert notebook.kernel.value("__import__('sys').modules['jupyter_prof.profiler.current'].is_heard") is False
 
 

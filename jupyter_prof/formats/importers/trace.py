@@ -123,8 +123,11 @@ class Trace:
         spans, events, readings = RawSpans.concat(self._spans), _joined(self._events), _joined(self._readings)
         self._spans.clear()
         wall_ns = self._start_at_zero(spans, events, readings)
-        spans = spans.take(_in_order(spans))
         labels = list(self.labels)
+        # Our own export has spans of lines, which would pass for functions here.
+        if (is_line := np.array([each.kind == "line" for each in labels], bool)).any():
+            spans = spans.take(~is_line[spans.label])
+        spans = spans.take(_in_order(spans))
         found = find_steps(labels, self.tracks, spans.label, spans.lane, spans.start_ns, _ends(spans))
         steps, bounds = self._steps(spans, found)
         main = int(spans.lane[found.rows[0]]) if found else None
