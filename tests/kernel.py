@@ -37,9 +37,9 @@ class ThisPython(KernelManager):
 
 
 class Kernel:
-    def __init__(self, folder, environment=None):
+    def __init__(self, folder, environment=None, manager=ThisPython):
         folder.mkdir(exist_ok=True)
-        self.manager = ThisPython(transport="ipc", ip=str(folder / "k"), connection_file=str(folder / "kernel.json"))
+        self.manager = manager(transport="ipc", ip=str(folder / "k"), connection_file=str(folder / "kernel.json"))
         variables = (
             os.environ
             | {"IPYTHONDIR": str(folder / "ipython"), "OMP_NUM_THREADS": "1", "KINETO_LOG_LEVEL": "6"}

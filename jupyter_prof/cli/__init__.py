@@ -14,13 +14,14 @@ def main(words: Sequence[str] | None = None) -> int:
     if words[:1] == ["run"]:
         return run.main(words[1:])
 
-    from jupyter_prof.cli import files
+    from jupyter_prof.cli import files, kernels
 
     parser = ArgumentParser(prog="jupyter-prof", description="Which line made which step slow?")
     parser.add_argument("--version", action="version", version=f"jupyter-prof {_version()}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     commands.add_parser("run", help=run.SUMMARY)
     files.add_commands(commands)
+    kernels.add_command(commands)
     arguments = parser.parse_args(words)
     status: int = arguments.handler(arguments)
     return status

@@ -29,16 +29,16 @@ _LOAD_OPTIONS: dict[str, tuple[type, str]] = {
 
 
 def add_commands(subparsers: Any) -> None:
-    show = _add_command(subparsers, "show", _show, "Print the report of a saved profile.")
+    show = new_command(subparsers, "show", _show, "Print the report of a saved profile.")
     show.add_argument("file", help=_INPUT)
 
-    export = _add_command(subparsers, "export", _export, "Write a saved profile in another tool's format.")
+    export = new_command(subparsers, "export", _export, "Write a saved profile in another tool's format.")
     export.add_argument("file", help=_INPUT)
     export.add_argument("output", nargs="?", help="the file to write")
     export.add_argument("-o", "--output", dest="output_option", metavar="OUTPUT", help="the same, as an option")
     export.add_argument("-f", "--format", help=f"{', '.join(ENDINGS)}; by default, what the output's name suggests")
 
-    compare = _add_command(subparsers, "compare", _compare, "Print what changed between two saved profiles.")
+    compare = new_command(subparsers, "compare", _compare, "Print what changed between two saved profiles.")
     compare.add_argument("before", help=_INPUT)
     compare.add_argument("after", help="the same, for the later run")
     compare.add_argument(
@@ -50,7 +50,7 @@ def add_commands(subparsers: Any) -> None:
             parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=meaning)
 
 
-def _add_command(subparsers: Any, name: str, command: Callable[[Namespace], int], summary: str) -> ArgumentParser:
+def new_command(subparsers: Any, name: str, command: Callable[[Namespace], int], summary: str) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser(name, help=summary, description=summary)
     parser.set_defaults(handler=partial(_handle, command))
     return parser

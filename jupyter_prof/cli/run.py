@@ -90,6 +90,8 @@ def main(words: list[str]) -> int:
             print(HELP)
             return 0
         options = Options.checked(command.values)
+        if options.nsys and "NSYS_PROFILING_SESSION_ID" not in os.environ:
+            return _again_under_nsys(words)
         program = _find_program(command)
         with imports.ours_first():
             run = program.prepare(options)
@@ -116,6 +118,21 @@ def main(words: list[str]) -> int:
                 )
             _report(run)
     return exiting.passed_on(status)
+
+
+def _again_under_nsys(words: list[str]) -> int:
+    import subprocess
+
+    from jupyter_prof.backends.nsys.program import find_nsys
+    from jupyter_prof.cli.launcher import LaunchError, ended_like, run_under_nsys
+
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    try:
+        return ended_like(
+            run_under_nsys(find_nsys(), [], [sys.executable, *flags, "-m", "jupyter_prof", "run", *words])
+        )
+    except LaunchError as error:
+        raise OptionError(str(error)) from None
 
 
 def _thread_limits() -> dict[str, str | None]:

@@ -83,6 +83,7 @@ class Emitter(NamedTuple):
 
     get_attributes: Callable[[str], Any]
     step_attributes: Any
+    """`None` where a backend emits the steps' ranges itself."""
     push_range: Callable[[Any], None]
     pop_range: Callable[[], None]
     start_range: Callable[[Any], int]

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nvtx", "torch", "graph", "hardware", "memory", "sync", "line_profiler")
+BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -74,6 +74,9 @@ class Options:
     torch: bool = _option(
         False, "--torch", "Record PyTorch's operators, modules, kernels and copies, in a few steps or on the schedule."
     )
+    nsys: bool = _option(
+        False, "--nsys", "Capture the cell with Nsight Systems, in the kernel of `jupyter-prof install-kernel --nsys`."
+    )
     graph: bool = _option(False, "--graph", "Capture the operator graph of the cell, or of one typical step.")
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
     hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
@@ -103,6 +106,8 @@ class Options:
         for name in BACKEND_SWITCHES:
             if name in (each for each in backends if isinstance(each, str)):
                 values[name] = True
+        if values.get("nsys"):
+            values["nvtx"] = True
         options = cls(**values)
         if options.keep_files and options.output_dir is None:
             raise OptionError("--keep-files keeps files in the run's folder, so it needs --output-dir.")

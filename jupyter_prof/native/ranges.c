@@ -100,6 +100,7 @@ PyObject *ranges_open_step(int64_t number)
 {
     Ticks since = clock_now();
     PyObject *attributes = PyTuple_GET_ITEM(emitter, STEP_ATTRIBUTES), *type, *value, *traceback;
+    if (attributes == Py_None) return NULL;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *payload = PyLong_FromLongLong(number);
     bool is_set = payload && PyObject_SetAttrString(attributes, "payload", payload) == 0;

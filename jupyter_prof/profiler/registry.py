@@ -13,6 +13,7 @@ from jupyter_prof.contract.options import Options
 
 GROUP = "jupyter_prof.backends"
 BUILT_IN = {
+    "nsys": "NsysBackend",
     "nvtx": "NvtxBackend",
     "torch": "TorchBackend",
     "graph": "GraphBackend",
@@ -84,7 +85,9 @@ def line_up(enabled: list[Backend], context: Context) -> list[Backend]:
     """The engine starts last and stops first, so that it sees none of the others."""
     journal = [_built_in("journal", "JournalBackend")] if context.options.output_dir else []
     engine = next((each for each in enabled if isinstance(each, Engine)), None) or _default_engine(context)
-    return [*journal, *(each for each in enabled if not isinstance(each, Engine)), engine]
+    # Its capture has to hold the `cell` range, and the others should not measure the seconds that it takes to start.
+    others = sorted((each for each in enabled if not isinstance(each, Engine)), key=lambda each: each.name != "nsys")
+    return [*journal, *others, engine]
 
 
 def _default_engine(context: Context) -> Backend:

@@ -16,7 +16,7 @@ class Ranges:
             self._begin(owner, self._emitter.get_attributes(name))
 
     def begin_step(self, owner: object, number: int) -> None:
-        if self._emitter:
+        if self._emitter and self._emitter.step_attributes is not None:
             self.end(owner)
             self._emitter.step_attributes.payload = number
             self._begin(owner, self._emitter.step_attributes)

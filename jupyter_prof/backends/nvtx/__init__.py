@@ -43,12 +43,12 @@ class NvtxBackend(Backend):
             )
             return
         # That capture brings the ranges back from the tool.
-        if not getattr(context.options, "nsys", False):
+        if not context.options.nsys:
             context.note(f"Another NVTX tool is attached, {name}, so libraries' ranges went to it and are not shown.")
         self._attributes = domain.get_event_attributes("cell")
         context.emitter = Emitter(
             domain.get_event_attributes,
-            domain.get_event_attributes("step"),
+            None if context.options.nsys and context.options.schedule else domain.get_event_attributes("step"),
             domain.push_range,
             domain.pop_range,
             domain.start_range,

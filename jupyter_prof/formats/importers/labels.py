@@ -46,6 +46,9 @@ class Track(NamedTuple):
     is_counted: bool = True
     """False where it only repeats or sums up the time of other lanes."""
     is_main: bool = False
+    process_id: int = 0
+    thread_id: int = 0
+    """Both are the system's, where the tool gives them."""
 
 
 def python_frame(text: str) -> Label:

@@ -21,9 +21,11 @@ from jupyter_prof.model.recording import Recording
 SQLITE, REPORT = b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report"
 ROWS_AT_ONCE = 50_000
 OUR_DOMAIN = "jupyter_prof"
+FREE_RANGES_LANE = " (start/end ranges)"
 
 _MARKS, _NESTED_RANGES, _FREE_RANGES = (34, 65), (59, 70), (60, 71)
 _CATEGORY_NAME, _THREAD_NAME, _DOMAIN_NAME, _DOMAIN_END = 33, 39, 75, 76
+_PAYLOADS = ("int64Value", "uint64Value", "int32Value", "uint32Value", "doubleValue", "floatValue")
 _NVTX, _RUNTIME = "NVTX_EVENTS", "CUPTI_ACTIVITY_KIND_RUNTIME"
 _DEVICE_TABLES = {
     "CUPTI_ACTIVITY_KIND_KERNEL": ("kernel", "demangledName", "shortName"),
@@ -37,9 +39,8 @@ _COPY_KINDS |= {11: "unified HtoD", 12: "unified DtoH", 13: "unified DtoD"}
 _TORCH_DETAILS = re.compile(r", (op_id|seq|sizes|input_op_ids) = .*", re.DOTALL)
 _API_VERSION = re.compile(r"_v\d{4,}$")
 
-_Span = tuple[int, int, int, float]
 _LinkedSpan = tuple[int, int, int, float, int, float]
-"""With its link and its bytes."""
+"""A label, a lane, a start, a duration, a link and a payload."""
 
 
 def recognises(file: InputFile) -> bool:
@@ -47,16 +48,24 @@ def recognises(file: InputFile) -> bool:
 
 
 def read(file: InputFile) -> Recording:
+    trace = read_trace(file)
+    if trace.is_empty:
+        raise file.error("it is an export of Nsight Systems without NVTX ranges, CUDA calls, kernels or copies")
+    return trace.recording()
+
+
+def read_trace(file: InputFile, marks_as_spans: bool = False) -> Trace:
+    """Unlike events, spans keep their thread and their payload."""
     is_report = file.head.startswith(REPORT)
     if not (is_report or file.is_gzipped):
-        return _read_database(file, file.path)
+        return _read_database(file, file.path, marks_as_spans)
     with tempfile.TemporaryDirectory(prefix="jupyter_prof-") as folder:
         # nsys goes by the name, and writes beside its input.
         copy = Path(folder, "report.nsys-rep" if is_report else "report.sqlite")
         nsys = _find_nsys(file) if is_report else ""
         with copy.open("wb") as stream:
             stream.writelines(file.blocks())
-        return _read_database(file, _export(file, nsys, copy) if is_report else copy)
+        return _read_database(file, _export(file, nsys, copy) if is_report else copy, marks_as_spans)
 
 
 def _find_nsys(file: InputFile) -> str:
@@ -79,19 +88,16 @@ def _export(file: InputFile, nsys: str, report: Path) -> Path:
     return database
 
 
-def _read_database(file: InputFile, path: Path) -> Recording:
+def _read_database(file: InputFile, path: Path, marks_as_spans: bool) -> Trace:
     try:
         # Immutable, so that SQLite takes no lock and makes no journal beside the file.
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
             export = _Export(connection)
             if not {_NVTX, _RUNTIME, "StringIds", *_DEVICE_TABLES} & set(export.tables):
                 raise file.error("it is an SQLite database, but no export of Nsight Systems")
-            trace = export.read()
+            return export.read(marks_as_spans)
     except (sqlite3.DatabaseError, UnicodeError) as error:
         raise file.error(f"its SQLite data is cut off or damaged ({error})") from None
-    if trace.is_empty:
-        raise file.error("it is an export of Nsight Systems without NVTX ranges, CUDA calls, kernels or copies")
-    return trace.recording()
 
 
 def _quoted(name: str) -> str:
@@ -144,9 +150,9 @@ class _Export:
     def _first(self, table: str, column: str) -> int:
         return _whole((self._select(table, column).fetchone() or [0])[0])
 
-    def read(self) -> Trace:
+    def read(self, marks_as_spans: bool) -> Trace:
         trace = self._trace
-        self._add(self._ranges())
+        self._add(self._ranges(marks_as_spans))
         self._add(self._calls())
         for table, naming in _DEVICE_TABLES.items():
             self._add(self._device_work(table, *naming))
@@ -157,13 +163,14 @@ class _Export:
                 trace.skipped[f"rows of {table}"] = count
         self._name_lanes()
         trace.unix_offset_ns = self._first("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
+        trace.monotonic_offset_ns = self._first("TARGET_INFO_SESSION_START_TIME", "systemClockNs")
         version = dict(self._rows("META_DATA_EXPORT", "name", "value")).get("EXPORT_PRODUCT_VERSION")
         host = dict(self._rows("TARGET_INFO_SYSTEM_ENV", "name", "value")).get("Hostname")
         versions = {"nsys": str(version)} if version else {}
         trace.provenance = replace(trace.provenance, host=str(host or ""), versions=versions)
         return trace
 
-    def _add(self, spans: Iterator[_Span | _LinkedSpan]) -> None:
+    def _add(self, spans: Iterator[_LinkedSpan]) -> None:
         while rows := [span for _, span in zip(range(ROWS_AT_ONCE), spans, strict=False)]:
             self._trace.add_spans(*zip(*rows, strict=True))
 
@@ -178,7 +185,7 @@ class _Export:
     def _lane(self, kind: Literal["thread", "task", "device"], *ids: object) -> int:
         return self._lanes.setdefault((kind, *ids), len(self._lanes))
 
-    def _ranges(self) -> Iterator[_Span]:
+    def _ranges(self, marks_as_spans: bool) -> Iterator[_LinkedSpan]:
         trace, domains = self._trace, {}
         for kind, thread, domain, text, text_id in self._select(
             _NVTX, "eventType", "globalTid", "domainId", "text", "textId"
@@ -191,26 +198,35 @@ class _Export:
         began_ns = began_ns or self._first("TARGET_INFO_SESSION_START_TIME", "systemClockNs")
         lasted_ns = self._first("ANALYSIS_DETAILS", "duration")
         trace_end_ns = 0
-        columns = "eventType", "globalTid", "domainId", "text", "textId", "color", "int64Value", "uint64Value"
+        columns = "eventType", "globalTid", "domainId", "text", "textId", "color", *_PAYLOADS
         marks = []
         for start, duration, (kind, thread, domain_id, text, text_id, color, *payloads) in self._timed(_NVTX, *columns):
             name = _TORCH_DETAILS.sub("", str(text or self._strings.get(text_id, "")))
             domain = domains.get((_process_of(thread), domain_id), "")
             label = Label(name, "range", domain, f"#{color & 0xFFFFFF:06x}" if isinstance(color, int) else "")
-            if kind in _MARKS:
+            payload = next((each for each in payloads if isinstance(each, int | float)), math.nan)
+            if kind in _MARKS and marks_as_spans:
+                yield (
+                    trace.labels[label._replace(kind="mark")],
+                    self._lane("thread", thread),
+                    start,
+                    0,
+                    NO_LINK,
+                    payload,
+                )
+            elif kind in _MARKS:
                 marks.append((trace.labels[label._replace(kind="mark")], start))
             elif kind in _NESTED_RANGES or kind in _FREE_RANGES:
                 # nsys gives a range that was never closed the system's own clock at both ends.
                 if duration == 0 and 0 < began_ns <= start and start > lasted_ns:
                     start, duration, trace_end_ns = start - began_ns, OPEN, lasted_ns
+                # One that is open at `nsys stop` has it only at its end.
+                elif 0 < began_ns <= start + duration and start + duration > lasted_ns > 0:
+                    duration, trace_end_ns = OPEN, lasted_ns
                 if (name, domain) == ("step", OUR_DOMAIN):
                     label = label._replace(step=next((each for each in payloads if isinstance(each, int)), -1))
-                yield (
-                    trace.labels[label],
-                    self._lane("task" if kind in _FREE_RANGES else "thread", thread),
-                    start,
-                    duration,
-                )
+                lane = self._lane("task" if kind in _FREE_RANGES else "thread", thread)
+                yield trace.labels[label], lane, start, duration, NO_LINK, payload
             elif kind not in (_CATEGORY_NAME, _THREAD_NAME, _DOMAIN_NAME, _DOMAIN_END):
                 trace.skipped["NVTX rows of unknown types"] += 1
         trace.bounds_ns += [trace_end_ns] if 0 < trace_end_ns < 2**61 else []
@@ -251,5 +267,5 @@ class _Export:
             program = programs.get(_process_of(owner))
             process = (program or "main") if is_alone else f"{program} ({pid})" if program else f"Process {pid}"
             name = "GPU {} stream {}".format(*device) if device else self._thread_names.get(owner) or f"Thread {tid}"
-            name += " (start/end ranges)" if kind == "task" else ""
-            self._trace.add_track(Track(name, kind, process, is_main=pid == tid))
+            name += FREE_RANGES_LANE if kind == "task" else ""
+            self._trace.add_track(Track(name, kind, process, is_main=pid == tid, process_id=pid, thread_id=tid))

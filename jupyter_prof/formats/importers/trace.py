@@ -72,6 +72,8 @@ class Trace:
         self.provenance = Provenance()
         self.unix_offset_ns = 0
         """Added to a time, it gives Unix time."""
+        self.monotonic_offset_ns = 0
+        """The same for the monotonic clock of the machine that recorded it."""
         self.bounds_ns: list[int] = []
         """Times that the recording reaches to, even if nothing happened then."""
         self.notes: list[str] = []
@@ -105,6 +107,11 @@ class Trace:
 
     def add_events(self, label: ArrayLike, time_ns: ArrayLike) -> None:
         self._events.append(self._points(label, time_ns, np.zeros(np.shape(time_ns)), "events with impossible times"))
+
+    def in_order(self) -> RawSpans:
+        """The spans as they were added, on the tool's clock."""
+        spans = RawSpans.concat(self._spans)
+        return spans.take(_in_order(spans))
 
     def add_readings(self, counter: ArrayLike, time_ns: ArrayLike, value: ArrayLike) -> None:
         self._readings.append(self._points(counter, time_ns, value, "counter readings that are no numbers"))
