@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from jupyter_prof.formats import journal, jprof
-from jupyter_prof.formats.importers import chrome, mindspore, nsight, plssvm, pstats
+from jupyter_prof.formats.importers import chrome, mindspore, nsight, paddle, plssvm, pstats
 from jupyter_prof.formats.source import InputFile, Limits
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
@@ -69,7 +69,7 @@ def _check_positive(**options: object) -> None:
 def _read(file: InputFile, frequency_mhz: float | None, document: int | None) -> Recording:
     if file.head.startswith(journal.MAGIC):
         return journal.read(file)
-    for importer in (nsight, pstats, chrome):
+    for importer in (nsight, pstats, paddle, chrome):
         if importer.recognises(file):
             recording: Recording = importer.read(file)
             return recording
@@ -77,6 +77,8 @@ def _read(file: InputFile, frequency_mhz: float | None, document: int | None) ->
         return mindspore.read(file, frequency_mhz)
     if plssvm.recognises(file):
         return plssvm.read(file, document)
+    if paddle.begins_late(file):
+        return paddle.read(file)
     if not file.text_head.strip():
         raise file.error("it is empty")
     if any(magic.startswith(file.head) for magic in (jprof.MAGIC, journal.MAGIC, nsight.SQLITE, nsight.REPORT)):
@@ -129,6 +131,8 @@ def _is_trace(file: InputFile) -> bool:
             return False
         is_chrome = chrome.recognises(file) and any(key in file.text_head for key in ('"traceEvents"', '"ph"'))
         is_ours = file.head.startswith((jprof.MAGIC, journal.MAGIC))
-        return is_ours or is_chrome or any(each.recognises(file) for each in (nsight, pstats, mindspore, plssvm))
+        return (
+            is_ours or is_chrome or any(each.recognises(file) for each in (nsight, pstats, mindspore, plssvm, paddle))
+        )
     except (ValueError, OSError):
         return False

@@ -12,7 +12,8 @@ from pathlib import Path
 
 FORMATS = (
     ".jprof files and run folders, Chrome trace JSON (PyTorch, JAX, viztracer, Ascend, MindSpore), Nsight Systems "
-    "SQLite and .nsys-rep, MindSpore run folders and binary files, PLSSVM YAML and pstats, gzipped or not"
+    "SQLite and .nsys-rep, MindSpore run folders and binary files, PaddlePaddle's debug log, PLSSVM YAML and pstats, "
+    "gzipped or not"
 )
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 16

@@ -15,6 +15,8 @@ class GraphBuilder:
         self.edges: list[GraphEdge] = []
         self.blocks: list[Block] = []
         self._places: dict[tuple[str, int, int], int] = {}
+        self.threads: dict[float, int] = {}
+        """For operators whose place has yet to be found by their time: the native id, by `start_s`."""
         self.operators = 0
         self.is_cut = False
 

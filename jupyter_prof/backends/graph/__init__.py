@@ -9,6 +9,7 @@ from jupyter_prof.backends.graph.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
 from jupyter_prof.backends.graph.overhead import with_overhead
+from jupyter_prof.backends.graph.trailed import with_places
 from jupyter_prof.backends.graph.windows import Windows
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
@@ -41,6 +42,7 @@ class GraphBackend(Backend):
             raise OptionError(
                 "--graph needs PyTorch or PaddlePaddle. Install one: pip install torch, or pip install paddlepaddle."
             )
+        context.wants_trail |= "paddle" in installed
         self._windows = Windows(context)
         self._arrivals = Arrivals([each for each in installed if each not in sys.modules], self._add_capture)
         for package in [each for each in installed if each in sys.modules]:
@@ -75,6 +77,7 @@ class GraphBackend(Backend):
             return
         is_named = context.options.step is not None or context.reported.has_step_markers
         graph, note = choose(windows, self._windows.has_gaps, is_named, recording, context.origin)
+        self._threads = {start: thread for each in windows for start, thread in each.builder.threads.items()}
         recording = replace(recording, graph=self._as_shown(graph), sources=self._sources(graph, recording.sources))
         captured = [(each, self._as_shown(each.builder.graph())) for each in windows]
         context.recording = with_overhead(recording, captured, graph.step)
@@ -87,7 +90,10 @@ class GraphBackend(Backend):
             text = self.context.target.find_source(place.file, "<module>", place.line)
             places.append(Place(text.label, text.shown_line(place.line), place.caller))
         nodes = tuple(replace(each, start_s=max(each.start_s - origin, 0.0)) for each in graph.nodes)
-        return replace(graph, nodes=nodes, places=tuple(places))
+        shown, trail = replace(graph, nodes=nodes, places=tuple(places)), self.context.engine.trail
+        threads = [self._threads.get(each.start_s, 0) for each in graph.nodes if each.kind == "op"]
+        recording = self.context.recording
+        return with_places(shown, threads, recording, trail) if any(threads) and recording and trail else shown
 
     def _sources(self, graph: Graph, known: tuple[Source, ...]) -> tuple[Source, ...]:
         """At a level without lines, the engine has not read them."""
