@@ -75,7 +75,7 @@ def test_compare_fails_only_over_the_limit(words, status, last_line, run):
         ("show slow.jprof --max-unpacked-mb 0.001", "it unpacks to more than 0.001 MB"),
         ("export slow.jprof", "Name one file to write"),
         ("export missing out.txt", "'out.txt' does not say which format to write"),
-        ("export slow.jprof out -f svg", "There is no export format called 'svg'"),
+        ("export slow.jprof out -f png", "There is no export format called 'png'"),
         ("export slow.jprof nowhere/out.csv", "nowhere/out.csv: Its folder does not exist."),
         ("export slow.jprof ./slow.jprof -f csv", "slow.jprof is the file to read"),
         ("compare slow.jprof missing --fail-over 10%", "missing: No such file or directory."),

@@ -29,7 +29,7 @@ class Table:
     def __post_init__(self) -> None:
         for column in fields(self):
             if getattr(self, column.name) is None:
-                absent = np.array(column.metadata["absent"], _DTYPES[column.type])
+                absent: NDArray[Any] = np.array(column.metadata["absent"], _DTYPES[column.type])
                 object.__setattr__(self, column.name, np.broadcast_to(absent, len(self)))
 
     @classmethod
