@@ -11,7 +11,7 @@ from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
-from jupyter_prof.model.columns import Floats, Ints, Table
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import DEVICE_KINDS, Events, Lane, Recording, SpanLabel, Spans, Watches
 from jupyter_prof.model.trail import Stretches, Trail
 
@@ -104,22 +104,27 @@ def with_work(recording: Recording, part: Part, reported: list[Work]) -> Recordi
         recording, index, executions(recording, trail, part.gaps, cause_lane[known], cause_s[known], until_s[known])
     )
     on_host = across_gaps(Spans.concat([lines, spans.take(~is_mark & ~is_launched)]), recording.pauses, part.gaps)
-    ranges = on_host.take(np.array([each.kind == "range" for each in index.labels], bool)[on_host.label])
+    is_range = np.array([each.kind == "range" for each in index.labels], bool)[on_host.label]
     events = Events.concat([recording.events, Events(rows.label, start_s, node, rows.payload).take(is_mark)])
     recording = replace(
         recording,
         labels=tuple(index.labels),
         lanes=tuple(index.lanes),
-        spans=restacked(Spans.concat([_made_to_nest(recording.spans, ranges), on_host, spans.take(is_launched)])),
+        spans=restacked(
+            Spans.concat([_made_to_nest(recording.spans, on_host, is_range), on_host, spans.take(is_launched)])
+        ),
         events=events.take(np.argsort(events.time_s, kind="stable")),
         notes=(*recording.notes, *_notes(recording, trail, cause_s, int(is_estimate.sum()))),
     )
     return replace(recording, watches=_watches(watches_of(recording).lane, reported, part.origin))
 
 
-def _made_to_nest(calls: Spans, ranges: Spans) -> Spans:
+def _made_to_nest(calls: Spans, others: Spans, is_range: Bools) -> Spans:
     """A call such as `push_range` returns just after its range begins. It is ended there, to stay out of the way."""
-    duration_s = calls.duration_s.copy()
+    duration_s, returns_s = calls.duration_s.copy(), np.append(np.sort(calls.start_s + calls.duration_s), np.inf)
+    edges_s = np.stack([others.start_s, others.start_s + others.duration_s])
+    is_near = (returns_s[np.searchsorted(returns_s, edges_s)] - edges_s < LONGEST_RETURN_S).any(axis=0)
+    ranges = others.take(is_range & is_near)
     for lane in np.intersect1d(calls.lane, np.flatnonzero(np.bincount(ranges.lane))).tolist():
         rows, firm = np.flatnonzero(calls.lane == lane), ranges.take(ranges.lane == lane)
         firm = firm.take(np.lexsort((-firm.duration_s, firm.start_s)))
