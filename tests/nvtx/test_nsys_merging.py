@@ -95,4 +95,5 @@ def test_a_kernel_lands_on_the_line_and_step_of_its_launch(tmp_path):
         for step in range(3)
         for each in [("cudaLaunchKernel", "MainThread"), ("gemm", "GPU 0 stream 7")]
     ]
+    assert profiler.profile.steps.gpu_compute_s.tolist() == pytest.approx([0.001] * 3, rel=0.01)
     assert (len(profiler.profile.events), tool.notes) == (0, [])

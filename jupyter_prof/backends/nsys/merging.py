@@ -46,7 +46,10 @@ def read_work(export: Path, process: int, marks: list[tuple[float, float]]) -> t
         SpanLabel(each.name, each.kind, each.color, domain=each.category) for each in map(labels.__getitem__, used)
     ]
     launch_lane, launch = np.where(launcher >= 0, lane[launcher], -1), np.where(launcher >= 0, start[launcher], np.nan)
-    return Work(shown, lanes, label, lane, start, end, launch_lane, launch, rows.payload, thread_names), notes
+    work = Work(shown, lanes, label, lane, start, end, launch_lane, launch, rows.payload, thread_names)
+    if marks:
+        work = work._replace(watched=(marks[0][0], float(start[-1]) if count > MOST_SPANS else last))
+    return work, notes
 
 
 def _on_our_clock(trace: Trace, rows: RawSpans, marks: list[tuple[float, float]]) -> Floats:
