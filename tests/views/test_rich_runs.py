@@ -56,6 +56,11 @@ def summary_of(recording):
     return Summary(Totals(recording))
 
 
+def forms(summary):
+    bundle = mimebundle(summary)
+    return bundle["text/html"], bundle["text/plain"]
+
+
 def words(text):
     return " ".join(text.replace("`", "").split())
 
@@ -91,14 +96,14 @@ def test_a_run_that_ends_before_its_schedule_records_still_has_a_report():
             with run.step():
                 run.spend(0.1, "work()")
     summary = summary_of(run.recording())
-    assert all("Steps 0–2, with lines in none" in form for form in mimebundle(summary).values())
+    assert all("Steps 0–2, with lines in none" in form for form in forms(summary))
     assert [bar.name for bar in figures(summary)[0].data if any(bar.y)] == ["not recorded"]
 
 
 def test_times_on_the_lines_of_a_compiled_function_are_explained():
     recording = training_run().recording()
     traced = replace(recording, functions=tuple(replace(each, compiled_by="JAX") for each in recording.functions))
-    assert all("uncompiled runs only" in words(form) for form in mimebundle(summary_of(traced)).values())
+    assert all("uncompiled runs only" in words(form) for form in forms(summary_of(traced)))
     assert "uncompiled" not in str(Profile(rich_runs.cells_run()))
 
 
@@ -150,7 +155,7 @@ def test_any_tracked_value_can_be_shown(values):
     recording = training_run(steps=3).recording()
     entries = zip(values, recording.steps.start_s + 0.001, strict=True)
     summary = summary_of(replace(recording, entries=tuple(model.Entry("a", "odd", *each) for each in entries)))
-    assert all("odd" in form for form in mimebundle(summary).values())
+    assert all("odd" in form for form in forms(summary))
     assert figures(summary)
 
 
