@@ -5,12 +5,13 @@ from functools import cached_property
 from jupyter_prof.analysis.findings import find, find_in_part
 from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
 from jupyter_prof.analysis.findings.places import places_of
+from jupyter_prof.analysis.line_operators import LineOperators, line_operators
 from jupyter_prof.analysis.parts import Parts, find_parts
 from jupyter_prof.analysis.remarks import remarks
-from jupyter_prof.analysis.span_totals import LabelTotals, label_totals, span_costs, with_families
+from jupyter_prof.analysis.span_totals import LabelTotals, SpanCosts, label_totals, span_costs, with_families
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.verdict import against_typical_step, headline, verdict
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording
 
@@ -44,13 +45,21 @@ class Summary:
 
     @cached_property
     def by_family(self) -> Recording:
-        """The recording, with numbered ranges under one label."""
+        """The recording, with numbered ranges and an operator's shapes under one label."""
         return with_families(self.recording)
 
     @cached_property
+    def span_costs(self) -> SpanCosts:
+        """By the labels of `by_family`, as are the next two."""
+        return span_costs(self.by_family)
+
+    @cached_property
     def label_totals(self) -> LabelTotals:
-        """By the labels of `by_family`."""
-        return label_totals(span_costs(self.by_family))
+        return label_totals(self.span_costs)
+
+    @cached_property
+    def line_operators(self) -> tuple[LineOperators, Ints]:
+        return line_operators(self.totals, self.by_family.labels, self.span_costs)
 
     @cached_property
     def headline(self) -> str:

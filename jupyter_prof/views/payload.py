@@ -14,7 +14,7 @@ from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, spa
 from jupyter_prof.analysis.evidence import row_of, steps_to_select, typical_steps
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.pauses import recorded_s
-from jupyter_prof.analysis.span_totals import SpanCosts, span_costs
+from jupyter_prof.analysis.span_totals import SpanCosts
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
@@ -70,7 +70,7 @@ def _fit_costs(summary: Summary, most_bytes: int) -> tuple[Fields, int]:
     # A measured cost takes two bytes or more, so a finer first try would be time lost.
     most_groups = max(len(recording.steps) * most_bytes // max(2 * len(recording.costs), most_bytes), FEWEST_GROUPS)
     most_nodes, most_labels = most_bytes // 20, MOST_RANKED_LABELS
-    layers, spans = Layers(summary), span_costs(summary.by_family)
+    layers, spans = Layers(summary), summary.span_costs
     while True:
         tree = CallTree(summary.totals, most_nodes)
         fields = _costs(summary, tree, most_groups, layers, spans, most_labels)
@@ -138,6 +138,7 @@ def _costs(
         **groups.native_work(tree.place),
         **gpu_fields(totals, groups, tree.place),
         **groups.span_totals(summary.by_family.labels, spans, most_labels),
+        **groups.operators(summary, line_index, most_labels),
         "reductions": reductions,
     }
 

@@ -9,6 +9,7 @@ from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_rows
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_steps
 from jupyter_prof.analysis.span_totals import SpanCosts, label_totals
+from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
@@ -108,6 +109,23 @@ class Groups:
             return {}
         keys, cell_of, size = self.cells("native", "node", place[work.node], work.step)
         return {**keys, "native_s": floats(sum_by(cell_of, work.cpu_s, size), 2)}
+
+    def operators(self, summary: Summary, line_index: dict[int, int], most: int) -> Fields:
+        found, of_cost = summary.line_operators
+        if not len(found := found.take(slice(most))):
+            return {}
+        is_kept = (of_cost >= 0) & (of_cost < len(found))
+        costs, labels = summary.span_costs.take(is_kept), summary.by_family.labels
+        keys, cell_of, size = self.cells("operator", "index", of_cost[is_kept], costs.step)
+        return {
+            **keys,
+            "operators": [
+                [line_index.get(row, -1), name_text(labels[label].name)]
+                for row, label in zip(found.row.tolist(), found.label.tolist(), strict=True)
+            ],
+            "operator_count": integers(np.bincount(cell_of, minlength=size)),
+            "operator_self_s": floats(sum_by(cell_of, costs.self_s, size)),
+        }
 
     def span_totals(self, names: tuple[SpanLabel, ...], costs: SpanCosts, most: int) -> Fields:
         """Of the labels with the most time of their own, and those with the most in all."""

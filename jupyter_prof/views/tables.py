@@ -35,6 +35,7 @@ from jupyter_prof.views.gpu import gpu_text, gpus_rows
 from jupyter_prof.views.labels import place_of, printable
 
 SMALLEST_MEMORY_SHARE, STANDS_OUT = 0.002, 1.2
+MOST_OPERATOR_LINES, MOST_OPERATORS = 6, 3
 OWN_ENGINES = ("native", "line_profiler", "")
 MOST_FUNCTIONS, MOST_ROWS, MOST_COUNTERS, MOST_SERIES, LONGEST_VALUE = 8, 10, 16, 6, 200
 
@@ -99,8 +100,16 @@ def ranked_lines(totals: Totals) -> Ints:
 def further_sheets(summary: Summary) -> list[Sheet]:
     """Those of GPUs, spans, memory, counters, events and entries that have rows."""
     totals, recording = summary.totals, summary.recording
-    gpus = Sheet(["compute", "communication", "copies", "idle", "process", "device"], gpus_rows(totals), 4)
-    sheets = [gpus, _spans(summary), _memory(totals), _counters(recording), _events(recording), _entries(recording)]
+    sheets = [
+        Sheet(["compute", "communication", "copies", "idle", "process", "device"], gpus_rows(totals), 4),
+        _spans(summary),
+        _modules(summary),
+        _operators(summary),
+        _memory(totals),
+        _counters(recording),
+        _events(recording),
+        _entries(recording),
+    ]
     return [sheet.without_blank_columns() for sheet in sheets if sheet.rows]
 
 
@@ -113,6 +122,33 @@ def _spans(summary: Summary) -> Sheet:
         for label in [recording.labels[index]]
     ]
     return Sheet(["self", "total", "count", "kind", "category", "span"], rows, 3, len(totals) - len(rows))
+
+
+def _modules(summary: Summary) -> Sheet:
+    """Most of a module's time is in its operators, so the table of spans by their own time seldom has it."""
+    labels, totals = summary.by_family.labels, summary.label_totals
+    totals = totals.take(np.array([each.kind == "module" for each in labels], bool)[totals.label])
+    top = totals.take(np.argsort(-totals.total_s, kind="stable")[:MOST_ROWS])
+    rows = [
+        [format_seconds(total_s), f"{count:,}", shorten(labels[index].category, 30), labels[index].name]
+        for total_s, count, index in zip(top.total_s, top.count, top.label, strict=True)
+    ]
+    return Sheet(["total", "calls", "class", "module"], rows, 2, len(totals) - len(rows))
+
+
+def _operators(summary: Summary) -> Sheet:
+    """The lines with the most time in operators, each with its costliest."""
+    found, labels, lines = summary.line_operators[0], summary.by_family.labels, summary.totals.lines
+    rows, all_lines = [], list(dict.fromkeys(found.row.tolist()))
+    for row in all_lines[:MOST_OPERATOR_LINES]:
+        own, source = found.take(found.row == row), summary.recording.sources[lines.source[row]]
+        names = (shorten(labels[each].name.removeprefix("aten::"), 28) for each in own.label[:MOST_OPERATORS])
+        shares = ", ".join(f"{name} {format_share(share)}" for name, share in zip(names, own.share, strict=False))
+        text = shorten(source.line(lines.line[row]).strip(), 24)
+        rows.append(
+            [format_seconds(own.self_s[0] / own.share[0]), place_of(source.file, lines.line[row]), text, shares]
+        )
+    return Sheet(["operators", "line", "source", "costliest"], rows, 1, len(all_lines) - len(rows))
 
 
 def _category(label: SpanLabel) -> str:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from jupyter_prof.backends.torch.kineto import import_torch
-from jupyter_prof.backends.torch.recorder import GAVE_WAY, Allowance, Recorder
+from jupyter_prof.backends.torch.recorder import Allowance, Recorder
 from jupyter_prof.backends.torch.window import FEWEST_SPANS, Periods, Window, narrowed, with_overhead
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
@@ -99,12 +99,17 @@ class TorchBackend(Backend):
     def _explain(self, recorder: Recorder) -> None:
         note = self.context.note
         if recorder.has_given_way:
-            note(f"{GAVE_WAY}, and {'has only what came before' if recorder.spans else 'recorded nothing'}.")
+            note(
+                "A profiler of yours, such as `torch.profiler`, was running. PyTorch has room for one, so --torch gave "
+                f"way to it, and {'has only what came before' if recorder.spans else 'recorded nothing'}."
+            )
         elif recorder.periods and not recorder.spans:
             note("--torch saw no operator of PyTorch's in the part of the run that it recorded.")
         if recorder.was_cut_short and not self._window:
             note(f"--torch stopped after {recorder.spans:,} spans, to keep its memory bounded. Schedule fewer steps.")
-        if recorder.was_held_up:
-            note("An operator was still running as --torch paused to read Kineto, so it could not go on from there.")
+        if recorder.is_held_up:
+            note("An operator was still running as --torch stopped to read Kineto, so it could not go on from there.")
+        elif recorder.has_missed_others:
+            note("Threads went on while --torch stopped to read Kineto, so their operators of those moments are lost.")
         if recorder.spans and self.context.engine.name != "native":
             note("Only the native recorder sees the calls of modules.")

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -16,20 +15,17 @@ import numpy as np
 from jupyter_prof.backends.own_thread import OwnThread
 from jupyter_prof.backends.torch.kineto import CONTINUED, Kineto
 from jupyter_prof.backends.torch.modules import ModuleCalls
+from jupyter_prof.backends.torch.threads import Threads
 from jupyter_prof.backends.torch.trace import Trace, only
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
 
 TICK_S = 0.02
-GRACE_S, LONGEST_CALL_S = 0.5, 30.0
+GRACE_S, LONGEST_CALL_S = 1.5, 30.0
 """How long a slice may run over: while other threads work, and while the main thread is in one call."""
-SETTLE_S, SETTLE_IF_BUSY_S = 0.0005, 0.05
-_WITHIN_OPERATOR = ("autograd/function.py", "_dynamo", "_inductor", "_ops.py", "_library", "utils/_python_dispatch.py")
-"""Python code under these runs inside a span of torch's own."""
+SETTLE_S, SETTLE_IF_BUSY_S = 0.0005, 0.02
 
-GAVE_WAY = (
-    "A profiler of yours, such as `torch.profiler`, was running. PyTorch has room for one, so --torch gave way to it"
-)
+OffClock = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass
@@ -51,17 +47,14 @@ class Recorder:
         self.periods: list[list[float]] = []
         """The start and the end of each stretch of recording."""
         self.spans = 0
-        self.has_given_way = self.was_cut_short = self.was_held_up = False
+        self.has_given_way = self.was_cut_short = self.has_missed_others = self.is_held_up = False
         self._work: list[Work] = []
         self._open_ranges: list[tuple[str, Work, int]] = []
-        self._busy_threads: set[int | str] = set()
-        """Those that were inside an operator at the last stop."""
+        self._threads = Threads(context.scope, torch)
         self._lock = threading.RLock()
         self._watchdog: OwnThread | None = None
         self._is_wanted = self._is_changing = False
         self._since = math.inf
-        self._folder = os.path.dirname(torch.__file__) + os.sep
-        self._operator_files = tuple(self._folder + each.replace("/", os.sep) for each in _WITHIN_OPERATOR)
 
     def warm_up(self) -> None:
         """The first start sets Kineto up, and the first range imports a part of torch."""
@@ -85,12 +78,12 @@ class Recorder:
     def age_s(self) -> float:
         return time.monotonic() - self._since
 
-    def at_step(self, is_wanted: bool, off_clock: Callable[[], AbstractContextManager[None]], cuts: bool) -> None:
+    def at_step(self, is_wanted: bool, off_clock: OffClock, cuts: bool) -> None:
         """Between two steps no operator is running, so a slice ends here rather than later."""
         self._is_wanted = is_wanted
-        self._busy_threads.discard(threading.get_native_id())
+        self._threads.release_this_one()
         if self.is_recording:
-            is_due = cuts or not is_wanted or self.age_s > self.slice_s / 2
+            is_due = cuts or not is_wanted or (self.age_s > self.slice_s / 2 and not self._spares_others())
         else:
             is_due = is_wanted and self._may_start()
         if is_due:
@@ -111,8 +104,15 @@ class Recorder:
 
     def _may_start(self) -> bool:
         self.was_cut_short |= self.allowance.is_spent
-        self.was_held_up |= bool(self._busy_threads)
-        return not (self.has_given_way or self._busy_threads or self.allowance.is_spent)
+        if self.has_given_way or self.allowance.is_spent:
+            return False
+        self.is_held_up = not self._threads.are_clear()
+        self.has_missed_others |= self.is_held_up
+        return not self.is_held_up
+
+    def _spares_others(self) -> bool:
+        """Between two slices other threads go on unrecorded, so the slices are longer while they work."""
+        return self.age_s < self.slice_s + GRACE_S and self._threads.do_others_work(threading.get_ident())
 
     def _give_way(self) -> None:
         self.has_given_way = True
@@ -125,10 +125,13 @@ class Recorder:
         except Exception as error:
             self._context.note(f"--torch lost a part of what it recorded: {type(error).__name__}: {error}")
 
-    def _change(self, off_clock: Callable[[], AbstractContextManager[None]]) -> None:
+    def _change(self, off_clock: OffClock, is_still_due: Callable[[], bool] = lambda: True) -> None:
         """Ends the slice, if there is one, and begins the next, if one is wanted and allowed."""
+        # In a forked child the lock may be held for good.
+        if os.getpid() != self._process:
+            return
         with self._lock:
-            if self._is_changing or os.getpid() != self._process:
+            if self._is_changing or not is_still_due():
                 return
             self._is_changing = True
             try:
@@ -168,15 +171,17 @@ class Recorder:
             self.kineto.wait_for_gpu()
         watched = self._since, time.monotonic()
         # If the trace cannot be read, nobody knows what is still open, and Kineto must not start again.
-        self._busy_threads = {"unknown"}
-        trace = self.kineto.stop(SETTLE_IF_BUSY_S if self._do_others_work(threading.get_ident()) else SETTLE_S)
+        self._threads.hold(["unknown"])
+        others_work = self._threads.do_others_work(threading.get_ident())
+        self.has_missed_others |= others_work and self._is_wanted
+        trace = self.kineto.stop(SETTLE_IF_BUSY_S if others_work else SETTLE_S)
         work = trace.work
         still_open = [
             (work.labels[work.label[row]].name.removeprefix(CONTINUED), work.lanes[work.lane[row]])
             for row in np.flatnonzero(trace.is_open).tolist()
         ]
         ranges = self.kineto.end_ranges({name for name, _ in still_open}) if still_open else []
-        self._busy_threads = {thread for name, thread in still_open if name not in {each.name for each in ranges}}
+        self._threads.hold(thread for name, thread in still_open if name not in {each.name for each in ranges})
         self._keep(trace._replace(work=work._replace(watched=watched)))
         return ranges
 
@@ -201,28 +206,17 @@ class Recorder:
 
     def _watch(self, must_stop: threading.Event) -> None:
         """The main thread ends a slice between two operators. Where it does not get there, this one has to."""
-        main = threading.main_thread().ident or 0
-        while not must_stop.wait(TICK_S if self.is_recording else 10 * TICK_S):
+        while not must_stop.wait(TICK_S if self._is_wanted and not self.allowance.is_spent else 10 * TICK_S):
             over_s = self.age_s - self.slice_s
             if over_s > 0:
                 can_interject = self._context.engine.interject(self._interjected)
-                is_urgent = over_s > GRACE_S and (not can_interject or self._do_others_work(main))
-                if is_urgent or over_s > LONGEST_CALL_S:
-                    self._change(nullcontext)
+                is_urgent = not can_interject or self._threads.do_others_work(threading.main_thread().ident)
+                if over_s > (GRACE_S + 2 * TICK_S if is_urgent else LONGEST_CALL_S):
+                    self._change(nullcontext, lambda: self.age_s > self.slice_s)
+            elif self.is_held_up:
+                self._change(nullcontext, lambda: self._is_wanted and not self.is_recording)
 
     def _interjected(self) -> None:
-        if self.age_s > self.slice_s and not self._is_within_operator() and self.kineto.can_wait():
-            self._change(self._context.off_clock)
-
-    def _is_within_operator(self) -> bool:
-        frame: FrameType | None = sys._getframe()
-        while frame and not frame.f_code.co_filename.startswith(self._operator_files):
-            frame = frame.f_back
-        return frame is not None or self._torch._C._current_graph_task_id() != -1
-
-    def _do_others_work(self, than: int) -> bool:
-        """Whether another thread is in torch or in the user's code. Idle ones wait in the standard library."""
-        scope = self._context.scope
-        files = [frame.f_code.co_filename for thread, frame in sys._current_frames().items() if thread != than]
-        idle = (*scope.library_prefixes, *scope.hidden_prefixes, "<frozen")
-        return any(each.startswith(self._folder) or not each.startswith(idle) for each in files)
+        is_within = self._threads.is_within_operator(sys._getframe()) or self._torch._C._current_graph_task_id() != -1
+        if not (is_within or self._spares_others()) and self.kineto.can_wait():
+            self._change(self._context.off_clock, lambda: self.age_s > self.slice_s)

@@ -3,6 +3,7 @@
 import { findButton } from "./cells.js";
 import { el, row } from "./dom.js";
 import { hits, seconds } from "./format.js";
+import { gpuHeadings } from "./gpu.js";
 
 /** @import { Report } from "./report.js" */
 /** @import { View } from "./view.js" */
@@ -32,7 +33,8 @@ export function operatorRows(view, line, more) {
       const [versus, share, trend] = ["versus", "meter", "trend"].map((classes) => el("span", classes));
       const time = el("span", "number faint", seconds(self_s[index]));
       const count = el("span", "number hits faint", hits(counts[index], true));
-      return row("operator series-rest", label, versus, time, share, count, trend, ...more(-1));
+      const rest = [...gpuHeadings(view, ""), count, trend, ...more(-1)];
+      return row("operator series-rest", label, versus, time, share, ...rest);
     });
   return rows.length || !found.length ? rows : [el("div", "more faint", "No operator was recorded in these steps.")];
 }

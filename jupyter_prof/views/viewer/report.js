@@ -80,6 +80,7 @@ const TICK_S = 1e-6;
  * - `gpu_s` is the GPU time that a node launched. `split_s` has the GPU's compute, communication, copies, idling and
  *   overlap in turn, each in every group. Only the steps in which the GPU was recorded add to it.
  * - `client_` is like `gpu_`, for what another thread launched on a node's behalf. It adds to totals alone.
+ * - `operators` are the costliest of each line, and `operator_` is their sparse table.
  * - `span_row` and `event_row` give the line that caused each, by its `line_row`, which ascends. A `_payload` is the
  *   two halves of a 64-bit float, and NaN stands for none.
  *
@@ -90,6 +91,7 @@ const TICK_S = 1e-6;
  *   counters: CurveTitle[], curves: CurveTitle[],
  *   graph?: import("./graph.js").Graph,
  *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
+ *   operators: [line: number, name: string][],
  * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
  *
  * @typedef {Record<"group_first" | "group_count" | "firstNumbers" | "lastNumbers", Float64Array>} Numbering
@@ -101,7 +103,7 @@ const TICK_S = 1e-6;
 
 const EXTRA_LISTS = [
   ...["facts", "remarks", "setup", "step_labels", "entries", "parts"],
-  ...["counters", "curves", "event_labels", "ranked_labels"],
+  ...["counters", "curves", "event_labels", "ranked_labels", "operators"],
 ];
 const EXTRA_COLUMNS = /** @type {const} */ ([
   "group_paused_s", "group_recorded", "group_joules", "group_epoch", "group_items", "group_label", "part_s",
@@ -113,6 +115,7 @@ const EXTRA_COLUMNS = /** @type {const} */ ([
   "memory_slot", "memory_group", "memory_growth", "memory_peak", "native_node", "native_group", "native_s",
   "gpu_node", "gpu_group", "gpu_s", "client_node", "client_group", "client_s", "split_s",
   "ranked_label", "ranked_group", "ranked_count", "ranked_total_s", "ranked_self_s",
+  "operator_index", "operator_group", "operator_count", "operator_self_s",
 ]);
 
 /**

@@ -5,6 +5,7 @@ import { coresTag, costCells, headings, lineTip, memoryColumns, meter } from "./
 import { button, el, highlighted, indentOf, refill, row, set, table } from "./dom.js";
 import { cost, counted } from "./format.js";
 import { gpuHeadings, launchesMuch } from "./gpu.js";
+import { operatorRows, operatorsOf } from "./operators.js";
 import { seriesClass, seriesOf, swatch } from "./theme.js";
 
 /** @import { Callee } from "./callees.js" */
@@ -42,6 +43,8 @@ export function sourceView(view) {
   }
   /** @type {Set<number>} The lines whose library frames are shown. */
   const opened = new Set();
+  /** @type {Set<number>} The lines whose operators are shown. */
+  const withOperators = new Set();
 
   /** @param {string} key @param {string} classes @param {() => void} change @param {...(Node | string)} label */
   function control(key, classes, change, ...label) {
@@ -98,7 +101,8 @@ export function sourceView(view) {
           view.jump({ block: block.index, number });
           if (report.graph) view.point({ block: block.index, number }, false);
         });
-        rows.push(element, ...(opened.has(line) ? libraryRows(view, nodesOf[line], line, memory.cells) : []));
+        rows.push(element, ...(withOperators.has(line) ? operatorRows(view, line, memory.cells) : []));
+        rows.push(...(opened.has(line) ? libraryRows(view, nodesOf[line], line, memory.cells) : []));
       } else hidden.push(number);
     }
     endFold();
@@ -110,12 +114,22 @@ export function sourceView(view) {
     const series = seriesOf(report, line);
     const label = el("span", "text", el("span", "gutter", String(number)), swatch(series), code);
     if (line < 0) return row("", label);
-    label.append(...calleeLinks(line), coresTag(view, line) || "");
+    label.append(...operatorsToggle(line), ...calleeLinks(line), coresTag(view, line) || "");
     const cells = [...costCells(view, "lineTotal", line), ...memory.cells(line)];
     for (const cell of cells) view.tip.attach(cell, () => lineTip(view, line));
     const most_s = Math.max(view.sums.time.lineTotal[line], view.sums.gpu.lineTotal[line]);
     const isIdle = most_s < 0.005 * view.sums.recorded_s && !isLarge(line);
     return row(`${seriesClass(series)} ${isIdle ? "idle" : ""}`, label, ...cells);
+  }
+
+  /** @param {number} line */
+  function operatorsToggle(line) {
+    const [costliest] = operatorsOf(report, line);
+    if (!costliest) return [];
+    const isOpen = withOperators.has(line);
+    const flip = () => withOperators.delete(line) || withOperators.add(line);
+    const toggle = control(`operators ${line}`, "callee library cut", flip, `${isOpen ? "▾" : "▸"} ${costliest.name}`);
+    return [set(toggle, { "aria-expanded": isOpen, title: "The costliest operators of this line" })];
   }
 
   /** @param {number} line */
