@@ -35,7 +35,7 @@ class TorchBackend(Backend):
                 "there. It recorded only operators and modules."
             )
         self._recorder = recorder = Recorder(context, torch, not is_under_nsys)
-        self._window = None if context.options.schedule else Window()
+        self._window = None if context.options.schedule else Window(context.options.graph)
         if self._window:
             recorder.slice_s = GPU_SLICE_S if recorder.kineto.has_gpu else SLICE_S
             recorder.allowance = Allowance(MOST_SPANS, MOST_SLICES)
@@ -91,10 +91,17 @@ class TorchBackend(Backend):
             periods = Periods(*(np.array(recorder.periods).T - context.origin))
             context.recording = with_overhead(context.recording, gaps, periods, everything + work, context.origin)
             if self._window and work and not recorder.has_given_way:
-                work, note = narrowed(context.recording, gaps, periods, work, context.origin)
+                work, note = narrowed(context.recording, gaps, periods, work, context.origin, context.graph_windows)
                 context.notes += [note] * bool(note)
         context.reported.work += work
         self._explain(recorder)
+        if any(
+            ((each.start >= a) & (each.start < b)).any() for each in everything + work for a, b in context.graph_windows
+        ):
+            context.note(
+                "Some operators were recorded while --graph was capturing. Each counts once, but PyTorch picks other "
+                "ones for a few things meanwhile, such as `add` for `add_`."
+            )
 
     def _explain(self, recorder: Recorder) -> None:
         note = self.context.note

@@ -4,7 +4,7 @@ import gc
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
@@ -136,7 +136,7 @@ class Kineto:
     def _take_no_more(self) -> None:
         self._session.toggle_collection_dynamic(False, [self._torch.profiler.ProfilerActivity.CPU])
 
-    def stop(self, settle_s: float) -> Trace:
+    def stop(self, settle_s: float, doubled: Sequence[tuple[float, float]] = ()) -> Trace:
         """Other threads get `settle_s` to end their operators, for Kineto does not lock what they write to."""
         session = self._session
         Kineto.running = None
@@ -156,7 +156,7 @@ class Kineto:
                 session.kineto_results.save(os.path.join(folder, "trace.json"))
                 del session
                 text = Path(folder, "trace.json").read_bytes()
-        return read(text, self._first, last, names)
+        return read(text, self._first, last, names, doubled)
 
     def end_ranges(self, names: set[str]) -> list[Any]:
         """After a stop. A range that ended once Kineto runs again would write to memory that has been freed."""

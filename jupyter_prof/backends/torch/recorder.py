@@ -53,7 +53,7 @@ class Recorder:
         self._threads = Threads(context.scope, torch)
         self._lock = threading.RLock()
         self._watchdog: OwnThread | None = None
-        self._is_wanted = self._is_changing = False
+        self._is_wanted = self._is_changing = self._is_between_steps = False
         self._since = math.inf
 
     def warm_up(self) -> None:
@@ -81,13 +81,15 @@ class Recorder:
     def at_step(self, is_wanted: bool, off_clock: OffClock, cuts: bool) -> None:
         """Between two steps no operator is running, so a slice ends here rather than later."""
         self._is_wanted = is_wanted
-        self._threads.release_this_one()
+        self._threads.reach_step()
         if self.is_recording:
             is_due = cuts or not is_wanted or (self.age_s > self.slice_s / 2 and not self._spares_others())
         else:
             is_due = is_wanted and self._may_start()
         if is_due:
+            self._is_between_steps = True
             self._change(off_clock)
+            self._is_between_steps = False
 
     def finish(self) -> None:
         self._is_wanted = False
@@ -174,14 +176,13 @@ class Recorder:
         self._threads.hold(["unknown"])
         others_work = self._threads.do_others_work(threading.get_ident())
         self.has_missed_others |= others_work and self._is_wanted
-        trace = self.kineto.stop(SETTLE_IF_BUSY_S if others_work else SETTLE_S)
-        work = trace.work
-        still_open = [
-            (work.labels[work.label[row]].name.removeprefix(CONTINUED), work.lanes[work.lane[row]])
-            for row in np.flatnonzero(trace.is_open).tolist()
-        ]
-        ranges = self.kineto.end_ranges({name for name, _ in still_open}) if still_open else []
-        self._threads.hold(thread for name, thread in still_open if name not in {each.name for each in ranges})
+        trace = self.kineto.stop(SETTLE_IF_BUSY_S if others_work else SETTLE_S, self._context.graph_windows[:])
+        work, rows = trace.work, np.flatnonzero(trace.is_open).tolist()
+        still_open = [(work.labels[work.label[row]], work.lanes[work.lane[row]]) for row in rows]
+        names = {label.name.removeprefix(CONTINUED) for label, _ in still_open if label.kind == "range"}
+        ranges = self.kineto.end_ranges(names) if names else []
+        ended = {prefix + each.name for each in ranges for prefix in ("", CONTINUED)}
+        self._threads.hold([lane for label, lane in still_open if label.name not in ended], self._is_between_steps)
         self._keep(trace._replace(work=work._replace(watched=watched)))
         return ranges
 

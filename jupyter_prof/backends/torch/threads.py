@@ -14,6 +14,7 @@ _WITHIN_OPERATOR = (
     *("_dynamo/eval_frame.py", "_inductor", "_ops.py", "_library"),
 )
 """Python code under these runs inside a span of torch's own."""
+_CALLED_BY_OPERATORS = ("__torch_dispatch__", "pack_hook", "unpack_hook")
 
 
 def _position(frame: FrameType) -> tuple[int, int]:
@@ -31,9 +32,12 @@ class Threads:
         """By native id, those that were inside an operator at the last stop: the ident and position, if known."""
 
     def is_within_operator(self, frame: FrameType | None) -> bool:
-        while frame and not frame.f_code.co_filename.startswith(self._operator_files):
+        while frame:
+            code = frame.f_code
+            if code.co_name in _CALLED_BY_OPERATORS or code.co_filename.startswith(self._operator_files):
+                return True
             frame = frame.f_back
-        return frame is not None
+        return False
 
     def _is_working(self, frame: FrameType) -> bool:
         """In torch or in the user's code. Idle threads wait in the standard library."""
@@ -43,16 +47,17 @@ class Threads:
     def do_others_work(self, than: int | None) -> bool:
         return any(self._is_working(frame) for thread, frame in sys._current_frames().items() if thread != than)
 
-    def hold(self, native_ids: Iterable[int | str]) -> None:
-        frames = sys._current_frames()
-        known: dict[object, int] = {
-            each.native_id: each.ident for each in threading.enumerate() if each.ident in frames
+    def hold(self, native_ids: Iterable[int | str], is_between_steps: bool = False) -> None:
+        """What is open in this very thread has called Python code. Between steps, it lies around the whole loop."""
+        frames, own = sys._current_frames(), threading.get_native_id()
+        places: dict[object, tuple[int, tuple[int, int]]] = {
+            each.native_id: (each.ident, _position(frames[each.ident]))
+            for each in threading.enumerate()
+            if each.ident in frames and each.native_id != own
         }
-        self._held = {
-            each: (known[each], _position(frames[known[each]])) if each in known else None for each in native_ids
-        }
+        self._held = {"the loop" if each == own and is_between_steps else each: places.get(each) for each in native_ids}
 
-    def release_this_one(self) -> None:
+    def reach_step(self) -> None:
         if self._held:
             self._held.pop(threading.get_native_id(), None)
 

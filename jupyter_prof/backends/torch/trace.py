@@ -1,6 +1,7 @@
 """Turns the trace that Kineto writes into `Work`. Operators are counted as torch's own `key_averages()` counts them."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +23,7 @@ _UNCOUNTED = {
     "aten::output_nr",
     "aten::_version",
 }
+_MODE = "PythonDispatchMode"
 _NAME = re.compile(rb'("name": )"(.*)"(,\s*"pid": )')
 
 
@@ -64,10 +66,17 @@ class Trace(NamedTuple):
     """For each row, whether it had not ended when Kineto stopped."""
 
 
-def read(text: bytes, first: Clocks, last: Clocks, range_names: dict[int, str] | None = None) -> Trace:
+def read(
+    text: bytes,
+    first: Clocks,
+    last: Clocks,
+    range_names: dict[int, str] | None = None,
+    doubled: Sequence[tuple[float, float]] = (),
+) -> Trace:
     """The clocks are those of the trace's two ends, so that a change of the system's time is spread over it.
 
     Kineto writes `unknown` for a name that is not plain ASCII. `range_names` has the true ones, by external id.
+    `doubled` are the times at which the profiler's own dispatch mode was on.
     """
     document = _decode(text)
     kinds = {each: _kind(each) for each in {event.cat for event in document.traceEvents}}
@@ -108,7 +117,8 @@ def read(text: bytes, first: Clocks, last: Clocks, range_names: dict[int, str] |
     launch_lane, launch = np.append(lane, -1)[call], np.append(start, np.nan)[call]
     work = Work(labels, list(lanes), label, lane, start, end, launch_lane, launch, payload)
     is_open = np.array([each.args.finished in (False, "false") for each in events], bool)
-    is_kept = is_on_device | ~_is_echo(work, start_ns, end_ns)
+    is_kept = ~_is_doubled(work, start_ns, end_ns, doubled)
+    is_kept[is_kept] = is_on_device[is_kept] | ~_is_echo(only(work, is_kept), start_ns[is_kept], end_ns[is_kept])
     return Trace(only(work, is_kept), is_open[is_kept])
 
 
@@ -152,6 +162,24 @@ def _lane(category: str, process: int | str, thread: int | str, threads: dict[in
     if _kind(category) in (*DEVICE_KINDS, "sync"):
         return f"GPU {process} stream {str(thread).removeprefix('stream ')} {SIDE_LANES.get(category, '')}".strip()
     return int(threads.get(thread, thread))
+
+
+def _is_doubled(work: Work, start_ns: Ints, end_ns: Ints, times: Sequence[tuple[float, float]]) -> Bools:
+    """An operator calls the mode, which calls it again. The inner call stays, since its time is without the mode's."""
+    is_doubled, is_under = np.zeros(len(start_ns), bool), np.zeros(len(start_ns), bool)
+    for first, last in times:
+        is_under |= (work.start >= first) & (work.start < last)
+    order = np.lexsort((-end_ns, start_ns, work.lane))
+    around: list[tuple[int, str]] = []
+    for row in order[is_under[order]].tolist():
+        while around and (work.lane[around[-1][0]] != work.lane[row] or end_ns[around[-1][0]] <= start_ns[row]):
+            around.pop()
+        name = work.labels[work.label[row]].name
+        is_doubled[row] = name == _MODE
+        if [each for _, each in around[-2:]] == [name, _MODE]:
+            is_doubled[around[-2][0]] = True
+        around.append((row, name))
+    return is_doubled
 
 
 def _is_echo(work: Work, start_ns: Ints, end_ns: Ints) -> Bools:

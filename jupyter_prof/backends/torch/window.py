@@ -24,15 +24,17 @@ STEPS_TO_COMPARE = 20
 class Window:
     """Nobody knows how many steps will come, so recording begins with the run, for a short one's sake."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_graph: bool) -> None:
         self._number, self._loops = -1, 1
-        self._first, self._end = WARMUP_STEPS, WARMUP_STEPS + WINDOW_STEPS
+        # --graph captures the last step of the warm-up, and with it the fetch of the next.
+        self._earliest = self._first = WARMUP_STEPS + has_graph
+        self._end = self._first + WINDOW_STEPS
 
     def move_to(self, number: int, is_paused: bool) -> None:
         is_new_loop = not 0 < number - self._number <= WARMUP_STEPS and self._loops < MOST_LOOPS
         if is_new_loop or (is_paused and self._number < self._first):
             self._loops += is_new_loop
-            self._first = max(number + 1 + is_paused, WARMUP_STEPS)
+            self._first = max(number + 1 + is_paused, self._earliest)
             self._end = self._first + WINDOW_STEPS
         self._number = number
 
@@ -106,14 +108,23 @@ def with_overhead(recording: Recording, gaps: Pauses, periods: Periods, work: li
 
 
 def narrowed(
-    recording: Recording, gaps: Pauses, periods: Periods, work: list[Work], origin: float
+    recording: Recording,
+    gaps: Pauses,
+    periods: Periods,
+    work: list[Work],
+    origin: float,
+    captures: list[tuple[float, float]],
 ) -> tuple[list[Work], str]:
     """Only the window's part, and a note that says which. The steps are now those of the report."""
     steps, shares = recording.steps, _shares(recording, gaps, periods)
     end_s = steps.start_s + steps.duration_s
     is_whole = (shares > 0.999) & ~is_paused_at(recording.pauses, steps.start_s + steps.duration_s / 2)
     is_whole |= (shares > 0.999) & is_paused_at(gaps, steps.start_s + steps.duration_s / 2)
-    rows = np.flatnonzero(is_whole & (steps.number >= WARMUP_STEPS))
+    is_typical = is_whole & (steps.number >= WARMUP_STEPS)
+    is_plain = is_typical.copy()
+    for first, last in captures:
+        is_plain &= (end_s + origin <= first) | (steps.start_s + origin >= last)
+    rows = np.flatnonzero(is_plain if is_plain.any() else is_typical)
     if len(rows) and not (len(steps) <= WARMUP_STEPS + WINDOW_STEPS and is_whole.all()):
         rows = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=lambda run: min(len(run), WINDOW_STEPS))
         rows = rows[:WINDOW_STEPS]
