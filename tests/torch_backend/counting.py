@@ -16,3 +16,8 @@ def recorded_steps(profile):
 def note(profile, words):
     (found,) = [each for each in profile.notes if words in each]
     return found
+
+
+def source_of(profile, span):
+    lines = profile.lines
+    return lines.source[(lines.file == span.file) & (lines.line == span.line)].iloc[0]

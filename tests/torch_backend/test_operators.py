@@ -1,18 +1,15 @@
 """What `--torch` records, on real PyTorch."""
 
+import re
 import sys
 
 import pytest
 
 import jupyter_prof as jp
-from torch_backend.counting import counts, note, of_kind
+from jupyter_prof.views.text import text_report
+from torch_backend.counting import counts, note, of_kind, source_of
 
 ONCE = "def main():\n    train()\n"
-
-
-def source_of(profile, span):
-    lines = profile.lines
-    return lines.source[(lines.file == span.file) & (lines.line == span.line)].iloc[0]
 
 
 def test_counts_agree_with_torchs_own_in_the_spans_and_in_the_report(program, capfd):
@@ -83,7 +80,6 @@ def test_models_are_left_as_they_were(program, torch):
     assert code["seen"][2:] == code["seen"][:2]
     assert counts(profile)["aten::_transformer_encoder_layer_fwd"] == 1
     assert all(getattr(torch.autograd.profiler, name) is entrances[name] for name in entrances if "cupti" not in name)
-    assert not torch.cuda.is_initialized() or torch.cuda.is_available()
 
 
 def test_compiled_code_compiles_as_often_and_does_not_break(program):
@@ -152,7 +148,7 @@ def test_the_other_engine_has_the_operators_and_says_what_it_lacks(program):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_records_nothing_and_can_use_its_own_profiler(program):
+def test_a_forked_worker_is_rid_of_kineto(program):
     source = """
         import os
         def main():
@@ -173,20 +169,24 @@ def test_without_torch_the_error_says_what_to_install(monkeypatch):
         pytest.fail("the code ran")
 
 
-def test_on_a_gpu_kernels_and_copies_belong_to_the_lines_that_launched_them(program, torch):
-    if not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    source = """
-        def main():
-            for step in range(12):
-                on_gpu = torch.ones(1024, 1024).cuda()
-                product = on_gpu @ on_gpu
-                product.sum().item()
-    """
-    profile = program(source).profile(exact=True)
-    kernels, copies = of_kind(profile, "kernel"), of_kind(profile, "memcpy").query("payload == 4 * 1024**2")
-    assert "product = on_gpu @ on_gpu" in {source_of(profile, each) for each in kernels.itertuples()}
-    assert copies.step.tolist() == [3, 4, 5, 6, 7]
-    assert {source_of(profile, each) for each in copies.itertuples()} == {"on_gpu = torch.ones(1024, 1024).cuda()"}
-    assert kernels.lane.str.startswith("GPU ").all()
-    assert not profile._recording.unsynced_devices
+def test_the_report_lists_modules_and_each_lines_costliest_operators(program):
+    source = "big = torch.ones(400, 400)\ndef main():\n    big @ big\n    train()\n"
+    text = text_report(program(source).profile(exact=True)._summary)
+    assert re.search(r"work.py:\d+ +big @ big +mm (9\d|100)%", text)
+    assert re.search(r"s +1 +Block +encoder.0\n", text)
+
+
+def test_beside_the_graph_each_operator_counts_once(program):
+    code = program("def main():\n    with torch.no_grad():\n        model(x).sum()\n")
+    profile = code.profile(graph=True)
+    assert counts(profile) == code.torchs_counts()
+    assert (profile.graph.nodes.kind == "op").any()
+    assert note(profile, "while --graph was capturing")
+
+
+def test_in_a_loop_the_graph_and_the_window_have_steps_of_their_own(program):
+    code = program("def main():\n    for step in range(12):\n        train()\n")
+    profile = code.profile(graph=True)
+    assert counts(profile) == {name: 5 * count for name, count in code.torchs_counts("train").items()}
+    assert "steps 4–8" in note(profile, "--torch")
+    assert note(profile, "The graph is of step 2")

@@ -4,6 +4,7 @@ import pytest
 
 import jupyter_prof as jp
 from jupyter_prof.backends import torch as backend
+from jupyter_prof.backends.torch import recorder
 from torch_backend.counting import counts, note, of_kind, recorded_steps
 
 WINDOW = [3, 4, 5, 6, 7]
@@ -84,7 +85,7 @@ def test_what_the_window_costs_is_overhead_and_no_finding(program):
                 time.sleep(0.002 if torch.autograd.profiler._is_profiler_enabled else 0)
                 time.sleep(0.001)
     """
-    profile = program(source).profile(step=None)
+    profile = program(source).profile()
     overhead_s = profile._recording.steps.overhead_s
     assert sorted(overhead_s[3:8])[2] > 0.001 > sorted(overhead_s[-5:])[2]
     assert not [each for each in profile.findings if each.kind != "hotspot" and set(WINDOW) <= set(each.steps)]
@@ -126,6 +127,29 @@ def test_a_step_without_end_is_cut_off_with_a_note(program, monkeypatch, options
     profile = program(source).profile(**options)
     assert set(counts(profile)) == {"aten::neg"}
     assert "the first" in note(profile, "memory bounded")
+
+
+def test_recording_goes_on_once_another_threads_operator_has_ended(program, monkeypatch):
+    monkeypatch.setattr(recorder, "SETTLE_IF_BUSY_S", 0)
+    source = """
+        inside, may_end = threading.Event(), threading.Event()
+        class Slow(torch.autograd.Function):
+            @staticmethod
+            def forward(context, tensor):
+                inside.set(), may_end.wait()
+                return tensor
+        def main():
+            thread = threading.Thread(target=Slow.apply, args=[x])
+            for step in range(7):
+                if step == 0:
+                    thread.start(), inside.wait()
+                if step == 4:
+                    may_end.set(), thread.join()
+                x.neg()
+    """
+    profile = program(source).profile(schedule=lambda step: 3 if step in (0, 2, 6) else 0)
+    assert of_kind(profile, "op").query("name == 'aten::neg'").step.tolist() == [0, 6]
+    assert note(profile, "are lost")
 
 
 def test_a_schedule_is_followed_and_each_cycle_gets_its_own(program):

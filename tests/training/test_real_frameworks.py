@@ -79,6 +79,10 @@ def step_count(kernel):
     return kernel.value("len(jp.last().steps)")
 
 
+def steps_of(kernel, name):
+    return kernel.value(f"jp.last().spans.query('name == \"{name}\"').step.tolist()")
+
+
 def test_transformers(kernel):
     require_installed("transformers", "accelerate")
     kernel.check(TRANSFORMERS + "trainer = make_trainer()\ntrainer.train()\nplain = losses()")
@@ -87,6 +91,11 @@ def test_transformers(kernel):
         kernel.check(f"%%profile -q {options}\ntrainer.train();")
         assert (kernel.value("trainer.state.global_step"), epochs(kernel)) == (6, [0, 0, 0, 1, 1, 1])
         assert kernel.value("losses()") == kernel.value("plain")
+
+    kernel.check("trainer = make_trainer()")
+    kernel.check("%%profile -q --torch\ntrainer.train();")
+    assert kernel.value("losses()") == kernel.value("plain")
+    assert steps_of(kernel, "transformer.h.0.attn") == [0, 0, 1, 1, 2, 3, 3, 4, 4, 5]
 
     kernel.check("trainer = make_trainer(StopEarly())")
     kernel.check("%%profile -q\ntrainer.train();")
@@ -111,6 +120,10 @@ def test_lightning(kernel):
         assert kernel.value("trainer.global_step") == count
         assert epochs(kernel) == [0] * (count // 2) + [1] * (count // 2)
         assert kernel.value("model.losses") == kernel.value("plain")
+
+    kernel.check("trainer, model, loader = make()")
+    kernel.check(f"%%profile -q --torch\n{fit}")
+    assert steps_of(kernel, "Optimizer.step#SGD.step") == [3, 4, 5, 6, 7]
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])

@@ -37,7 +37,7 @@ def import_torch() -> Any:
         found = getattr(torch, "__version__", torch)
         raise OptionError(f"--torch needs PyTorch 2.8 or later, not {found}: pip install --upgrade torch") from error
     if not torch.autograd.kineto_available():
-        raise OptionError("--torch needs a PyTorch that was built with Kineto, as those from pip and conda are.")
+        raise OptionError("--torch needs a PyTorch that was built with Kineto, as the one from pip is.")
     return torch
 
 
