@@ -27,7 +27,10 @@ def test_text_is_shown_as_written_and_escapes_are_spelled_out():
 def test_the_overhead_is_given_only_where_it_was_estimated():
     assert str(Profile(training_run().recording(overhead_s=0.02))).endswith("Estimated overhead: 20 ms (1%).")
     unknown = Profile(training_run().recording(engine="line_profiler"))._repr_mimebundle_()
-    assert all("no estimate" in form and "Estimated overhead" not in form for form in unknown.values())
+    assert all(
+        "no estimate" in form and "Estimated overhead" not in form
+        for form in map(unknown.get, ("text/html", "text/plain"))
+    )
 
 
 def test_a_spike_shows_among_many_steps():
