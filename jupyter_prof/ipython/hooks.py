@@ -88,7 +88,11 @@ class Hooks:
             self._awaited.append((result, run))
         # The shell drops the coroutine the moment that it ends, however it ends. No event comes that early.
         weakref.finalize(coroutine, partial(_finish, run, result) if is_silent else run.stop).atexit = False
-        run.start()
+        try:
+            run.start()
+        except BaseException:
+            coroutine.close()
+            raise
         return coroutine
 
     def _take_request(self) -> Marker | None:

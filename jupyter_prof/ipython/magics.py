@@ -124,7 +124,11 @@ class ProfileMagics(Magics):
             self.hooks.session = Session(self.shell, arguments.options, arguments.variable, self.hooks.cell)
         except (OptionError, AlreadyRunningError) as error:
             raise UsageError(str(error)) from None
-        self.hooks.session.start()
+        try:
+            self.hooks.session.start()
+        except BaseException:
+            self.hooks.session = None
+            raise
 
     @line_magic
     def profile_stop(self, line: str) -> None:

@@ -104,7 +104,6 @@ class Profiler:
         except BaseException:
             self._run = None
             atexit.unregister(self._finish_after_errors)
-            run.stop()
             raise
 
     def _stand_for(self, run: Run) -> None:

@@ -109,7 +109,12 @@ class Run:
     def start(self) -> None:
         current.replace(self)
         self.started, self._started_at = time.monotonic(), time.time()
-        self._scheduler.start()
+        try:
+            self._scheduler.start()
+        except BaseException:
+            # An interrupt, while a backend was slow to start.
+            self.stop()
+            raise
         self.context.target.block = None
 
     def add_cell(self, file: str, source: SourceText) -> None:

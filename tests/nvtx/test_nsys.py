@@ -112,8 +112,11 @@ def kernels(root):
     with ThreadPoolExecutor() as pool:
         started = list(pool.map(partial(start, root), "ab"))
     yield started
+    # nsys needs its temporary folder in order to end.
+    left = [process for each in started if each.manager.is_alive() for process in family(each)[0]]
     for each in started:
         each.close()
+    wait_for_end(left)
 
 
 def kept_path(notes):
@@ -188,8 +191,19 @@ def test_kernels_capture_side_by_side_also_an_error_and_an_interrupt(kernels, ro
     assert [kept_path(kernels[0].value("jp.last().notes"))] == list(root.glob("100%n/*/nsys/*"))
 
 
-def test_each_cycle_of_a_schedule_is_a_capture(kernels):
+INTERRUPT_AT_START = """\
+def interrupt_once(event, arguments, left=[True]):
+    if event == "subprocess.Popen" and "start" in arguments[1] and left and left.pop():
+        __import__("threading").Timer(0.05, os.kill, [os.getpid(), 2]).start()
+sys.addaudithook(interrupt_once)
+"""
+
+
+def test_after_an_interrupted_start_each_cycle_of_a_schedule_is_a_capture(kernels):
     kernel = kernels[1]
+    kernel.check(INTERRUPT_AT_START)
+    reply = kernel.run("%%profile --nsys -q\nprint('ran')")
+    assert (reply.error[0], reply.stdout, reply.stderr) == ("KeyboardInterrupt", "", "")
     kernel.check(
         "%%profile --nsys -q --schedule wait=1,active=2,repeat=2\nfor batch in range(7):\n"
         "    with nvtx.annotate('work', payload=batch):\n        time.sleep(0.01)"
@@ -203,14 +217,22 @@ def test_each_cycle_of_a_schedule_is_a_capture(kernels):
 def family(kernel):
     launcher = psutil.Process(kernel.manager.provisioner.pid)
     processes = [launcher, *launcher.children(recursive=True)]
-    assert "nsys" in {each.name() for each in processes} and kernel.value("os.getpid()") in {p.pid for p in processes}
-    return processes, kernel.value("os.environ['NSYS_PROFILING_SESSION_ID']")
+    (name,) = {word.partition("=")[2] for each in processes for word in each.cmdline() if "--session-new=" in word}
+    (agent,) = [each for each in psutil.process_iter(["cmdline"]) if name in (each.info["cmdline"] or ())]
+    return [*processes, agent], name
 
 
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def wait_for_end(processes):
+    deadline = time.monotonic() + 60
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not list(filter(is_alive, processes))
 
 
 def test_a_restart_and_a_kill_leave_no_process_or_session(kernels, root):
@@ -221,12 +243,9 @@ def test_a_restart_and_a_kill_leave_no_process_or_session(kernels, root):
         pass
     killed.manager.signal_kernel(signal.SIGKILL)
     restarted.manager.restart_kernel()
-    deadline = time.monotonic() + 60
-    while any(map(is_alive, first + second)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not list(filter(is_alive, first + second))
+    wait_for_end(first + second)
     restarted.client.wait_for_ready(100)
-    new = restarted.value("__import__('os').environ['NSYS_PROFILING_SESSION_ID']")
+    new = family(restarted)[1]
     variables = os.environ | {"TMPDIR": str(root)}
     sessions = subprocess.check_output(["nsys", "sessions", "list"], env=variables, text=True).split()
     assert (new in sessions, one in sessions, other in sessions) == (True, False, False)

@@ -2,20 +2,18 @@
 
 import os
 import shutil
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from jupyter_prof.backends.devices import DEVICES, package_if_started
-from jupyter_prof.backends.nsys.program import SESSION, Command, find_nsys
+from jupyter_prof.backends.nsys.capture import Capture
+from jupyter_prof.backends.nsys.program import PATIENCE_S, SESSION, Command, find_nsys
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.schedule import ProfilerAction
 
-REPORT, EXPORT = "report.nsys-rep", "report.sqlite"
-PATIENCE_S = 60.0
 CLOCK_MARKS = 3
 
 
@@ -36,15 +34,15 @@ class NsysBackend(Backend):
         super().prepare(context)
         if self._prepared_for is not context:
             self._nsys, self._process = find_nsys(), os.getpid()
+            Capture.settle_last()
             self._session = self._idle_session()
             self._kept: list[Path] = []
             self._private: Path | None = None
             self._prepared_for, context.wants_trail = context, True
-        self._starting: Command | None = None
-        self._stopping: Command | None = None
-        self._folder: Path | None = None
+        self._capture: Capture | None = None
         self._marks: list[tuple[float, float]] = []
         self._step_range: int | None = None
+        self._has_started = False
 
     def _idle_session(self) -> str:
         if not (session := os.environ.get(SESSION)):
@@ -70,15 +68,10 @@ class NsysBackend(Backend):
         if os.getpid() != self._process:
             return
         _wait_for_gpus()
-        # nsys takes a % in a path for a pattern, and its export does so even if it is doubled.
-        parent = "/tmp" if "%" in tempfile.gettempdir() else None
-        # Only its owner can enter it. A report holds the whole environment.
-        self._folder = Path(tempfile.mkdtemp(prefix="jupyter-prof-nsys-", dir=parent))
-        output = f"--output={self._folder / REPORT}"
-        options = "--sample=none", "--cpuctxsw=none", "--export=sqlite"
-        self._starting = Command(self._nsys, "start", self._session, output, *options)
-        self._starting.wait(PATIENCE_S)
+        self._capture = Capture(self._nsys, self._session)
+        self._capture.start()
         self._mark_clock()
+        self._has_started = True
 
     def _mark_clock(self) -> None:
         from jupyter_prof.backends.nsys.merging import CLOCK_MARK, OUR_DOMAIN
@@ -97,7 +90,7 @@ class NsysBackend(Backend):
     def step(self, number: int, action: ProfilerAction) -> None:
         """The engine would open a step's range before its cycle's capture began, so it leaves that to this."""
         emitter = self.context.emitter
-        if emitter and emitter.step_attributes is None and self._starting and os.getpid() == self._process:
+        if emitter and emitter.step_attributes is None and self._has_started and os.getpid() == self._process:
             self._end_step()
             attributes = emitter.get_attributes("step")
             attributes.payload = number
@@ -109,36 +102,37 @@ class NsysBackend(Backend):
         self._step_range = None
 
     def stop(self) -> None:
-        if not (self._folder and self._starting and os.getpid() == self._process):
+        if not (self._capture and os.getpid() == self._process):
             return
-        if not self._stopping:
-            try:
-                self._starting.wait(PATIENCE_S)
-            except RuntimeError:
-                shutil.rmtree(self._folder, ignore_errors=True)
-                return
+        if not self._has_started:
+            self._capture.discard()
+            return
+        if not self._capture.is_stopping:
             self._end_step()
             _wait_for_gpus()
             self._mark_clock()
-            self._stopping = Command(self._nsys, "stop", self._session)
-        # Writing a long capture's report takes minutes.
-        self._stopping.wait()
+        self._capture.stop()
 
     def collect(self) -> None:
         from jupyter_prof.backends.nsys.merging import read_work
 
-        if not (self._folder and os.getpid() == self._process):
+        if not ((capture := self._capture) and os.getpid() == self._process):
             return
-        report = self._folder / REPORT
         try:
-            if not report.exists():
+            capture.stop().wait()
+        except KeyboardInterrupt:
+            self.context.note("The wait for Nsight Systems' report was interrupted, so that capture is missing.")
+            # After the cell, the interrupt has done its work, and must not cost the profile.
+            if self.context.recording:
+                return
+            raise
+        try:
+            if not capture.report.exists():
                 raise RuntimeError("nsys wrote no report.")
-            self._keep(report)
-            work, notes = read_work(self._folder / EXPORT, self._process, self._marks)
+            self._keep(capture.report)
+            work, notes = read_work(capture.export, self._process, self._marks)
         finally:
-            (self._folder / EXPORT).unlink(missing_ok=True)
-            with suppress(OSError):
-                self._folder.rmdir()
+            capture.tidy()
         self.context.reported.work.append(work)
         self.context.notes += notes
 
@@ -147,7 +141,7 @@ class NsysBackend(Backend):
         report.chmod(0o600)
         kept = report
         if context.run_folder:
-            kept = self.file(REPORT)
+            kept = self.file(report.name)
         elif cycle is not None:
             self._private = self._private or report.parent
             kept = self._private / f"cycle-{cycle}.nsys-rep"

@@ -10,6 +10,7 @@ from pathlib import Path
 from jupyter_prof.contract.errors import OptionError
 
 SESSION = "NSYS_PROFILING_SESSION_ID"
+PATIENCE_S = 60.0
 _INJECTED = ("NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION", "CUPTI_", "TRACE_START_IMMEDIATELY", "LD_PRELOAD")
 _SETTINGS = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
 
