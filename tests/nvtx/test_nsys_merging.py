@@ -96,4 +96,6 @@ def test_a_kernel_lands_on_the_line_and_step_of_its_launch(tmp_path):
         for each in [("cudaLaunchKernel", "MainThread"), ("gemm", "GPU 0 stream 7")]
     ]
     assert profiler.profile.steps.gpu_compute_s.tolist() == pytest.approx([0.001] * 3, rel=0.01)
+    lines = profiler.profile.lines.set_index("source")
+    assert lines.gpu_s[["tool.launch()", "time.sleep(0.01)"]].tolist() == pytest.approx([0.003, 0], abs=1e-6)
     assert (len(profiler.profile.events), tool.notes) == (0, [])

@@ -113,6 +113,7 @@ class PaddleCapture(Capture):
         began_us -= DAY_US * (began_us - (log.first_us or 0) > DAY_US / 2)
         zero_s, message_us = self._began - began_us / 1e6, log.message_us
         self.context.reported.work.append(_work(log.calls, zero_s))
+        self.context.note("Paddle's operators are in the timeline only where --graph was capturing.")
         for call in log.calls:
             call.end_us = max(call.end_us - round(call.messages * message_us), call.start_us + 1)
         was_cut, builder.is_cut = builder.is_cut, False
