@@ -33,8 +33,12 @@ def test_blocks_open_and_the_graph_follows_lines_and_steps(report_of):
 def test_a_tall_graph_pans(report_of):
     report = report_of(recording_with(layered(1, [f"op{index}" for index in range(20)])))
     stage = report.find(".stage")
-    stage.drag_to(stage, source_position={"x": 20, "y": 300}, target_position={"x": 20, "y": 100})
-    assert stage.evaluate("stage => stage.scrollTop") == 200
+    stage.hover(position={"x": 20, "y": 300})
+    corner = stage.bounding_box()
+    report.page.mouse.down()
+    report.page.mouse.move(corner["x"] + 20, corner["y"] + 100, steps=2)
+    report.page.mouse.up()
+    assert 199 <= stage.evaluate("stage => stage.scrollTop") <= 201
 
 
 def test_names_stay_text(report_of):

@@ -48,6 +48,14 @@ def in_thread(steps):
 modes = torch._C._len_torch_dispatch_stack
 make()
 """
+SLOW_TENSOR = """
+class Slow(torch.Tensor):
+    def untyped_storage(self):  # Only the capture asks for it.
+        time.sleep(0.5 * (globals().pop("step", 1) % 2 == 0))
+        return super().untyped_storage()
+
+slow = x.as_subclass(Slow)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +123,7 @@ def test_one_step_past_the_warm_up_with_its_names_lines_and_backward_pass(shell)
     shell.check("make(); plain = [train() for _ in range(6)]; make(); seen, losses = [], []")
     nodes = capture(shell, "for step in range(6):\n    seen.append(modes())\n    losses.append(train())")
     assert shell.value("seen, losses == plain, jp.last().graph.step") == ([1, 0, 1, 0, 0, 0], True, 2)
-    assert "The graph is of step 2, past the warm-up." in shell.value("jp.last().notes")
+    assert "The graph is of step 2, past the warm-up." in " ".join(shell.value("jp.last().notes"))
     roles = {node["name"]: node["role"] for node in nodes if node["kind"] == "source"}
     assert {name for name, role in roles.items() if role == "input"} == {"x"}
     assert (roles["3.linear.weight"], roles["0.norm.running_mean"]) == ("parameter", "buffer")
@@ -136,7 +144,7 @@ def test_one_step_past_the_warm_up_with_its_names_lines_and_backward_pass(shell)
 @pytest.mark.parametrize(
     ("code", "options", "step", "note"),
     [
-        ("train()", "", None, None),
+        ("train()", "", None, "off the clock"),
         ("for _ in range(1): train()", "--step 2", 0, "the only step"),
         ("for _ in range(2): train()", "", 0, "may be warm-up"),
         ("for _ in range(3): train()\nmodel(x)", "", 2, "past the warm-up"),
@@ -156,14 +164,15 @@ def test_the_graph_is_of_one_step_however_the_cell_loops(shell, code, options, s
     assert (count(nodes, "addmm"), count(nodes, "threshold_backward"), count(nodes, "uniform_")) == (4, 4, 0)
     notes = [each for each in shell.value("jp.last().notes") if "graph" in each]
     assert shell.value("jp.last().graph.step") == step
-    assert len(notes) == bool(note) and all(note in each for each in notes)
+    assert len(notes) == 1 and note in notes[0]
 
 
-def test_the_captures_cost_is_overhead_and_no_finding(shell):
-    capture(shell, "for step in range(12):\n    list(map(torch.neg, [x] * 2000))")
-    overhead_s = shell.value("jp.last()._recording.steps.overhead_s.tolist()")
-    assert overhead_s[2] > 2000 * 8e-6
-    assert [2] not in shell.value("[each.steps for each in jp.last().findings]")
+def test_the_captures_time_is_no_steps_and_no_lines(shell):
+    shell.check(SLOW_TENSOR)
+    capture(shell, "start = time.monotonic()\nfor step in range(8):\n    slow.neg()\ntook_s = time.monotonic() - start")
+    took_s, wall_s, lines_s = shell.value("took_s, jp.last().wall_s, float(jp.last().lines.self_s.sum())")
+    assert took_s > 1 and lines_s < wall_s + 0.01 < took_s - 0.8
+    assert "Capturing the graph took 1." in " ".join(shell.value("jp.last().notes"))
 
 
 def test_no_tensor_is_kept_and_an_error_leaves_no_mode(shell):

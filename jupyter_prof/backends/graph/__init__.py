@@ -5,10 +5,11 @@ from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 
+from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.graph.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
-from jupyter_prof.backends.graph.overhead import with_overhead
+from jupyter_prof.backends.graph.overhead import own_stretches, with_overhead
 from jupyter_prof.backends.graph.trailed import with_places
 from jupyter_prof.backends.graph.windows import Windows
 from jupyter_prof.contract.backend import Backend
@@ -17,7 +18,7 @@ from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.schedule import ProfilerAction
 from jupyter_prof.model.graph import Graph, Place
 from jupyter_prof.model.graph_builder import CUT_NOTE
-from jupyter_prof.model.recording import Source
+from jupyter_prof.model.recording import Pauses, Source
 
 CAPTURES = {"torch": "TorchCapture", "paddle": "PaddleCapture"}
 """Each is in the module of its package's name."""
@@ -80,7 +81,13 @@ class GraphBackend(Backend):
         self._threads = {start: thread for each in windows for start, thread in each.builder.threads.items()}
         recording = replace(recording, graph=self._as_shown(graph), sources=self._sources(graph, recording.sources))
         captured = [(each, self._as_shown(each.builder.graph())) for each in windows]
-        context.recording = with_overhead(recording, captured, graph.step)
+        own = own_stretches(windows, recording, context.origin)
+        context.recording = with_overhead(recording, captured, own, graph.step)
+        if len(own) and context.engine.gaps is not None:
+            gaps = Pauses.concat([context.engine.gaps, own])
+            context.engine.gaps = gaps.take(gaps.start_s.argsort())
+            took = format_seconds(own.duration_s.sum())
+            note = f"{note} Capturing the graph took {took}, which is off the clock.".strip()
         context.notes += filter(None, [note, CUT_NOTE * graph.is_cut])
 
     def _as_shown(self, graph: Graph) -> Graph:

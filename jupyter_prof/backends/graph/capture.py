@@ -1,5 +1,7 @@
 """What the module of each framework provides."""
 
+from array import array
+
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.graph_builder import GraphBuilder
 
@@ -16,6 +18,8 @@ class Capture:
         self.context = context
         self.overhead_s = 0.0
         """Add to it the time that the capture takes from the user's code between `begin` and `end`."""
+        self.own_times = array("d")
+        """Or, where that time is known exactly, the start and the end of each stretch of it."""
 
     def begin(self, builder: GraphBuilder) -> None:
         """Feed this builder with the operators from now on: as they run, or in `end`."""

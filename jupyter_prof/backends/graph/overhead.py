@@ -1,71 +1,104 @@
-"""Counts the capture's time as the profiler's own, so that it is neither a line's cost nor a step's spike."""
+"""Keeps the capture's time from being a line's cost or a step's spike.
 
-from collections import Counter
+What a capture has timed goes off the clock. What it could only estimate counts as the profiler's overhead.
+"""
+
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.pauses import is_paused_at, paused_before, recorded_steps
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.backends.graph.windows import Window
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.graph import Graph
-from jupyter_prof.model.recording import OUTSIDE, Recording
+from jupyter_prof.model.graph import Graph, Place
+from jupyter_prof.model.recording import OUTSIDE, Pauses, Recording
 
 MOST_UNTIMED_S = 100e-6
-"""For each operator: what a capture may cost beyond its own estimate, as in cold caches and garbage collection."""
-MOST_OF_A_LINE = 0.95
+"""For each operator: what a capture may cost beyond its own estimate, as in cold caches."""
+MOST_OF_A_LINE = 0.995
 
 
-def _step_rows(recording: Recording, graph: Graph) -> Ints:
-    """For each operator. Outside the steps it is the row past the last."""
-    steps, time_s = recording.steps, np.array([each.start_s for each in graph.nodes if each.kind == "op"])
+def own_stretches(windows: list[Window], recording: Recording, origin: float) -> Pauses:
+    """In order and apart, also from the run's pauses."""
+    times = np.concatenate([np.array(each.own_times) for each in windows]).reshape(-1, 2) - origin
+    start_s, end_s = times[np.argsort(times[:, 0])].clip(0, recording.start_s + recording.wall_s).T
+    start_s = np.maximum(start_s, np.append(0, np.maximum.accumulate(end_s))[:-1])
+    is_free = paused_before(recording.pauses, start_s) == paused_before(recording.pauses, end_s)
+    return Pauses(start_s, end_s - start_s).take(is_free & (end_s > start_s))
+
+
+def _step_rows(recording: Recording, time_s: Floats) -> Ints:
+    """Outside the steps it is the row past the last."""
+    steps = recording.steps
     rows = np.searchsorted(steps.start_s, time_s, "right") - 1
-    is_inside = time_s < np.append(steps.start_s + steps.duration_s, -np.inf)[rows]
-    return np.where(is_inside, rows, len(steps))
+    return np.where(time_s < np.append(steps.start_s + steps.duration_s, -np.inf)[rows], rows, len(steps))
 
 
-def _untimed_s(recording: Recording, step: int, counts: Ints, timed_s: Floats) -> float:
+def _untimed_s(recording: Recording, step: int, counts: Ints, known_s: Floats) -> float:
     """For each operator, from how much longer the graph's step was than those without the capture."""
     steps = recording.steps
-    net_s, is_plain = steps.duration_s - steps.overhead_s - timed_s, (counts == 0) & recorded_steps(recording)
+    net_s, is_plain = steps.duration_s - steps.overhead_s - known_s, (counts == 0) & recorded_steps(recording)
     rows = np.flatnonzero((steps.number == step) & (counts > 0))
     if step < 1 or not (len(rows) and is_plain.any()):
         return 0.0
     return float(np.clip((net_s[rows[0]] - np.median(net_s[is_plain])) / counts[rows[0]], 0, MOST_UNTIMED_S))
 
 
-def with_overhead(recording: Recording, captured: list[tuple[Window, Graph]], step: int) -> Recording:
+def with_overhead(recording: Recording, captured: list[tuple[Window, Graph]], own: Pauses, step: int) -> Recording:
     """The graphs are on the recording's clock, and name its files."""
-    steps, size = recording.steps, len(recording.steps) + 1
-    rows = np.concatenate([_step_rows(recording, graph) for _, graph in captured])
-    operators = [window.builder.operators for window, _ in captured]
-    each_s = np.repeat([window.overhead_s / window.builder.operators for window, _ in captured], operators)
-    each_s += _untimed_s(recording, step, np.bincount(rows, minlength=size)[:-1], sum_by(rows, each_s, size)[:-1])
+    operators = [(graph, node) for _, graph in captured for node in graph.nodes if node.kind == "op"]
+    start_s = np.array([node.start_s for _, node in operators])
+    steps, size, rows = recording.steps, len(recording.steps) + 1, _step_rows(recording, start_s)
+    # A stretch ends as its operator starts, or starts as it ends.
+    owners = np.searchsorted(np.maximum.accumulate(start_s), own.start_s + own.duration_s + 1e-8, "right") - 1
+    timed_s = sum_by(owners.clip(0), own.duration_s, len(operators))
+    counts = [window.builder.operators for window, _ in captured]
+    estimated_s = np.repeat([window.overhead_s / window.builder.operators for window, _ in captured], counts)
+    known_s = sum_by(rows, timed_s + estimated_s, size)[:-1]
+    estimated_s += _untimed_s(recording, step, np.bincount(rows, minlength=size)[:-1], known_s)
 
-    by_line: Counter[tuple[int, str, int]] = Counter()
-    places = [(*g.places, None)[node.place] for _, g in captured for node in g.nodes if node.kind == "op"]
-    for place, number, spent_s in zip(places, np.append(steps.number, OUTSIDE)[rows].tolist(), each_s, strict=True):
-        if place:
-            by_line[number, place.file, place.line] += spent_s
-    overhead_s = np.minimum(steps.overhead_s + sum_by(rows, each_s, size)[:-1], steps.duration_s)
+    spent: dict[int, dict[tuple[str, int], float]] = defaultdict(lambda: defaultdict(float))
+    numbers = np.append(steps.number, OUTSIDE)[rows].tolist()
+    for (graph, node), number, time_s in zip(operators, numbers, (timed_s + estimated_s).tolist(), strict=True):
+        place = graph.places[node.place] if node.place >= 0 else Place("", 0)
+        spent[number][place.file, place.line] += time_s
+    overhead_s = np.minimum(steps.overhead_s + sum_by(rows, estimated_s, size)[:-1], steps.duration_s)
+    collections, kept = recording.collections, _shares_kept(recording, spent)
     return replace(
-        _without_costs(recording, by_line),
+        recording,
+        costs=replace(recording.costs, time_s=recording.costs.time_s * kept, wait_s=recording.costs.wait_s * kept),
+        samples=recording.samples.take(~is_paused_at(own, recording.samples.time_s)),
+        collections=collections.take(~is_paused_at(own, collections.start_s + collections.duration_s / 2)),
         steps=replace(steps, overhead_s=overhead_s),
-        overhead_s=min(recording.overhead_s + float(each_s.sum()), recording.wall_s),
+        overhead_s=min(recording.overhead_s + float(estimated_s.sum()), recording.wall_s),
     )
 
 
-def _without_costs(recording: Recording, by_line: Counter[tuple[int, str, int]]) -> Recording:
-    costs, sites = recording.costs, recording.sites
-    files = [recording.sources[each.source].file for each in recording.functions]
-    rows: dict[tuple[int, str, int], list[int]] = {}
-    for row in np.flatnonzero(np.isin(costs.step, [key[0] for key in by_line])).tolist():
-        site = recording.nodes.site[costs.node[row]]
-        rows.setdefault((int(costs.step[row]), files[sites.function[site]], int(sites.line[site])), []).append(row)
-    kept = np.ones(len(costs))
-    for key in by_line.keys() & rows.keys():
-        if spent_s := costs.time_s[rows[key]].sum():
-            kept[rows[key]] = 1 - min(by_line[key] / spent_s, MOST_OF_A_LINE)
-    time_s = costs.time_s * kept
-    return replace(recording, costs=replace(costs, time_s=time_s, wait_s=np.minimum(costs.wait_s, time_s)))
+def _lines_of_nodes(recording: Recording) -> list[tuple[str, int] | None]:
+    """The time of a function without line rows is on the line that called it."""
+    lines: list[tuple[str, int] | None] = []
+    for parent, site in zip(recording.nodes.parent.tolist(), recording.nodes.site.tolist(), strict=True):
+        function = recording.functions[recording.sites.function[site]]
+        own = recording.sources[function.source].file, int(recording.sites.line[site])
+        lines.append(own if function.has_lines else lines[parent] if parent >= 0 else None)
+    return lines
+
+
+def _shares_kept(recording: Recording, spent: dict[int, dict[tuple[str, int], float]]) -> Floats:
+    """For each row of the costs. What no line can give up is taken from all of its step's."""
+    costs, lines, kept = recording.costs, _lines_of_nodes(recording), np.ones(len(recording.costs))
+
+    def take(rows: Ints | list[int], time_s: float) -> float:
+        held_s = float((costs.time_s[rows] * kept[rows]).sum())
+        taken_s = min(time_s, MOST_OF_A_LINE * held_s)
+        kept[rows] *= 1 - taken_s / (held_s or 1)
+        return time_s - taken_s
+
+    for step, by_line in spent.items():
+        in_step, rows_of = np.flatnonzero(costs.step == step), defaultdict(list)
+        for row in in_step.tolist():
+            rows_of[lines[costs.node[row]]].append(row)
+        take(in_step, sum(take(rows_of[line], time_s) for line, time_s in by_line.items()))
+    return kept

@@ -1,5 +1,6 @@
 """Captures PyTorch's operators with a dispatch mode."""
 
+import gc
 import os
 import sys
 import threading
@@ -20,18 +21,17 @@ _Base: Any = import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 CROSSING_S = 8e-6
 """About what the dispatcher takes to call Python and to be called again, which a mode cannot time."""
+MOST_TIMES, NEARLY_DUE = 400_000, 200
 _frames = torch._C._dynamo.eval_frame
 _can_skip_code = hasattr(_frames, "set_code_exec_strategy") and hasattr(_Base, "_should_skip_dynamo")
 _KEY = torch._C.DispatchKey
 _LAZY_KEYS = torch._C.DispatchKeySet(_KEY.Conjugate).add(_KEY.Negative).add(_KEY.ZeroTensor)
 
 
-def _call(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _with_lazy_keys() -> Any:
     """Beneath a mode, torch ignores a tensor's pending conjugation or negation, on which some kernels rely."""
-    __tracebackhide__ = True
     included, excluded = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
-    with torch._C._ForceDispatchKeyGuard(included, excluded - _LAZY_KEYS):
-        return operator(*arguments, **keywords)
+    return torch._C._ForceDispatchKeyGuard(included, excluded - _LAZY_KEYS)
 
 
 class _Recorder:
@@ -54,6 +54,14 @@ class _Recorder:
     def after(self, seen: Any, call: Any, times: tuple[float, float]) -> None:
         with self._lock, torch._C.DisableTorchFunction():
             self._operators.add(seen[0], seen[1], call, seen[2], times)
+
+
+def _bring_collection_forward() -> None:
+    """The graph's own objects make garbage collections due. They are to fall in its time, not in the user's."""
+    missing = gc.get_threshold()[0] - gc.get_count()[0]
+    if 0 <= missing < NEARLY_DUE:
+        # Unlike lists and tuples, sets are never reused, so each one counts.
+        [set() for _ in range(missing + 2)]
 
 
 def _is_tracing() -> bool:
@@ -79,20 +87,28 @@ class _Mode(_Base):  # type: ignore[misc]
         __tracebackhide__ = True
         entered, recorder, keywords, seen = time.monotonic(), self.recorder, keywords or {}, None
         if not recorder:
-            return _call(operator, arguments, keywords)
+            with _with_lazy_keys():
+                return operator(*arguments, **keywords)
         try:
             seen = recorder.before(operator, arguments, keywords)
         except Exception as error:
             self._give_up(recorder, operator, error)
-        start = time.monotonic()
-        result = _call(operator, arguments, keywords)
-        end = time.monotonic()
+        with _with_lazy_keys():
+            start = time.monotonic()
+            result = operator(*arguments, **keywords)
+            end = time.monotonic()
         try:
             if seen:
                 recorder.after(seen, (arguments, keywords, result), (start, end))
         except Exception as error:
             self._give_up(recorder, operator, error)
-        recorder.capture.overhead_s += time.monotonic() - end + start - entered + CROSSING_S
+        _bring_collection_forward()
+        capture = recorder.capture
+        capture.overhead_s += CROSSING_S
+        if len(capture.own_times) < MOST_TIMES:
+            capture.own_times.extend((entered, start, end, time.monotonic()))
+        else:
+            capture.overhead_s += time.monotonic() - end + start - entered
         return result
 
     def _give_up(self, recorder: _Recorder, operator: Any, error: Exception) -> None:

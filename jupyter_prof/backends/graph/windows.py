@@ -29,6 +29,7 @@ class Window:
     builders: list[GraphBuilder] = field(default_factory=list)
     """One for each framework."""
     overhead_s: float = 0.0
+    own_times: list[float] = field(default_factory=list)
 
     @property
     def builder(self) -> GraphBuilder:
@@ -72,6 +73,7 @@ class Windows:
 
     def _begin(self, capture: Capture, window: Window) -> None:
         builder, capture.overhead_s = GraphBuilder(capture.framework), 0.0
+        del capture.own_times[:]
         window.builders.append(builder)
         if not self._guarded(capture, lambda: capture.begin(builder)):
             self._captures.remove(capture)
@@ -99,6 +101,7 @@ class Windows:
         if not window.builder.operators:
             self._context.graph_windows.pop()
             return
+        window.own_times = [each for capture in self._captures for each in capture.own_times]
         self.closed.append(window)
         if len(self.closed) > MOST_WINDOWS:
             self.closed.remove(min(self.closed[1:-1], key=lambda each: each.is_typical))

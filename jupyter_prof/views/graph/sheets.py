@@ -92,6 +92,14 @@ def draw(graph: Graph, most: int = MOST_SHEETS) -> list[Sheet]:
     return [sheet for _, _, sheet in queue]
 
 
+def _folds_most(group: Item, within: Item) -> bool:
+    """Whether it has layers in it that make up much of the sheet."""
+    return any(
+        4 * (each.end - each.start) > within.period if each.kind == "repeat" else _folds_most(each, within)
+        for each in group.children
+    )
+
+
 class _Drawer:
     def __init__(self, graph: Graph) -> None:
         self._graph, self.folding = graph, Folding(graph)
@@ -110,7 +118,14 @@ class _Drawer:
             room = USUAL_BOXES - len(items)
             forward = [each for each in groups if not self._is_closed_at_first(each, item)]
             layers = [each for each in forward if all(inner.kind == "op" for inner in each.children)]
-            containers = [each for each in forward if each not in layers and len(each.children) - 1 <= room]
+            containers = [
+                each
+                for each in forward
+                if each not in layers
+                # The model opens even where a trainer's own operators have taken the room.
+                and len(each.children) - 1
+                <= room + 2 * USUAL_BOXES * (each.kind == "block" and _folds_most(each, item))
+            ]
             if len(items) == 1 or sum(each.period - 1 for each in groups) + len(items) <= SMALL_GRAPH:
                 opened = groups
             elif containers:
