@@ -32,6 +32,7 @@ def test_blocks_open_and_the_graph_follows_lines_and_steps(report_of):
 
 def test_a_tall_graph_pans(report_of):
     report = report_of(recording_with(layered(1, [f"op{index}" for index in range(20)])))
+    report.find(".box", "layers.0").click()
     stage = report.find(".stage")
     stage.hover(position={"x": 20, "y": 300})
     corner = stage.bounding_box()
