@@ -71,6 +71,6 @@ class Graph:
     places: tuple[Place, ...] = ()
     blocks: tuple[Block, ...] = ()
     step: int = -1
-    """The step that it shows, or -1 for the whole cell."""
+    """The step that it shows, or -1 if it shows no step."""
     is_cut: bool = False
     """More operators ran than it holds."""

@@ -93,7 +93,7 @@ def test_a_graph_is_cut_at_its_stated_size():
     while builder.has_room():
         builder.op("add", 0, 0)
     graph = jp.Profile(recording_with(builder.graph())).graph
-    assert repr(graph) == f"<Operator graph: the first {MOST_OPERATORS:,} operators of the cell>"
+    assert repr(graph) == f"<Operator graph: the first {MOST_OPERATORS:,} operators>"
 
 
 def test_inner_sheets_give_way_to_the_reports_size():

@@ -88,9 +88,10 @@ def choose(windows: list[Window], has_gaps: bool, is_named: bool, recording: Rec
     """There is at least one window, and each has operators. `is_named` says that the user chose the steps."""
     candidates = [each for window in windows for each in _candidates(window, recording, origin)]
     is_one_call = bool(candidates) and not is_named and _is_inside_a_call(candidates[len(candidates) // 2])
-    if candidates and not is_one_call:
+    passes = [each for each in windows if each.is_typical and each.runs_model]
+    if candidates and not is_one_call and (any(each.is_whole for each in candidates) or not passes):
         return _of_step(candidates, recording)
-    if passes := [each for each in windows if each.is_typical and each.runs_model]:
+    if passes:
         note = f"The graph is of pass {passes[-1].step:,} of a loop that was not taken as the steps."
         return Choice(passes[-1].builder.graph(), note)
     framework = max(windows, key=lambda each: each.builder.operators).builder.framework

@@ -40,13 +40,10 @@ def short_name(node: GraphNode) -> str:
     return node.name.removeprefix("aten::").removeprefix("higher_order::")
 
 
-def subject(graph: Graph) -> str:
-    return "the cell" if graph.step < 0 else f"step {graph.step:,}"
-
-
 def extent(graph: Graph) -> str:
     operators = sum(node.kind == "op" for node in graph.nodes)
-    return f"{'the first ' * graph.is_cut}{format_count(operators, 'operator')} of {subject(graph)}"
+    step = f" of step {graph.step:,}" if graph.step >= 0 else ""
+    return f"{'the first ' * graph.is_cut}{format_count(operators, 'operator')}{step}"
 
 
 def mention(graph: Graph | None) -> str:
