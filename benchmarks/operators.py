@@ -1,7 +1,8 @@
 """What `--torch` costs beside torch.profiler with the same settings: `python benchmarks/operators.py [--rounds N]`.
 
-The method is that of overhead.py, with torch.profiler in the place of the plain run. Both record every step, with
-shapes. "The cell" is timed from inside. "With its table" adds stopping, and `key_averages()` or our text report.
+The method is that of overhead.py, with torch.profiler in the place of the plain run. It records every step, with shapes,
+and so does `--torch` under a schedule. "The cell" is timed from inside. "In all" adds starting and stopping, and our
+text report. "With its table" adds torch's `key_averages()` too.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def measure(workload, rounds):
         if number == 0:
             with_table = sum(times["every step"]) / sum(times["torch"])
         if number >= 0:
-            ratios.append([times[tool][0] / times["torch"][0] for tool in ("every step", "window")])
+            ratios.append([times["every step"][0] / times["torch"][0], sum(times["window"]) / sum(times["torch"])])
     return [*map(statistics.median, zip(*ratios, strict=True)), with_table]
 
 
@@ -59,7 +60,7 @@ def main():
         results[workload.rpartition("/")[2]] = json.loads(child.stdout.splitlines()[-1])
     print("The time under --torch, over that under torch.profiler alone.\n")
     rows = [[name, *(f"{each:.2f}×" for each in ratios)] for name, ratios in results.items()]
-    table(["workload", "the cell, every step", "the cell, default window", "every step, with its table"], rows)
+    table(["workload", "every step: the cell", "default window: in all", "every step: with its table"], rows)
     worst = max(ratios[0] for ratios in results.values())
     print(f"Worst with the same settings: {worst:.2f}×. The target is {TARGET:.2f}×.")
 

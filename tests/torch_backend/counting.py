@@ -14,8 +14,9 @@ def recorded_steps(profile):
 
 
 def note(profile, words):
-    (found,) = [each for each in profile.notes if words in each]
-    return found
+    found = [each for each in profile.notes if words in each]
+    assert len(found) == 1, profile.notes
+    return found[0]
 
 
 def source_of(profile, span):

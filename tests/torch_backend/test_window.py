@@ -1,10 +1,12 @@
 """Which part of a run `--torch` records, and how it shares Kineto."""
 
+import signal
+
 import pytest
 
 import jupyter_prof as jp
 from jupyter_prof.backends import torch as backend
-from jupyter_prof.backends.torch import recorder
+from jupyter_prof.backends.torch import kineto, recorder
 from torch_backend.counting import counts, note, of_kind, recorded_steps
 
 WINDOW = [3, 4, 5, 6, 7]
@@ -152,6 +154,22 @@ def test_recording_goes_on_once_another_threads_operator_has_ended(program, monk
     assert note(profile, "are lost")
 
 
+def test_an_interrupt_while_kineto_is_read_loses_nothing_and_reaches_the_code(program, monkeypatch):
+    read = kineto.read
+
+    def interrupted(*arguments):
+        trace = read(*arguments)
+        if len(trace.work.label) > 100:
+            monkeypatch.setattr(kineto, "read", read)
+            signal.raise_signal(signal.SIGINT)
+        return trace
+
+    monkeypatch.setattr(kineto, "read", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        program(loop(1000)).profile()
+    assert counts(jp.last())["aten::addmm"] >= 3
+
+
 def test_a_schedule_is_followed_and_each_cycle_gets_its_own(program):
     code, cycles = program(loop(12)), []
     profile = code.profile(schedule="wait=2,warmup=1,active=2,repeat=2", on_trace_ready=cycles.append)
@@ -206,7 +224,9 @@ def test_a_profiler_that_starts_inside_the_run_keeps_its_results_and_we_ours(pro
     assert "only what came before" in note(profile, "gave way")
 
 
-def test_torchs_other_tools_are_given_way_to(program):
+def test_torchs_other_tools_are_given_way_to(program, torch):
+    if not torch.profiler.itt.is_available():
+        pytest.skip("needs a PyTorch that was built with ITT")
     profile = program("def main():\n    with torch.autograd.profiler.emit_itt():\n        train()\n").profile()
     assert note(profile, "gave way")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_prof.backends.devices import DEVICES, package_if_started
-from jupyter_prof.backends.torch.quiet import without_log
+from jupyter_prof.backends.torch.shields import without_log
 from jupyter_prof.backends.torch.trace import Clocks, Trace, read
 from jupyter_prof.contract.errors import OptionError
 

@@ -15,6 +15,7 @@ import numpy as np
 from jupyter_prof.backends.own_thread import OwnThread
 from jupyter_prof.backends.torch.kineto import CONTINUED, Kineto
 from jupyter_prof.backends.torch.modules import ModuleCalls
+from jupyter_prof.backends.torch.shields import without_interrupts
 from jupyter_prof.backends.torch.threads import Threads
 from jupyter_prof.backends.torch.trace import Trace, only
 from jupyter_prof.contract.context import Context
@@ -88,8 +89,10 @@ class Recorder:
             is_due = is_wanted and self._may_start()
         if is_due:
             self._is_between_steps = True
-            self._change(off_clock)
-            self._is_between_steps = False
+            try:
+                self._change(off_clock)
+            finally:
+                self._is_between_steps = False
 
     def finish(self) -> None:
         self._is_wanted = False
@@ -137,7 +140,7 @@ class Recorder:
                 return
             self._is_changing = True
             try:
-                with off_clock(), self._noting_faults():
+                with without_interrupts(), off_clock(), self._noting_faults():
                     self._turn_over()
             finally:
                 self._is_changing = False
