@@ -1,6 +1,6 @@
 """What `--torch` costs beside torch.profiler with the same settings: `python benchmarks/operators.py [--rounds N]`.
 
-The method is that of overhead.py, with torch.profiler in the place of the plain run. It records every step, with shapes,
+The method is that of overhead.py, with torch.profiler in the place of the plain run. It records every step with shapes,
 and so does `--torch` under a schedule. "The cell" is timed from inside. "In all" adds starting and stopping, and our
 text report. "With its table" adds torch's `key_averages()` too.
 """

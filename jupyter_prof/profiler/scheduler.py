@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan
@@ -82,6 +83,7 @@ class Scheduler:
             self._open_cycle()
         lineup.step(0, self.action)
         if self._schedule or lineup.steppers:
+            keep_uncompiled(self._on_step.__code__)
             context.engine.listen(self._on_step, self._plan())
         lineup.start(each for each in lineup.backends if each is context.engine)
 

@@ -1,5 +1,6 @@
 """A line's costliest operators, in the source."""
 
+import re
 from dataclasses import replace
 
 from made_up import Run
@@ -25,3 +26,6 @@ def test_a_line_opens_its_operators_which_follow_the_selection(report_of):
     expect(report.find(".row.operator").first).to_have_text("aten::mmop40 ms2")
     report.click_step(9)
     expect(report.find(".source")).to_contain_text("No operator was recorded in these steps.")
+    report.click_step(4)
+    report.open_tab("Spans")
+    expect(report.find(".spans .row", "aten::mm")).to_have_text(re.compile(r"^aten::mmop40 ms40 ms"))

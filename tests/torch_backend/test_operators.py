@@ -106,6 +106,22 @@ def test_compiled_code_compiles_as_often_and_does_not_break(program):
     assert code["graphs"][0] == code["graphs"][1]
 
 
+def test_steps_inside_a_compiled_function_do_not_draw_the_profiler_into_the_compiler(program, torch):
+    source = """
+        @torch.compile(backend="eager")
+        def main():
+            for step in range(12):
+                x.neg()
+                torch._dynamo.graph_break()
+                time.sleep(0.001)
+    """
+    code, frames = program(source), torch._dynamo.utils.counters["frames"]
+    code["main"]()
+    before = dict(frames)
+    assert counts(code.profile())["aten::neg"] == 5
+    assert frames == before
+
+
 def test_other_threads_are_recorded_in_their_lanes(program):
     source = """
         def work():

@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 from jupyter_prof.backends.devices import DEVICES, package_if_started
 from jupyter_prof.backends.torch.shields import without_log
 from jupyter_prof.backends.torch.trace import Clocks, Trace, read
+from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.errors import OptionError
 
 CONTINUED = "jupyter_prof continues "
@@ -115,6 +117,7 @@ class Kineto:
                 self._profiler._is_profiler_enabled = name == "_enable_profiler"
             return original(*arguments, **keywords)
 
+        keep_uncompiled(cast(FunctionType, guarded).__code__)
         self._replaced.append((module, name, original, guarded))
         setattr(module, name, guarded)
 

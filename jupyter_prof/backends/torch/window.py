@@ -132,7 +132,7 @@ def narrowed(
         work = [_within(each, first, last) for each in work]
         return work, (
             f"--torch recorded {_named(steps.number[rows].tolist())} of {len(steps):,}, after the warm-up, so "
-            "operators and modules show only there. --schedule chooses other steps."
+            "operators and modules show only there. It slowed the steps up to those. --schedule chooses other steps."
         )
     return work, _describe(recording, gaps, periods, shares > 0, shares > 0.999)
 

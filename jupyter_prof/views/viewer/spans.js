@@ -3,6 +3,7 @@
 import { findButton, meter, sparkline, versus } from "./cells.js";
 import { button, el, refill, row, set, table } from "./dom.js";
 import { counted, hits, seconds } from "./format.js";
+import { across } from "./report.js";
 import { colourOfLabel, inOwnColour, seriesClass, seriesOfLabel } from "./theme.js";
 
 /** @import { Report } from "./report.js" */
@@ -22,9 +23,18 @@ function sumsByLabel(report, isWanted) {
   return { Self, Total, Count };
 }
 
-/** Each label's own time in a step of middling duration. @param {Report} report */
-function typical(report) {
-  const { group_s, group_count, group_recorded } = report;
+/** For each group, how many of its steps have spans. Operators can be known for a few steps only.
+ * @param {Report} report
+ */
+function recordedSteps({ group_recorded, groups, ranked_label, ranked_labels, ranked_group }) {
+  const withOperators = new Set(ranked_group.filter((_, i) => ranked_labels[ranked_label[i]][1] === "op"));
+  withOperators.delete(groups);
+  return group_recorded.map((count, group) => (!withOperators.size || withOperators.has(group) ? count : 0));
+}
+
+/** Each label's own time in a step of middling duration. @param {Report} report @param {Float64Array} group_recorded */
+function typical(report, group_recorded) {
+  const { group_s, group_count } = report;
   const order = [...group_s.keys()].filter((group) => group_recorded[group] > 0);
   order.sort((a, b) => group_s[a] / group_count[a] - group_s[b] / group_count[b]);
   const leftOut = Math.floor((2 * order.length) / 5);
@@ -37,7 +47,8 @@ function typical(report) {
 export function spansView(view) {
   const { report } = view;
   const node = table("spans", "Spans by name");
-  const typical_s = typical(report);
+  const recorded = recordedSteps(report);
+  const typical_s = typical(report, recorded);
   /** @type {"Self" | "Total" | "Count" | "vs typical"} */
   let column = "Self";
   let listed = ROWS_AT_FIRST;
@@ -66,7 +77,8 @@ export function spansView(view) {
   function draw() {
     const [first, last] = view.selection ?? [0, report.groups];
     const sums = sumsByLabel(report, (group) => group >= first && group <= last);
-    const extra = sums.Self.map((each, label) => (view.sums.usual ? each - typical_s[label] * view.sums.recorded : 0));
+    const steps = view.sums.usual ? across(recorded, [first, last]) : 0;
+    const extra = sums.Self.map((each, label) => (steps ? each - typical_s[label] * steps : 0));
     const keys = { ...sums, "vs typical": extra }[column];
     const order = [...keys.keys()].sort((a, b) => keys[b] - keys[a] || sums.Self[b] - sums.Self[a]);
     const rows = order.slice(0, listed).map((label) => {
