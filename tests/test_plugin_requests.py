@@ -29,7 +29,8 @@ def test_a_requested_cell_is_profiled_once_with_its_own_line_numbers(start_kerne
 
     assert profiled("def (").error[0] == "SyntaxError"
     kernel.check("x = 5", cell_id="a")
-    assert "--memory" in profiled("x = 6", options="--memroy").stderr
+    refusal = profiled("x = 6", options="--memroy").stderr
+    assert "--memory" in refusal and "Settings Editor" in refusal
     assert kernel.value("x, len(jp.history())") == (5, 3)
 
     kernel.check("%unload_ext jupyter_prof")

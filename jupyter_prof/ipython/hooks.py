@@ -82,6 +82,8 @@ class Hooks:
         try:
             run = self.prepare(marker, file, SourceText(cell_label(number), raw, compiled))
         except UsageError as error:
+            if marker is requested:
+                error = UsageError(f"{error}\nThese options are set under Profiler in the Settings Editor.")
             return self._refuse(error, result)
         coroutine = original(nodes, file, *arguments, **keywords)
         if not is_silent:

@@ -6,6 +6,7 @@ The plug-in and the kernel can be of different versions, so a request keeps its 
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,8 +37,8 @@ def answer(request: str) -> Answer:
             return Answer({})
         case {"action": "compare", "before": str(before), "after": str(after)}:
             return Answer({"html": _compare(_held(before), _held(after))})
-        case {"action": "export", "run": str(run), "name": str(name), "replace": bool(replace)}:
-            return Answer(_export(_held(run), name, replace))
+        case {"action": "export", "run": str(run), "name": str(name), "ending": str(ending), "replace": bool(replace)}:
+            return Answer(_export(_held(run), name, ending, replace))
     raise ValueError("The kernel's jupyter_prof is older than the plug-in. Upgrade it, and restart the kernel.")
 
 
@@ -64,12 +65,18 @@ def _compare(before: Summary, after: Summary) -> str:
     return comparison_html(Difference(before.totals, after.totals))
 
 
-def _export(summary: Summary, name: str, replace: bool) -> dict[str, Any]:
+def _export(summary: Summary, name: str, ending: str, replace: bool) -> dict[str, Any]:
+    """A name that does not say its format gets `ending`."""
     from jupyter_prof.exporting import export
+    from jupyter_prof.formats.export.names import format_named_by
 
     shell: Any = current_shell()
     # The kernel started in the notebook's folder, and a cell may have left it since.
     path = Path(shell.starting_dir, Path(name).expanduser())
+    if path.is_dir() or name.endswith(("/", os.sep)):
+        raise IsADirectoryError(f"{path} is a folder. Add a name for the file.")
+    if format_named_by(path) is None:
+        path = path.with_name(path.name + ending)
     is_written = replace or not path.exists()
     if is_written:
         export(summary, path)

@@ -27,6 +27,8 @@ interface Marks {
   costs: Costs;
   sums: View["sums"];
   anchors: Anchor[];
+  /** Where they began, for when an edit is undone. */
+  placed: { doc: Text; anchors: Anchor[] };
 }
 
 const setCosts = StateEffect.define<Costs>();
@@ -36,11 +38,16 @@ const LIT = Decoration.line({ class: "jupyter-prof-lit" });
 const marks = StateField.define<Marks | null>({
   create: () => null,
   update(old, transaction) {
-    const moved = old && transaction.docChanged ? { ...old, anchors: follow(old.anchors, transaction) } : old;
+    const doc = transaction.newDoc;
+    let moved = old;
+    if (old && transaction.docChanged) {
+      moved = { ...old, anchors: doc.eq(old.placed.doc) ? old.placed.anchors : follow(old.anchors, transaction) };
+    }
     const costs: Costs | undefined = transaction.effects.find((effect) => effect.is(setCosts))?.value;
     if (!costs) return moved;
-    const anchors = moved?.costs.blocks === costs.blocks ? moved.anchors : place(costs, transaction.newDoc);
-    return { costs, sums: costs.view.sums, anchors };
+    if (moved?.costs.blocks === costs.blocks) return { ...moved, costs, sums: costs.view.sums };
+    const anchors = place(costs, doc);
+    return { costs, sums: costs.view.sums, anchors, placed: { doc, anchors } };
   },
 });
 

@@ -56,10 +56,15 @@ export class Heat {
     return run && this.#editor(run, { context: panel.context, cell: run.cell });
   }
 
-  /** For a report in a tab of its own. Its costs show until `drop`. */
+  /** For a report in a tab of its own. Its costs show until `drop`. A replaced run waits for a selection in it. */
   editorOfTab(tab: object, origin?: Origin): Editor {
-    this.#ranks.set(tab, ++this.#clock);
+    if (!origin) this.prefer(tab);
     return this.#editor(tab, origin);
+  }
+
+  prefer(owner: object): void {
+    this.#ranks.set(owner, ++this.#clock);
+    this.#schedule();
   }
 
   drop(owner: object): void {
@@ -69,7 +74,7 @@ export class Heat {
   #editor(owner: object, origin?: Origin): Editor {
     return {
       follow: (view) => {
-        if (this.#sources.get(owner)?.view === view || view.selection) this.#ranks.set(owner, ++this.#clock);
+        if (this.#sources.get(owner)?.view === view || view.selection) this.prefer(owner);
         this.#show(owner, view, origin);
       },
       jump: ({ report }, { block, number }) => this.#jump(report.blocks, report.blocks[block], number, origin),
@@ -91,7 +96,7 @@ export class Heat {
 
   /** The report may be out of view, and so not drawn. */
   async #showNew(runs: NotebookRuns, run: Run): Promise<void> {
-    this.#ranks.set(run, ++this.#clock);
+    this.prefer(run);
     const report = await readReport(readPayload(run.bundle));
     if (!runs.holds(run) || this.#sources.has(run)) return;
     this.#show(run, new View(report, document.createElement("div")), { context: runs.context, cell: run.cell });

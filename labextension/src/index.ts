@@ -13,7 +13,7 @@ import { Editors } from "./editors";
 import { Heat } from "./heat";
 import { RunsPanel } from "./panel";
 import { profileCell } from "./profile-cell";
-import { addRenderer, type FindEditor } from "./renderer";
+import { addRenderer, type Surroundings } from "./renderer";
 import { RunActions } from "./run-actions";
 import { stopwatchIcon, STYLES } from "./styles";
 
@@ -35,11 +35,17 @@ function activate(
   const editors = new Editors(app, notebooks, files);
   const heat = new Heat(editors);
 
-  const findEditor: FindEditor = (token, node) => heat.editorOfOutput(token, node);
-  addRenderer(registry, findEditor);
+  const surroundings: Surroundings = {
+    editor: (token, node) => heat.editorOfOutput(token, node),
+    hasKernel(id, node) {
+      const notebook = notebooks.find((each) => each.node.contains(node));
+      return !notebook || notebook.sessionContext.session?.kernel?.id === id;
+    },
+  };
+  addRenderer(registry, surroundings);
   // Each notebook has a copy of the registry, which may have been made before now.
-  notebooks.forEach(({ content }) => addRenderer(content.rendermime, findEditor));
-  notebooks.widgetAdded.connect((_, { content }) => addRenderer(content.rendermime, findEditor));
+  notebooks.forEach(({ content }) => addRenderer(content.rendermime, surroundings));
+  notebooks.widgetAdded.connect((_, { content }) => addRenderer(content.rendermime, surroundings));
 
   addDocumentViewer(app, heat, restorer);
 

@@ -10,7 +10,7 @@ const NOT_INSTALLED =
 interface Requests {
   profile: [{ cell: string; options: string }, object];
   compare: [{ before: string; after: string }, { html: string }];
-  export: [{ run: string; name: string; replace: boolean }, { path: string; written: boolean }];
+  export: [{ run: string; name: string; ending: string; replace: boolean }, { path: string; written: boolean }];
 }
 
 const DOINGS = { profile: "Profiling", compare: "Comparing", export: "Exporting" };
@@ -26,11 +26,14 @@ export function kernelFor(session: ISessionContext, action: keyof Requests) {
   throw new Error(`${DOINGS[action]} needs a kernel, and this notebook has none.`);
 }
 
+export class Dropped extends Error {}
+
 /** It waits for the cells that are running. The message of its rejection is for the user. */
 export async function ask<Action extends keyof Requests>(
   session: ISessionContext,
   action: Action,
   fields: Requests[Action][0],
+  onSent?: () => void,
 ): Promise<Requests[Action][1]> {
   const kernel = kernelFor(session, action);
   const { language_info: language } = await kernel.info;
@@ -39,9 +42,10 @@ export async function ask<Action extends keyof Requests>(
   const request = JSON.stringify(JSON.stringify({ action, ...fields }));
   const user_expressions = { answer: `${MODULE}.answer(${request})` };
   const future = kernel.requestExecute({ code: "", silent: true, stop_on_error: false, user_expressions });
+  onSent?.();
   const reply = await future.done.catch(() => null);
   if (reply?.content.status !== "ok") {
-    throw new Error("The kernel dropped the request, because it was restarted or an earlier cell failed. Try again.");
+    throw new Dropped("The kernel dropped the request, because it was restarted or an earlier cell failed. Try again.");
   }
   const answer = reply.content.user_expressions.answer as Evaluated | undefined;
   if (answer?.status === "error") {

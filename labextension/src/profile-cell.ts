@@ -1,10 +1,10 @@
 /** Profiles a cell without changing its text: the kernel is told first, and then the cell runs as any other. */
 
-import { type ISessionContext, Notification, showErrorMessage } from "@jupyterlab/apputils";
+import { type ISessionContext, showErrorMessage } from "@jupyterlab/apputils";
 import type { Cell } from "@jupyterlab/cells";
 import { type Notebook, NotebookActions, type NotebookPanel } from "@jupyterlab/notebook";
 
-import { ask, messageOf } from "./kernel";
+import { ask, Dropped, messageOf } from "./kernel";
 
 type RunCells = (notebook: Notebook, cells: Cell[], session: ISessionContext) => Promise<boolean>;
 
@@ -15,15 +15,17 @@ export async function profileCell({ content, sessionContext }: NotebookPanel, op
   const cell = content.activeCell;
   if (cell?.model.type !== "code" || !cell.model.sharedModel.getSource().trim() || underWay.has(cell)) return;
   underWay.add(cell);
+  let running: Promise<boolean> | undefined;
+  const start = () => (running ??= cell.isDisposed ? undefined : run(content, cell, sessionContext));
   try {
     if (!sessionContext.hasNoKernel) await sessionContext.ready;
-    if (sessionContext.session?.kernel?.status === "busy") {
-      Notification.info("The cell will be profiled when the kernel is free.", { autoClose: 3000 });
-    }
-    await ask(sessionContext, "profile", { cell: cell.model.id, options });
-    if (!cell.isDisposed) await run(content, cell, sessionContext);
+    // A busy kernel answers late, and the cell has to keep its place ahead of those that are run meanwhile.
+    const isBusy = sessionContext.session?.kernel?.status === "busy";
+    await ask(sessionContext, "profile", { cell: cell.model.id, options }, isBusy ? start : undefined);
+    await start();
   } catch (error) {
-    void showErrorMessage("The cell was not profiled", messageOf(error));
+    // A queued cell is dropped with its request, and looks as any dropped cell does.
+    if (!(running && error instanceof Dropped)) void showErrorMessage("The cell was not profiled", messageOf(error));
   } finally {
     underWay.delete(cell);
   }

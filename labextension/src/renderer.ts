@@ -11,12 +11,15 @@ import { ReportBox } from "./report-box";
 /** Ahead of ipywidgets, at −10, whose output says only "model not found" once its kernel is gone. */
 const RANK = -20;
 
-/** Takes a report's token and element. */
-export type FindEditor = (token: string, node: HTMLElement) => Editor | undefined;
+/** What a report needs to know of the place where its element is. */
+export interface Surroundings {
+  editor(token: string, node: HTMLElement): Editor | undefined;
+  hasKernel?(id: string, node: HTMLElement): boolean;
+}
 
-export function addRenderer(registry: IRenderMimeRegistry, findEditor: FindEditor): void {
+export function addRenderer(registry: IRenderMimeRegistry, surroundings: Surroundings): void {
   if (registry.getFactory(MIME_TYPE)) return;
-  const createRenderer = () => new ReportRenderer(registry, findEditor);
+  const createRenderer = () => new ReportRenderer(registry, surroundings);
   registry.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer }, RANK);
 }
 
@@ -25,7 +28,7 @@ export class ReportRenderer extends Panel implements IRenderMime.IRenderer {
 
   constructor(
     private readonly registry: IRenderMimeRegistry,
-    private readonly findEditor: FindEditor,
+    private readonly surroundings: Surroundings,
   ) {
     super();
     this.addClass("jupyter-prof-output");
@@ -61,10 +64,10 @@ export class ReportRenderer extends Panel implements IRenderMime.IRenderer {
   }
 
   async #draw(data: Bundle, token: string): Promise<void> {
-    const box = new ReportBox(token);
+    const box = new ReportBox(token, (id) => this.surroundings.hasKernel?.(id, this.node) ?? true);
     this.addWidget(box);
     try {
-      await box.draw(readPayload(data), this.findEditor(token, this.node));
+      await box.draw(readPayload(data), this.surroundings.editor(token, this.node));
     } catch (error) {
       if (box.isDisposed) return;
       box.dispose();

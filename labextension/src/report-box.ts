@@ -9,7 +9,10 @@ export class ReportBox extends Widget {
   #undo = () => {};
 
   /** With a `token`, the report hands its selection to the kernel's widget of that token, if there is one. */
-  constructor(private readonly token = "") {
+  constructor(
+    private readonly token = "",
+    private readonly isOwnKernel?: (id: string) => boolean,
+  ) {
     super();
     if (token) this.node.dataset.jupyterProf = token;
   }
@@ -21,7 +24,7 @@ export class ReportBox extends Widget {
       jump: (view, place) => editor?.jump(view, place) ?? false,
     });
     if (this.isDisposed) return viewer.dispose();
-    const unlink = this.token ? seekKernel(viewer, this.node) : null;
+    const unlink = this.token ? seekKernel(viewer, this.node, this.isOwnKernel) : null;
     this.#undo = () => {
       unlink?.();
       viewer.dispose();

@@ -5,28 +5,15 @@ import { Dialog, showDialog } from "@jupyterlab/apputils";
 import type { CodeCell } from "@jupyterlab/cells";
 import type { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { UUID } from "@lumino/coreutils";
-import { Panel, Widget } from "@lumino/widgets";
+import { Panel, type Widget } from "@lumino/widgets";
 
-import { el, set } from "../../jupyter_prof/views/viewer/dom.js";
 import type { Editors } from "./editors";
+import { ExportForm } from "./export-form";
 import type { Heat } from "./heat";
 import { ask, kernelFor } from "./kernel";
 import { addSanitized, ReportRenderer } from "./renderer";
 import type { NotebookRuns, Run } from "./runs";
 import { stopwatchIcon } from "./styles";
-
-/** The kernel goes by the name's ending: see `formats/export/names.py`. */
-const FORMATS = [
-  [".jprof", "jupyter_prof"],
-  [".html", "Report"],
-  [".json", "Chrome trace, for Perfetto"],
-  [".speedscope.json", "speedscope"],
-  [".pstats", "pstats"],
-  [".lprof", "line_profiler"],
-  [".folded", "Folded stacks"],
-  [".csv", "Table of lines"],
-  [".yaml", "YAML"],
-];
 
 export class RunActions {
   constructor(
@@ -41,6 +28,7 @@ export class RunActions {
     const shown = runs.holds(run) && this.editors.showCell(runs.context, run.cell);
     if (shown) {
       const cell = shown.cell as CodeCell;
+      this.heat.prefer(run);
       cell.outputHidden = false;
       await shown.panel.content.scrollToCell(cell, "start");
       await cell.ready;
@@ -48,7 +36,7 @@ export class RunActions {
       return;
     }
     const origin = { context: runs.context, cell: run.cell };
-    const tab: ReportRenderer = new ReportRenderer(this.registry, () => this.heat.editorOfTab(tab, origin));
+    const tab: ReportRenderer = new ReportRenderer(this.registry, { editor: () => this.heat.editorOfTab(tab, origin) });
     tab.disposed.connect(() => this.heat.drop(tab));
     await tab.renderModel({ data: run.bundle });
     this.#showTab(tab, title);
@@ -67,15 +55,16 @@ export class RunActions {
     const session = context.sessionContext;
     kernelFor(session, "export");
     const buttons = [Dialog.cancelButton(), Dialog.okButton({ label: "Export" })];
-    const body = new NameForm(run.name.replace(/[^\p{L}\p{N}_-]+/gu, "-") || "profile");
-    const { value: name } = await showDialog({ title: "Export the run", body, buttons, focusNodeSelector: "input" });
-    if (!name) return null;
-    const { path, written } = await ask(session, "export", { run: run.token, name, replace: false });
+    const body = new ExportForm(run.name.replace(/[^\p{L}\p{N}_-]+/gu, "-") || "profile");
+    const { value } = await showDialog({ title: "Export the run", body, buttons, focusNodeSelector: "input" });
+    if (!value?.name) return null;
+    const write = (replace: boolean) => ask(session, "export", { run: run.token, ...value, replace });
+    const { path, written } = await write(false);
     if (written) return path;
-    const label = /\.ya?ml$/i.test(name) ? "Append" : "Replace";
+    const label = /\.ya?ml$/i.test(path) ? "Append" : "Replace";
     const choices = [Dialog.cancelButton(), Dialog.warnButton({ label })];
     const { button } = await showDialog({ title: "The file exists", body: path, buttons: choices, defaultButton: 0 });
-    return button.accept ? (await ask(session, "export", { run: run.token, name, replace: true })).path : null;
+    return button.accept ? (await write(true)).path : null;
   }
 
   #showTab(content: Widget, title: string): void {
@@ -103,24 +92,5 @@ class Tab extends Panel {
 
   protected override onCloseRequest(): void {
     this.dispose();
-  }
-}
-
-class NameForm extends Widget {
-  readonly #name = set(el("input"), { type: "text" });
-
-  constructor(stem: string) {
-    super({ node: el("div", "jupyter-prof-form") });
-    const options = FORMATS.map(([ending, name]) => set(el("option", "", `${name} (${ending})`), { value: ending }));
-    const format = el("select", "", ...options);
-    this.#name.value = stem + format.value;
-    format.addEventListener("change", () => {
-      this.#name.value = this.#name.value.replace(/(\.speedscope)?(\.\w+)?$/, format.value);
-    });
-    this.node.append(el("label", "", "Format", format), el("label", "", "File, beside the notebook", this.#name));
-  }
-
-  getValue(): string {
-    return this.#name.value.trim();
   }
 }

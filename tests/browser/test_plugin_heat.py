@@ -99,6 +99,10 @@ def test_heat_in_files_and_in_cells_that_move(plugin):
     plugin.editor(2).line("x = 1").click()
     plugin.page.keyboard.press("Control+Shift+K")
     plugin.editor(2).expect_marked("x = 1", "return x")
+    plugin.page.keyboard.press("Control+Z")
+    plugin.editor(2).expect_marked("x = 1", "x = 1", "return x")
+    plugin.editor(2).line("x = 1").click()
+    plugin.page.keyboard.press("Control+Shift+K")
     plugin.command("notebook:move-cell-up")
     plugin.editor(1).expect_marked("x = 1", "return x")
     plugin.editor(2).expect_marked()
@@ -117,3 +121,27 @@ def test_heat_in_files_and_in_cells_that_move(plugin):
     plugin.command("docmanager:open", path="files.ipynb")
     plugin.command("notebook:clear-all-cell-outputs")
     expect(plugin.page.locator(".jupyter-prof-gutter")).to_have_count(0)
+
+
+def test_a_copy_of_a_notebook_leaves_the_original_alone_and_both_follow_the_theme(plugin):
+    plugin.open("original.ipynb", [*TRAINING, SELECTION])
+    Report(plugin.run(0, 1)).click_step(14)
+    plugin.expect_output(2, "[14]")
+    (plugin.root / "copy.ipynb").write_text(json.dumps(plugin.save()))
+    plugin.open_beside("copy.ipynb")
+    plugin.cell(1).locator(".jupyter-prof-output").scroll_into_view_if_needed()
+    copy = Report(plugin.cell(1))
+    copy.click_step(21)
+    expect(copy.status).to_contain_text("Step 21")
+
+    plugin.command("apputils:change-theme", theme="JupyterLab Dark")
+    try:
+        expect(copy.root).to_contain_class("dark")
+        plugin.command("docmanager:open", path="original.ipynb")
+        original = Report(plugin.cell(1))
+        expect(original.status).to_contain_text("Step 14")
+        expect(original.root).to_contain_class("dark")
+        plugin.expect_output(2, "[14]")
+    finally:
+        plugin.command("apputils:change-theme", theme="JupyterLab Light")
+        expect(plugin.page.locator("body")).to_have_attribute("data-jp-theme-light", "true")

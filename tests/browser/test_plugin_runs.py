@@ -60,6 +60,19 @@ def test_profiling_a_cell_without_the_magic(plugin):
     assert "".join(plugin.save()["cells"][1]["source"]) == LOOP.format(0.02)
 
 
+def test_a_profiled_cell_keeps_its_place_on_a_busy_kernel(plugin):
+    wait = "import os, time\norder = []\nwhile not os.path.exists('go'):\n    time.sleep(0.02)"
+    plugin.open("busy.ipynb", [wait, "order.append('profiled')", "order.append('plain'); print(order)"])
+    plugin.start(0)
+    plugin.page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'busy'")
+    press_stopwatch(plugin, 1)
+    expect(plugin.cell(1).locator(".jp-InputPrompt")).to_have_text("[*]:")
+    last = plugin.start(2)
+    (plugin.root / "go").touch()
+    expect(last).to_contain_text("['profiled', 'plain']")
+    plugin.editor(1).expect_marked("order.append('profiled')")
+
+
 def test_the_side_panel(plugin):
     setup = "%load_ext jupyter_prof\nimport os, time\nos.chdir('..')"
     plugin.open("panel.ipynb", [setup, f"%%profile --name slow\n{LOOP.format(0.1)}", "\n" * 100])
@@ -80,6 +93,9 @@ def test_the_side_panel(plugin):
     runs.last.get_by_role("button", name="Open").click()
     expect(Report(page.locator(".jupyter-prof-page")).find(".headline .name")).to_have_text("slow")
 
+    runs.first.get_by_role("button", name="Open").click()
+    plugin.editor(1).expect_marked("for step in range(8):", "time.sleep(0.01)")
+
     compare = panel.get_by_role("button", name="Compare")
     runs.first.get_by_role("checkbox").check()
     expect(compare).to_be_disabled()
@@ -87,9 +103,12 @@ def test_the_side_panel(plugin):
     compare.click()
     expect(page.locator(".jupyter-prof-comparison")).to_contain_text(re.compile("slow → fast: .*faster"))
 
-    def export(run, ending):
+    def export(run, ending, name=None, chosen=None):
         run.get_by_role("button", name="Export").click()
         dialog_of(plugin).locator("select").select_option(ending)
+        if name:
+            dialog_of(plugin).locator("input").fill(name)
+        expect(dialog_of(plugin).locator("select")).to_have_value(chosen or ending)
         dialog_of(plugin).get_by_role("button", name="Export").click()
 
     export(runs.last, ".jprof")
@@ -102,6 +121,13 @@ def test_the_side_panel(plugin):
     dialog_of(plugin).get_by_role("button", name="Replace").click()
     expect(status).to_contain_text("fast.json")
     assert json.loads((plugin.root / "fast.json").read_text())["traceEvents"]
+    export(runs.first, ".csv", "lines.v2")
+    expect(status).to_contain_text("lines.v2.csv")
+    export(runs.first, ".csv", "typed.speedscope.json", chosen=".speedscope.json")
+    expect(status).to_contain_text("typed.speedscope.json")
+    assert json.loads((plugin.root / "typed.speedscope.json").read_text())["profiles"]
+    export(runs.first, ".csv", "..")
+    expect(status).to_contain_text("is a folder")
 
     plugin.command("docmanager:open", path="panel.ipynb")
     plugin.call("panel.sessionContext.restartKernel()")

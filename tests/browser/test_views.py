@@ -118,3 +118,10 @@ def test_the_colours_follow_the_hosts_theme(report):
     report.page.evaluate("document.body.style.color = '#eee'")
     expect(report.root).to_contain_class("dark")
     assert report.chart.evaluate("canvas => canvas.toDataURL()") != picture
+    # As JupyterLab does it, within one frame.
+    report.page.evaluate("""() => {
+        Object.assign(document.body.style, {color: '#111', display: 'none'});
+        document.body.offsetWidth;
+        document.body.style.display = '';
+    }""")
+    expect(report.root).not_to_contain_class("dark")

@@ -21,12 +21,16 @@ ENDINGS = {
 READ_GZIPPED = ("chrome", "speedscope", "folded", "csv")
 
 
+def format_named_by(path: Path) -> str | None:
+    name = f".{path.name.lower()}".removesuffix(".gz")
+    return next((each for each, endings in ENDINGS.items() if name.endswith(endings)), None)
+
+
 def choose_format(path: Path, format: str | None) -> tuple[str, bool]:
     """The format, and whether to gzip it."""
-    name = f".{path.name.lower()}"
-    is_gzipped = name.endswith(".gz")
+    is_gzipped = path.name.lower().endswith(".gz")
     if format is None:
-        format = next((each for each, endings in ENDINGS.items() if name.removesuffix(".gz").endswith(endings)), None)
+        format = format_named_by(path)
         if format is None:
             choices = ", ".join(f"{each} ({endings[0]})" for each, endings in ENDINGS.items())
             raise ValueError(f"The name {path.name!r} does not say which format to write. Name one of {choices}.")

@@ -14,6 +14,7 @@ import { LINKING, SEEKING } from "./link.js";
  * @property {(content: unknown) => void} send
  * @property {(event: string, listener: (...values: any[]) => void) => void} on
  * @property {(event: string, listener: (...values: any[]) => void) => void} off
+ * @property {{kernel?: {id: string} | null}} [widget_manager] Only JupyterLab's has a kernel.
  */
 
 /** @param {DataView} view */
@@ -63,15 +64,21 @@ export function connect(viewer, model) {
 /**
  * Connects to the widget that has the host's token, if there ever is one.
  *
- * @param {Viewer} viewer @param {HTMLElement} host @returns {() => void} Undoes it.
+ * @param {Viewer} viewer @param {HTMLElement} host
+ * @param {(kernel: string) => boolean} [isOwn] Takes a kernel's id. A copy of a notebook has the original's tokens.
+ * @returns {() => void} Undoes it.
  */
-export function seekKernel(viewer, host) {
+export function seekKernel(viewer, host, isOwn = () => true) {
   let disconnect = () => {};
   const seek = () => host.dispatchEvent(new Event(SEEKING, { bubbles: true, composed: true }));
   const link = (/** @type {Event} */ event) => {
-    disconnect = connect(viewer, /** @type {CustomEvent} */ (event).detail);
+    const model = /** @type {CustomEvent<Model>} */ (event).detail;
+    const kernel = model.widget_manager?.kernel?.id;
+    if (kernel && !isOwn(kernel)) return;
+    host.removeEventListener(LINKING, link);
+    disconnect = connect(viewer, model);
   };
-  host.addEventListener(LINKING, link, { once: true });
+  host.addEventListener(LINKING, link);
   // A notebook can keep an output off the page while the widget loads.
   host.addEventListener("pointerenter", seek);
   host.addEventListener("focusin", seek);

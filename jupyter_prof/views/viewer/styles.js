@@ -41,7 +41,8 @@ ${SERIES.map((name) => `.series-${name} { --solid: var(--solid-${name}); --tint:
   --keyword: #4caf50; --string: #ff7070; --number: #66bb6a; --comment: #6fa8a8; --operator: #d48fff;
   --definition: #5aabf5; color-scheme: dark;
 }
-.probe { position: absolute; transition: color 1ms; }
+.probe { position: absolute; transition: color 1ms; animation: shown 1ms; }
+@keyframes shown { to { opacity: 0; } }
 code { font: 12px var(--mono); font-variant-ligatures: none; unicode-bidi: isolate; }
 .token-keyword { color: var(--keyword); font-weight: 600; }
 .token-builtin { color: var(--keyword); }

@@ -43,12 +43,14 @@ export function readTheme(root) {
 
 /**
  * An element whose colour transition reports a change of theme. An observer on the page would outlive the report.
+ * JupyterLab hides the page for a moment as it changes theme. That drops a transition, but starts an animation anew.
  *
  * @param {() => void} onChange
  */
 export function themeProbe(onChange) {
   const probe = el("span", "probe");
   probe.addEventListener("transitionend", onChange);
+  probe.addEventListener("animationend", onChange);
   return probe;
 }
 

@@ -43,6 +43,8 @@ export async function mount(parent, packed, editor) {
   const host = el("div", "jupyter-prof-report");
   const shadow = host.attachShadow({ mode: "open" });
   const resizing = new ResizeObserver(() => drawn.repaint());
+  // A report that is out of sight hears of no change of theme.
+  const showing = new IntersectionObserver(() => drawn.repaint());
   const report = await readReport(packed);
   /** @type {ReturnType<typeof draw>} */
   let drawn;
@@ -67,6 +69,7 @@ export async function mount(parent, packed, editor) {
     },
     dispose() {
       resizing.disconnect();
+      showing.disconnect();
       host.remove();
     },
   };
@@ -79,6 +82,7 @@ export async function mount(parent, packed, editor) {
     throw error;
   }
   resizing.observe(host);
+  showing.observe(host);
   shareKeys(host);
   return viewer;
 }
