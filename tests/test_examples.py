@@ -8,7 +8,7 @@ from outside import missing, require_installed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHOWN = {
-    "below_the_line": ["16 steps of", "make batch", "aten::addmm", "blocks.0.attention", "operators of step 2"],
+    "below_the_line": ["60 steps of", "make batch", "aten::addmm", "blocks.0.attention", "operators of step 2"],
     "fine_tuning": ["24 steps of `Trainer.train()` in 3 epochs", "checkpoint", "backward"],
     "training_loop": ["30 steps of `for step in range(30)`", "gzip.compress(data, 9)", "np.median(X, axis=0)"],
     "pandas_job": ["before: ", "after: ", "100 steps of `for day in days`", "which no longer runs"],

@@ -32,7 +32,7 @@ SLIGHT_SHARE, SLIGHT_S = 0.03, 0.001
 SAMPLE_S = 0.001
 MOST_SENTENCES, LEAST_PART = 3, 0.15
 MOST_LEVELLED = 50
-COSTLY_OPTIONS = ("level", "exact", "memory", "sync", "line_profiler")
+COSTLY_OPTIONS = ("level", "exact", "memory", "sync", "torch", "graph", "line_profiler")
 """These change how long the same code takes, or which lines its time is on."""
 
 Status = Literal["same", "edited", "added", "removed"]
@@ -93,6 +93,8 @@ class Difference:
         """Where both runs counted items, the first is what it would have taken for the second's."""
         is_alike = footing.by_item or self._step_counts[0] == self._step_counts[1]
         self._has_spread = is_alike and min(self._step_counts) >= FEWEST_STEPS
+        self._is_one_blank = any(run.wall_s and not len(run.costs) for run in self._runs)
+        """Whether a run recorded nothing, so that all of the other's would seem new, or gone."""
         self.change_s = self.walls_s[1] - self.walls_s[0]
         self.is_slight = abs(self.change_s) <= max(SLIGHT_SHARE * self.walls_s[0], SLIGHT_S)
         old_s, new_s = map(_step_spread, self._runs)
@@ -153,7 +155,7 @@ class Difference:
         warnings = [f"These are not times of the same work: {ended}."] * bool(ended)
         levels = {run.provenance.options.get("level") for run in self._runs} - {None}
         # What only one level measures would be called new, or gone.
-        if len(levels) > 1 and levels != {"functions", "lines"}:
+        if self._is_one_blank or (len(levels) > 1 and levels != {"functions", "lines"}):
             return warnings
         least_s = max(LEAST_PART * abs(self.change_s), SLIGHT_SHARE * self.walls_s[1], SLIGHT_S) / self._footing.reach
         changes = sorted(self.lines or self.functions, key=lambda change: -abs(change.blame_s))
@@ -162,6 +164,8 @@ class Difference:
 
     def main_reason(self) -> str:
         """What explains most of the change, if anything explains enough of it."""
+        if self._is_one_blank:
+            return ""
         main = max(self.lines or self.functions, key=lambda change: change.blame_s / self.change_s, default=None)
         return self._reason(main) if main and main.blame_s * self._footing.reach / self.change_s >= LEAST_PART else ""
 

@@ -1,7 +1,9 @@
-"""What the compiler's names for code objects say."""
+"""What the names of code objects and ranges say."""
 
 NO_FILE = "~"
 """The file of what is no Python code, as in pstats."""
+CELL_RANGE = "cell"
+"""Our NVTX range around a whole run."""
 
 
 def is_top_level(name: str) -> bool:

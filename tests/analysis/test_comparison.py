@@ -5,6 +5,7 @@ import pytest
 from made_up import Run, training_run
 
 from jupyter_prof.analysis.comparison import change_line
+from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.comparison import compare
 from jupyter_prof.profile import Profile
 
@@ -123,6 +124,21 @@ def test_a_small_line_is_judged_by_its_own_spread():
 )
 def test_the_line_against_the_previous_run(before, after, expected):
     assert change_line(before.totals(), after.totals()) == expected
+
+
+@pytest.mark.parametrize("option", ["torch", "graph"])
+def test_no_line_is_blamed_for_the_cost_of_an_option(option):
+    runs = [cell((cost_s, "train()")).recording() for cost_s in (1, 2)]
+    runs = [replace(run, provenance=replace(run.provenance, options={option: bool(on)})) for on, run in enumerate(runs)]
+    assert change_line(*map(Totals, runs)).endswith(f", but the runs differ in `--{option}`.")
+
+
+def test_nothing_is_new_beside_a_run_that_recorded_nothing():
+    blank, whole = Run(), cell((2, "train()", ("train", "backward()")))
+    with blank.paused():
+        blank.spend(1, "train()")
+    assert change_line(Totals(blank.recording()), Totals(whole.recording())).endswith("2.00 s).")
+    assert "which is new" not in str(compared(blank, whole))
 
 
 def test_a_change_in_workers_is_theirs():

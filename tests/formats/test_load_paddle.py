@@ -91,6 +91,13 @@ def test_addresses_link_exactly_even_where_one_is_used_again(tmp_path):
     assert not profile.notes
 
 
+def test_a_gradient_is_not_the_freed_tensor_at_its_address(tmp_path):
+    x, freed, out = (tensor("None", address=at) for at in (1, 2, 3))
+    moved = "I0102 03:04:05.000050     7 accumulation_node.cc:35] CopyOrAddTensor: Move Copy Tensor ptr: 0x2\n"
+    profile = loaded(tmp_path, call("exp1", [x], freed) + moved + call("square1", [freed], out))
+    assert edges_of(profile) == [("input 0", "exp1"), ("input 1", "square1")]
+
+
 def test_processes_that_share_a_log_keep_their_own_tensors(tmp_path):
     made = [call("full1", [], tensor("full1_out"), thread=each) for each in (7, 8)]
     used = [call("exp1", [tensor("full1_out")], tensor("exp1_out"), thread=each) for each in (7, 8)]

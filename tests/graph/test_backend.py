@@ -1,9 +1,11 @@
 import sys
 
 import pytest
+from made_up import CELL, Run
 from profiling import load
 
 import jupyter_prof as jp
+from jupyter_prof.backends.graph.overhead import _shares_kept
 
 
 def test_without_a_framework_nothing_runs(monkeypatch):
@@ -35,3 +37,15 @@ def test_a_backend_hears_that_the_followed_loop_has_ended(tmp_path):
     with jp.Profiler(quiet=True, backends=[Listening()]):
         main(heard)
     assert heard == [0, 1, 2, "end", "after"]
+
+
+def test_a_line_gives_up_only_what_it_has_beyond_its_usual_cost():
+    run = Run()
+    for step in range(8):
+        with run.step():
+            run.spend(0.010 + 0.015 * (step == 2), "backward()")
+            run.spend(0.006 + 0.005 * (step == 2), "update()")
+    recording = run.recording()
+    kept = _shares_kept(recording, {2: {(CELL, 1): 0.009, (CELL, 2): 0.011}})
+    assert (recording.costs.time_s * kept)[recording.costs.step == 2] == pytest.approx([0.010, 0.006])
+    assert (kept[recording.costs.step != 2] == 1).all()

@@ -115,3 +115,11 @@ def test_the_users_log_level_is_kept_and_a_forked_worker_does_not_log(kernel):
     kernel.check("paddle.base.core.set_vlog_level(0)")
     assert levels == (1, 1)
     assert "Forward Debug Info" not in reply.stderr
+
+
+def test_a_cell_that_runs_torch_too_is_told_which_graph_it_has(kernel):
+    require_installed("torch")
+    kernel.check("import torch")
+    operators, _ = capture(kernel, "x.exp().sin()\ntorch.ones(2)")
+    assert [name for name, _ in operators] == ["exp", "sin"]
+    assert "without the operators of torch" in " ".join(kernel.value("jp.last().notes"))

@@ -167,6 +167,14 @@ def test_the_graph_is_of_one_step_however_the_cell_loops(shell, code, options, s
     assert len(notes) == 1 and note in notes[0]
 
 
+def test_the_next_steps_fetch_is_left_out_unless_it_runs_the_model(shell):
+    shell.check("def fetched(make_item):\n    for _ in range(5):\n        yield make_item()")
+    nodes = capture(shell, "for batch in fetched(x.cos):\n    model(batch).sum().backward()")
+    assert (count(nodes, "cos"), count(nodes, "addmm"), count(nodes, "batch")) == (0, 4, 1)
+    nodes = capture(shell, "for out in fetched(lambda: model(x)):\n    out.sum().backward()")
+    assert (count(nodes, "addmm"), count(nodes, "threshold_backward")) == (4, 4)
+
+
 def test_the_captures_time_is_no_steps_and_no_lines(shell):
     shell.check(SLOW_TENSOR)
     capture(shell, "start = time.monotonic()\nfor step in range(8):\n    slow.neg()\ntook_s = time.monotonic() - start")

@@ -169,7 +169,7 @@ def test_one_cell_is_captured_and_merged(kernels):
     loaded = jp.load(report)
     calls = loaded.functions.set_index("function").calls.to_dict()
     assert calls.items() >= {"cell": 1, "train_step": 3, "forward": 3, "gemm": 3, "open": 1}.items()
-    assert "before" not in calls
+    assert "before" not in calls and "clock" not in str(loaded) and "`cell`" not in str(loaded.findings)
     assert loaded.steps.step.tolist() == [0, 1, 2] and loaded.wall_s < 60
 
 

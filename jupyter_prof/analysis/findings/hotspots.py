@@ -10,6 +10,7 @@ from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.splits import Piece
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats
+from jupyter_prof.model.names import CELL_RANGE
 
 MOST_HOTSPOTS = 5
 LEAST_SHARE, LEAST_SHARE_OF_FIRST = 0.1, 0.02
@@ -72,6 +73,8 @@ def find_hotspots(places: Places, anomalous_s: Floats) -> list[Hotspot]:
     if not costly and not anomalous_s.any():
         least_s = max(LEAST_SHARE_OF_FIRST * wall_s, LEAST_COST_S)
         costly = [hotspot for hotspot in found[:1] if hotspot.cost_s >= least_s]
+    if places.recording.engine == "nsys":
+        costly = [hotspot for hotspot in costly if places.function_at(hotspot.place).name != CELL_RANGE]
     return sorted(costly, key=lambda hotspot: -hotspot.cost_s)[:MOST_HOTSPOTS]
 
 

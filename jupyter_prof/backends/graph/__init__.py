@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.analysis.wording import list_steps
 from jupyter_prof.backends.graph.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
@@ -88,6 +89,13 @@ class GraphBackend(Backend):
             context.engine.gaps = gaps.take(gaps.start_s.argsort())
             took = format_seconds(own.duration_s.sum())
             note = f"{note} Capturing the graph took {took}, which is off the clock.".strip()
+        slowed = context.recording.steps.number[context.recording.steps.overhead_s > recording.steps.overhead_s]
+        if len(slowed):
+            listed = f"step{'s' * (len(slowed) > 1)} {list_steps(slowed.tolist())}"
+            note = f"{note} The capture still slowed {listed}, which counts as overhead.".strip()
+        ran = {each.framework for window in windows for each in window.builders if each.operators}
+        for other in ran - {graph.framework}:
+            context.note(f"The graph is of {graph.framework} alone, without the operators of {other}.")
         context.notes += filter(None, [note, CUT_NOTE * graph.is_cut])
 
     def _as_shown(self, graph: Graph) -> Graph:

@@ -34,6 +34,12 @@ def _operator_starts(window: Window) -> Floats:
     return np.sort(np.array([each.start_s for each in window.builder.nodes if each.kind == "op"], np.float64))
 
 
+def _works_from(window: Window, start: float) -> bool:
+    """Whether what follows runs a model, or most of the operators."""
+    later = [each for each in window.builder.nodes if each.kind == "op" and each.start_s >= start]
+    return 2 * len(later) > window.builder.operators or any(each.block >= 0 or each.phase for each in later)
+
+
 def _candidates(window: Window, recording: Recording, origin: float) -> Iterator[_Candidate]:
     """A window can hold many steps, as when the report takes the batches of an epoch that was followed as one step."""
     steps, times = recording.steps, _operator_starts(window)
@@ -41,9 +47,11 @@ def _candidates(window: Window, recording: Recording, origin: float) -> Iterator
     ends = starts + steps.duration_s
     if window.step:
         # A step is announced once its item has been fetched, so the window ends with the fetch of the next instead.
+        # That stands in for its own only where the work is done there, as in a generator that runs the model.
         first, last = np.searchsorted(starts, [window.start, window.end], "right") - 1
         if first >= 0 and last == first + 1:
-            ends[first], starts[last] = window.end, window.end
+            ends[first] = window.end if _works_from(window, float(starts[last])) else ends[first]
+            starts[last] = ends[last] = window.end
     counts = np.searchsorted(times, ends) - np.searchsorted(times, starts)
     rows = np.flatnonzero(counts)[:MOST_STEPS_IN_A_WINDOW].tolist()
     for row in rows:

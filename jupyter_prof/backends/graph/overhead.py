@@ -11,13 +11,18 @@ import numpy as np
 from jupyter_prof.analysis.pauses import is_paused_at, paused_before, recorded_steps
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.backends.graph.windows import Window
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.formats.importers.labels import Numbering
+from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.graph import Graph, Place
 from jupyter_prof.model.recording import OUTSIDE, Pauses, Recording
 
 MOST_UNTIMED_S = 100e-6
 """For each operator: what a capture may cost beyond its own estimate, as in cold caches."""
-MOST_OF_A_LINE = 0.995
+MOST_OF_A_LINE, MOST_PLAIN_STEPS = 0.995, 30
+MODE_HELPERS = ("find_torch_dispatch_rule",)
+"""What torch calls in Python only because there is a mode."""
+
+_Line = tuple[str, int] | None
 
 
 def own_stretches(windows: list[Window], recording: Recording, origin: float) -> Pauses:
@@ -59,26 +64,36 @@ def with_overhead(recording: Recording, captured: list[tuple[Window, Graph]], ow
     known_s = sum_by(rows, timed_s + estimated_s, size)[:-1]
     estimated_s += _untimed_s(recording, step, np.bincount(rows, minlength=size)[:-1], known_s)
 
-    spent: dict[int, dict[tuple[str, int], float]] = defaultdict(lambda: defaultdict(float))
+    spent: dict[int, dict[_Line, float]] = defaultdict(lambda: defaultdict(float))
     numbers = np.append(steps.number, OUTSIDE)[rows].tolist()
     for (graph, node), number, time_s in zip(operators, numbers, (timed_s + estimated_s).tolist(), strict=True):
         place = graph.places[node.place] if node.place >= 0 else Place("", 0)
         spent[number][place.file, place.line] += time_s
     overhead_s = np.minimum(steps.overhead_s + sum_by(rows, estimated_s, size)[:-1], steps.duration_s)
     collections, kept = recording.collections, _shares_kept(recording, spent)
+    is_ours = is_paused_at(own, recording.samples.time_s) | _is_in_helper(recording)[recording.samples.node]
     return replace(
         recording,
         costs=replace(recording.costs, time_s=recording.costs.time_s * kept, wait_s=recording.costs.wait_s * kept),
-        samples=recording.samples.take(~is_paused_at(own, recording.samples.time_s)),
+        samples=recording.samples.take(~is_ours),
         collections=collections.take(~is_paused_at(own, collections.start_s + collections.duration_s / 2)),
         steps=replace(steps, overhead_s=overhead_s),
         overhead_s=min(recording.overhead_s + float(estimated_s.sum()), recording.wall_s),
     )
 
 
-def _lines_of_nodes(recording: Recording) -> list[tuple[str, int] | None]:
+def _is_in_helper(recording: Recording) -> Bools:
+    """For each node."""
+    is_helper = [each.name in MODE_HELPERS for each in recording.functions]
+    found: list[bool] = []
+    for parent, site in zip(recording.nodes.parent.tolist(), recording.nodes.site.tolist(), strict=True):
+        found.append(is_helper[recording.sites.function[site]] or (parent >= 0 and found[parent]))
+    return np.array(found, bool)
+
+
+def _lines_of_nodes(recording: Recording) -> list[_Line]:
     """The time of a function without line rows is on the line that called it."""
-    lines: list[tuple[str, int] | None] = []
+    lines: list[_Line] = []
     for parent, site in zip(recording.nodes.parent.tolist(), recording.nodes.site.tolist(), strict=True):
         function = recording.functions[recording.sites.function[site]]
         own = recording.sources[function.source].file, int(recording.sites.line[site])
@@ -86,19 +101,30 @@ def _lines_of_nodes(recording: Recording) -> list[tuple[str, int] | None]:
     return lines
 
 
-def _shares_kept(recording: Recording, spent: dict[int, dict[tuple[str, int], float]]) -> Floats:
-    """For each row of the costs. What no line can give up is taken from all of its step's."""
-    costs, lines, kept = recording.costs, _lines_of_nodes(recording), np.ones(len(recording.costs))
+def _usual_s(recording: Recording, line_of_cost: Ints, lines: int, captured: list[int]) -> Floats:
+    """For each line, its median in the first steps without the capture."""
+    steps, costs = recording.steps, recording.costs
+    plain = steps.number[recorded_steps(recording) & ~np.isin(steps.number, captured)][:MOST_PLAIN_STEPS]
+    by_step = [sum_by(line_of_cost[rows], costs.time_s[rows], lines) for each in plain for rows in [costs.step == each]]
+    usual_s: Floats = np.median(by_step, axis=0) if by_step else np.zeros(lines)
+    return usual_s
 
-    def take(rows: Ints | list[int], time_s: float) -> float:
-        held_s = float((costs.time_s[rows] * kept[rows]).sum())
-        taken_s = min(time_s, MOST_OF_A_LINE * held_s)
-        kept[rows] *= 1 - taken_s / (held_s or 1)
-        return time_s - taken_s
 
+def _shares_kept(recording: Recording, spent: dict[int, dict[_Line, float]]) -> Floats:
+    """For each row of the costs. An estimate can be too high for one line, so each first gives up only what it has
+    beyond its usual cost. The rest is taken from what others have beyond theirs, and then from all."""
+    costs, kept, numbers = recording.costs, np.ones(len(recording.costs)), Numbering[_Line]()
+    line_of_cost = np.array([numbers[each] for each in _lines_of_nodes(recording)], np.int64)[costs.node]
+    lines = list(numbers)
+    usual_s = _usual_s(recording, line_of_cost, len(lines), list(spent))
     for step, by_line in spent.items():
-        in_step, rows_of = np.flatnonzero(costs.step == step), defaultdict(list)
-        for row in in_step.tolist():
-            rows_of[lines[costs.node[row]]].append(row)
-        take(in_step, sum(take(rows_of[line], time_s) for line, time_s in by_line.items()))
+        rows = np.flatnonzero(costs.step == step)
+        held_s = sum_by(line_of_cost[rows], costs.time_s[rows], len(lines))
+        most_s = MOST_OF_A_LINE * held_s
+        spare_s = (held_s - usual_s * (step != OUTSIDE)).clip(0, most_s)
+        taken_s = np.minimum([by_line.get(each, 0.0) for each in lines], spare_s)
+        for room_s in (spare_s, most_s):
+            left_s, free_s = sum(by_line.values()) - taken_s.sum(), room_s - taken_s
+            taken_s += free_s * np.clip(left_s / (free_s.sum() or 1), 0, 1)
+        kept[rows] = (1 - taken_s / np.where(held_s > 0, held_s, 1))[line_of_cost[rows]]
     return kept

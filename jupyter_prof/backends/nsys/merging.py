@@ -13,7 +13,7 @@ from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import DEVICE_KINDS, SpanLabel
 
-OUR_DOMAIN, CLOCK_MARK = nsight.OUR_DOMAIN, "clock"
+OUR_DOMAIN, CLOCK_MARK = nsight.OUR_DOMAIN, nsight.CLOCK_MARK
 MOST_SPANS = 2_000_000
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from jupyter_prof.backends.nvtx.tools import VARIABLE, attached_domain, offer_listener, other_tool
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context, Emitter
+from jupyter_prof.model.names import CELL_RANGE
 
 if TYPE_CHECKING:
     from jupyter_prof.backends.nvtx.hearing import Hearing
@@ -45,7 +46,7 @@ class NvtxBackend(Backend):
         # That capture brings the ranges back from the tool.
         if not context.options.nsys:
             context.note(f"Another NVTX tool is attached, {name}, so libraries' ranges went to it and are not shown.")
-        self._attributes = domain.get_event_attributes("cell")
+        self._attributes = domain.get_event_attributes(CELL_RANGE)
         context.emitter = Emitter(
             domain.get_event_attributes,
             None if context.options.nsys and context.options.schedule else domain.get_event_attributes("step"),

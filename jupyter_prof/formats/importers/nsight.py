@@ -20,7 +20,7 @@ from jupyter_prof.model.recording import Recording
 
 SQLITE, REPORT = b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report"
 ROWS_AT_ONCE = 50_000
-OUR_DOMAIN = "jupyter_prof"
+OUR_DOMAIN, CLOCK_MARK = "jupyter_prof", "clock"
 FREE_RANGES_LANE = " (start/end ranges)"
 
 _MARKS, _NESTED_RANGES, _FREE_RANGES = (34, 65), (59, 70), (60, 71)
@@ -215,7 +215,8 @@ class _Export:
                     payload,
                 )
             elif kind in _MARKS:
-                marks.append((trace.labels[label._replace(kind="mark")], start))
+                if (name, domain) != (CLOCK_MARK, OUR_DOMAIN):
+                    marks.append((trace.labels[label._replace(kind="mark")], start))
             elif kind in _NESTED_RANGES or kind in _FREE_RANGES:
                 # nsys gives a range that was never closed the system's own clock at both ends.
                 if duration == 0 and 0 < began_ns <= start and start > lasted_ns:

@@ -83,6 +83,10 @@ class _Linker:
         self.guesses = 0
 
     def add(self, number: int, call: Call, start_s: float) -> None:
+        # A gradient often lies where a tensor of its shape was freed.
+        for address in call.new_gradients:
+            self._known.pop(address, None)
+            self._known.pop((call.thread, address), None)
         inputs = call.inputs_before if len(call.inputs_before) == len(call.inputs) else call.inputs
         pairs = [(before, after) for before, after in zip(inputs, call.inputs, strict=True) if _is_there(before)]
         read: list[_Value] = []

@@ -27,6 +27,7 @@ _ARGUMENT = re.compile(r"\( (\w{1,200}) , +(\[ *)?\{$")
 _NEXT_IN_LIST = re.compile(r"\}, \{$")
 _FIELD = re.compile(r"\b(Name|Tensor_Impl_Ptr|Dtype|Shape): ?(.*)")
 _END = re.compile(r"(\), +|Output: *\[)\] ?\}")
+_GRADIENT = re.compile(r"CopyOrAddTensor: Move[ A-Za-z]{0,20} ptr: (0x[0-9a-f]{1,16})")
 _SIZES = re.compile(r"[-\d, ]*")
 _SIZE = re.compile(r"-?\d{1,18}")
 
@@ -56,6 +57,8 @@ class Call:
     outputs: list[Tensor] = field(default_factory=list)
     inputs_before: list[Tensor] = field(default_factory=list)
     """From level 4 on. `inputs` are logged after the call, which may have changed them."""
+    new_gradients: list[str] = field(default_factory=list)
+    """The addresses at which the backward pass has left gradients since the call before."""
     has_kernel_time: bool = False
     messages: int = 0
     """Those that were written within its time."""
@@ -137,6 +140,7 @@ class _Reader:
         come before or after its last banner."""
         self._latest: dict[int, Call] = {}
         self._in_backward: set[int] = set()
+        self._gradients: list[str] = []
         self._block: _Block | None = None
 
     def take(self, line: str) -> None:
@@ -148,6 +152,8 @@ class _Reader:
                 self._in_backward.add(self._thread)
             elif "Finish Backward" in line:
                 self._in_backward.discard(self._thread)
+            elif gradient := _GRADIENT.search(line):
+                self._gradients.append(gradient[1])
             elif line.lstrip().startswith("{ Input: ["):
                 self._block = _Block(is_before_call=True)
         if _BLOCK in line:
@@ -218,6 +224,7 @@ class _Reader:
         self._open.pop((self._thread, call.operator), None)
         call.name, call.inputs, call.outputs = block.name, block.sections["Input"], block.sections["Output"]
         call.end_us = max(call.end_us if call.has_kernel_time else now, call.start_us)
+        call.new_gradients, self._gradients = self._gradients, []
         self.log.calls.append(call)
         self.operators += 1
 
