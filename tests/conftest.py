@@ -1,9 +1,13 @@
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from kernel import Kernel
 from outside import require_native
+
+# A shell starts a job in the background with interrupts ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -17,8 +21,8 @@ def start_kernel():
     with tempfile.TemporaryDirectory() as root:
         kernels = []
 
-        def start(environment=None):
-            kernels.append(Kernel(Path(root, str(len(kernels))), environment))
+        def start(environment=None, is_warm=False):
+            kernels.append(Kernel(Path(root, str(len(kernels))), environment, is_warm=is_warm))
             return kernels[-1]
 
         yield start
@@ -28,6 +32,6 @@ def start_kernel():
 
 @pytest.fixture
 def kernel(start_kernel):
-    started = start_kernel()
+    started = start_kernel(is_warm=True)
     started.check("%load_ext jupyter_prof")
     return started

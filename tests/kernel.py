@@ -3,10 +3,12 @@
 import os
 import re
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
+from warm_kernels import forking
 
 TIMEOUT_S = 150
 
@@ -37,7 +39,7 @@ class ThisPython(KernelManager):
 
 
 class Kernel:
-    def __init__(self, folder, environment=None, manager=ThisPython):
+    def __init__(self, folder, environment=None, manager=ThisPython, is_warm=False):
         folder.mkdir(exist_ok=True)
         self.manager = manager(transport="ipc", ip=str(folder / "k"), connection_file=str(folder / "kernel.json"))
         variables = (
@@ -46,7 +48,8 @@ class Kernel:
             | (environment or {})
         )
         variables.pop("PYTEST_CURRENT_TEST", None)
-        self.manager.start_kernel(cwd=str(folder), env=variables)
+        with forking() if is_warm else nullcontext():
+            self.manager.start_kernel(cwd=str(folder), env=variables)
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(TIMEOUT_S)

@@ -17,6 +17,7 @@ MODES = ["--line-profiler", "--nvtx", "--exact"]
 # docs/engines.md lists these differences.
 LINE_PROFILER_CHANGES = {"existing_settrace", "monitoring_slot_taken", "nested_cprofile"}
 LINE_PROFILER_MISCOUNTS = {"existing_thread_pool", "one_line_comprehension"}
+TOO_SLOW_FOR_LINE_PROFILER = {"many_calls"}
 
 
 def run_case(kernel, case, magic):
@@ -59,16 +60,17 @@ def test_the_cell_is_unchanged_and_counted(name, start_kernel):
         pytest.skip("IPython 7's %autoreload does not load")
     for module in case.get("needs", ()):
         require_module(module)
-    plain, _ = run_case(start_kernel(), case, "")
+    plain, _ = run_case(start_kernel(is_warm=True), case, "")
     if IPython.version_info < (8,) and "= !" in case["cell"] and plain["error"] == ("SyntaxError", "invalid syntax"):
         pytest.skip("from Python 3.12, IPython 7 itself cannot parse `name = !command`")
 
     for mode in MODES:
         if mode != "--line-profiler":
             require_native()
-        if mode == "--line-profiler" and name in LINE_PROFILER_CHANGES:
+        if mode == "--line-profiler" and name in LINE_PROFILER_CHANGES | TOO_SLOW_FOR_LINE_PROFILER:
             continue
-        kernel = start_kernel()
+        # The default way also meets the imports of a first profile.
+        kernel = start_kernel(is_warm=mode != "--nvtx")
         seen, reports = run_case(kernel, case, f"%%profile {mode}\n")
         assert seen == plain, mode
         if name == "syntax_error":

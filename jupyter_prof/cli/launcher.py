@@ -72,10 +72,10 @@ def _stand_in(line: socket.socket, command: Sequence[str]) -> int:
     socket.send_fds(line, [len(words).to_bytes(4)], [0, 1, 2])
     line.sendall(words)
     handlers = {signal.Signals[name]: pass_on for name in PASSED_ON} | {signal.SIGTSTP: suspend}
-    # One that is ignored, as under nohup, stays so.
-    before = {
-        each: signal.signal(each, handlers[each]) for each in handlers if signal.getsignal(each) != signal.SIG_IGN
-    }
+    # One that is ignored, as under nohup, stays so. But a kernel takes interrupts even from a server that ignores them.
+    heard = {each for each in handlers if signal.getsignal(each) != signal.SIG_IGN}
+    heard |= {signal.SIGINT} if "JPY_PARENT_PID" in os.environ else set()
+    before = {each: signal.signal(each, handlers[each]) for each in heard}
     try:
         server = os.getppid() if os.environ.get("JPY_PARENT_PID") == str(os.getppid()) else None
         while not select.select([line], [], [], LOOK_EVERY_S)[0]:

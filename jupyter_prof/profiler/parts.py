@@ -32,7 +32,7 @@ class Parts:
     def prepare(self) -> None:
         """What the first part imported beside the user's code would look like a slow step."""
         # NumPy imports `ma` only once `unique` is called.
-        for name in ("jupyter_prof.profiler.building", "importlib.metadata", "numpy.ma"):
+        for name in ("jupyter_prof.profiler.building", "importlib.metadata", "email.parser", "numpy.ma"):
             importlib.import_module(name)
         self._context.engine.prepare_parts()
 

@@ -39,9 +39,11 @@ def often(monkeypatch):
 
 
 @pytest.mark.parametrize("engine", ["", "--line-profiler"])
-def test_a_killed_kernel_leaves_its_finished_steps(engine, kernel, tmp_path):
+def test_a_killed_kernel_leaves_its_finished_steps(engine, start_kernel, tmp_path):
     if not engine:
         require_native()
+    kernel = start_kernel()
+    kernel.check("%load_ext jupyter_prof")
     kernel.check(textwrap.dedent(SETUP) + f"folder, first_seen = {str(tmp_path)!r}, {{}}")
     # The second record was begun after the first was seen, so it has all the steps before that.
     cell = f"""\

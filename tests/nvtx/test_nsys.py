@@ -109,8 +109,13 @@ def start(root, name):
 
 @pytest.fixture(scope="module")
 def kernels(root):
-    with ThreadPoolExecutor() as pool:
-        started = list(pool.map(partial(start, root), "ab"))
+    # As in a server that was started in the background.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with ThreadPoolExecutor() as pool:
+            started = list(pool.map(partial(start, root), "ab"))
+    finally:
+        signal.signal(signal.SIGINT, handler)
     yield started
     # nsys needs its temporary folder in order to end.
     left = [process for each in started if each.manager.is_alive() for process in family(each)[0]]
