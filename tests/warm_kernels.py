@@ -75,7 +75,8 @@ def _serve():
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
         if not os.fork():
-            return _become_kernel(*json.loads(line))
+            _become_kernel(*json.loads(line))
+            break
 
 
 if __name__ == "__main__":
