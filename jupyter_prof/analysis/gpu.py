@@ -190,7 +190,7 @@ class GpuTime:
         recording, costs, steps = self.recording, self.recording.costs, self.recording.steps
         outside_s = recording.wall_s - steps.duration_s.sum() - recording.pauses.duration_s.sum()
         is_seen = np.append(self.is_watched, self.watched.length_s - self.watched_in_steps_s.sum() >= outside_s / 2)
-        seen = sum_by(costs.node, 1.0 * is_seen[positions(steps, costs.step)], len(recording.nodes))
+        seen = sum_by(costs.node, is_seen[positions(steps, costs.step)].astype(np.float64), len(recording.nodes))
         all_s = self.by_node + sum_by(self.launched.client + 1, self.launched.gpu_s, len(seen) + 1)[1:]
         unknown = np.where(paths.totals(seen + all_s, size) > 0, 0, np.nan)
         return paths.totals(all_s, size) + unknown, paths.own(self.by_node, size) + unknown

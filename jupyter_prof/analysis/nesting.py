@@ -33,7 +33,7 @@ def levels(parent: Ints) -> Ints:
 def depths(start: Times, end: Times, slack: int = 0) -> Ints:
     """The rows in which to draw them: each is beneath those that are still open when it starts."""
     depth = levels(_latest_that_ends_after(end, np.maximum(start, np.minimum(start + slack, _just_before(end)))))
-    most_at_once: int = (np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0)
+    most_at_once = int((np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0))
     # A chain of spans that each overlap the next would make a staircase.
     return first_fit(start, end) if depth.max(initial=0) > 2 * most_at_once else depth
 

@@ -129,7 +129,7 @@ def _steps(summary: Summary) -> list[str]:
 def _curve(series: Series, numbers: Ints, steps_a_bar: int) -> str:
     """Under the steps' bars. `!` is a value that is not finite."""
     bars, is_finite = np.searchsorted(numbers, series.at) // steps_a_bar, np.isfinite(series.values)
-    marks = np.full(min(bars.max() + 1, MOST_BARS), " ")
+    marks = np.full(min(int(bars.max()) + 1, MOST_BARS), " ")
     bars, heights = bars.clip(0, len(marks) - 1), np.zeros(len(marks), np.int64)
     np.maximum.at(heights, bars[is_finite], np.rint(series.heights() * (len(BARS) - 1)).astype(np.int64))
     marks[bars[is_finite]] = np.array(list(BARS))[heights[bars[is_finite]]]

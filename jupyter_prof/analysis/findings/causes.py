@@ -223,7 +223,7 @@ def _dense(pattern: Pattern, series: Series) -> Floats:
 def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     mine, theirs, places = cause.pattern, leader.pattern, series.places
     if cause.place == leader.place and cause.activity != leader.activity:
-        is_minor = cause.cost_s < MINOR * _dense(theirs, series)[mine.steps].sum()
+        is_minor = cause.cost_s < MINOR * float(_dense(theirs, series)[mine.steps].sum())
         return cause.activity is None and is_minor and not theirs.is_growth
     if mine.is_growth or theirs.is_growth:
         is_lesser = cause.cost_s < MINOR * leader.cost_s or cause.place == leader.place
@@ -233,7 +233,7 @@ def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     is_same_event = mine.shape == theirs.shape and (mine.shape != "periodic" or mine.period == theirs.period)
     if not is_same_event and (mine.shape != "spike" or cause.place == leader.place) and cause.rank != Rank.COLLECTOR:
         return False
-    if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * _dense(theirs, series)[mine.steps].sum():
+    if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * float(_dense(theirs, series)[mine.steps].sum()):
         return True
     if not is_same_event or leader.place == NOWHERE:
         return False

@@ -45,4 +45,4 @@ def is_steady(hotspot: Hotspot, places: Places, by_step_s: Floats) -> bool:
         blocks = min(size, max((hotspot.portion.samples if hotspot.portion else in_line) // SAMPLES_IN_A_BLOCK, 3))
     by_block_s = sum_by(np.arange(size) * blocks // size, by_step_s, blocks)
     middle_s = float(np.quantile(by_block_s, 0.5, method="lower"))
-    return middle_s > 0 and middle_s * blocks >= LEAST_OF_MEAN * (by_step_s.sum() - hotspot.included_s)
+    return middle_s > 0 and middle_s * blocks >= LEAST_OF_MEAN * (float(by_step_s.sum()) - hotspot.included_s)

@@ -62,7 +62,7 @@ class Region(NamedTuple):
         if max(low, other_low) >= min(high, other_high):
             return False
         try:
-            return self == other or np.shares_memory(self._outline(), other._outline(), max_work=_MOST_WORK)  # type: ignore[arg-type]
+            return self == other or np.shares_memory(self._outline(), other._outline(), max_work=_MOST_WORK)  # type: ignore[arg-type, unused-ignore]
         except (np.exceptions.TooHardError, ValueError):
             return True
 
