@@ -1,5 +1,6 @@
 """`--memory` on real allocations."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -29,6 +30,10 @@ def tracker():
     if sys.platform != "linux":
         pytest.skip("allocations are tracked on Linux only")
     outside.require_module("jupyter_prof._memory")
+    # Collecting the garbage of earlier tests would lower a step's growth.
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 class Memory:

@@ -1,5 +1,6 @@
 """`--memory` in what is read during a run: the journal, and a schedule's cycles."""
 
+import ctypes
 import signal
 import subprocess
 import sys
@@ -82,6 +83,8 @@ def test_the_journal_counts_pages_as_they_come_to_be_used(from_journal):
 
 def test_without_the_c_module_the_journal_has_steps_and_no_line_has_columns(from_journal, monkeypatch):
     monkeypatch.setitem(sys.modules, "jupyter_prof.backends.memory.allocations", None)
+    # Pages that earlier tests left resident would be used again.
+    ctypes.CDLL(None).malloc_trim(0)
     memory = from_journal(loop("kept.append(np.ones(5_000_000))", "wait()", over="jp.steps(range(2))"))
     assert memory.profile.steps.growth_bytes.sum() == about(80 * MB, 0.25)
     assert "growth_bytes" not in memory.profile.lines and "resident size" in memory.notes
