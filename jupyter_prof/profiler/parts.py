@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Position
 from jupyter_prof.profiler.lineup import fault
+from jupyter_prof.profiler.provenance import installed_version
 from jupyter_prof.profiler.scheduler import Cycle
 
 if TYPE_CHECKING:
@@ -32,8 +33,10 @@ class Parts:
     def prepare(self) -> None:
         """What the first part imported beside the user's code would look like a slow step."""
         # NumPy imports `ma` only once `unique` is called.
-        for name in ("jupyter_prof.profiler.building", "importlib.metadata", "email.parser", "numpy.ma"):
+        for name in ("jupyter_prof.profiler.building", "numpy.ma"):
             importlib.import_module(name)
+        # Reading a package's version imports more, and each Python has its own list.
+        installed_version("numpy")
         self._context.engine.prepare_parts()
 
     def _since(self, place: Place) -> tuple[Recording, Place] | None:

@@ -70,12 +70,16 @@ def _mentioned(context: Context) -> set[str]:
     return {package_of(each) for each in values}
 
 
+def installed_version(package: str) -> str | None:
+    from importlib import metadata
+
+    return next((each.version for each in metadata.distributions(name=package)), None)
+
+
 def _version(package: str) -> str:
     if package not in _versions:
         version = vars(sys.modules[package]).get("__version__") if is_a(sys.modules[package], ModuleType) else None
         if not isinstance(version, str) and package != "__main__":
-            from importlib import metadata
-
-            version = next((each.version for each in metadata.distributions(name=package)), None)
+            version = installed_version(package)
         _versions[package] = str(version or "")
     return _versions[package]

@@ -19,6 +19,7 @@ from jupyter_prof.views.widget import LAB_HAS_CONTROLS
 WIDGET = "application/vnd.jupyter.widget-view+json"
 LASTING = {"text/html", "text/plain", MIME_TYPE}
 FROM_LAB = {"deletedCells": [], "cellId": "first"}
+FROM_ANOTHER_CELL = FROM_LAB | {"cellId": "second"}
 SETUP = f"""
 import sys
 sys.path.append({str(Path(__file__).parents[1])!r})
@@ -78,7 +79,7 @@ def front_end(tmp_path_factory):
         (None, {}, {WIDGET, *LASTING}, True),
         (None, {"allow_stdin": False}, LASTING, False),
         (None, {"metadata": FROM_LAB}, LASTING, True),
-        ("widget", {"metadata": FROM_LAB}, {WIDGET, *LASTING} if LAB_HAS_CONTROLS else LASTING, True),
+        ("widget", {"metadata": FROM_ANOTHER_CELL}, {WIDGET, *LASTING} if LAB_HAS_CONTROLS else LASTING, True),
         ("widget", {"allow_stdin": False}, LASTING, False),
         ("html", {}, LASTING, False),
         ("text", {}, {"text/plain"}, False),
