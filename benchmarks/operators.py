@@ -40,7 +40,8 @@ def measure(workload, rounds):
         if number == 0:
             with_table = sum(times["every step"]) / sum(times["torch"])
         if number >= 0:
-            ratios.append([times["every step"][0] / times["torch"][0], sum(times["window"]) / sum(times["torch"])])
+            in_all = [sum(times[tool]) / sum(times["torch"]) for tool in ("every step", "window")]
+            ratios.append([times["every step"][0] / times["torch"][0], *in_all])
     return [*map(statistics.median, zip(*ratios, strict=True)), with_table]
 
 
@@ -60,7 +61,8 @@ def main():
         results[workload.rpartition("/")[2]] = json.loads(child.stdout.splitlines()[-1])
     print("The time under --torch, over that under torch.profiler alone.\n")
     rows = [[name, *(f"{each:.2f}×" for each in ratios)] for name, ratios in results.items()]
-    table(["workload", "every step: the cell", "default window: in all", "every step: with its table"], rows)
+    columns = ["every step: the cell", "every step: in all", "default window: in all", "every step: with its table"]
+    table(["workload", *columns], rows)
     worst = max(ratios[0] for ratios in results.values())
     print(f"Worst with the same settings: {worst:.2f}×. The target is {TARGET:.2f}×.")
 
