@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from jupyter_prof.cli import run
+from jupyter_prof.profiler.provenance import installed_version
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -17,7 +18,8 @@ def main(words: Sequence[str] | None = None) -> int:
     from jupyter_prof.cli import files, kernels
 
     parser = ArgumentParser(prog="jupyter-prof", description="Which line made which step slow?")
-    parser.add_argument("--version", action="version", version=f"jupyter-prof {_version()}")
+    version = installed_version("jupyter_prof") or "(not installed)"
+    parser.add_argument("--version", action="version", version=f"jupyter-prof {version}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     commands.add_parser("run", help=run.SUMMARY)
     files.add_commands(commands)
@@ -25,9 +27,3 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     status: int = arguments.handler(arguments)
     return status
-
-
-def _version() -> str:
-    from importlib import metadata
-
-    return next((each.version for each in metadata.distributions(name="jupyter_prof")), "(not installed)")
