@@ -76,7 +76,7 @@ class JournalBackend(Backend):
             # A record is in the file only when its flush ends, so the next one begins that much earlier.
             interval_s = max((1 - SPARE_SHARE) * INTERVAL_S - (time.monotonic() - began), INTERVAL_S / 2)
             # The cheaper of two flushes, since one may have run the garbage collector.
-            if part is None or len(part.costs) <= MANY_COSTS:
+            if part is not None and len(part.costs) <= MANY_COSTS:
                 interval_s = max(interval_s, min(cost_s, earlier_cost_s) / MOST_SHARE)
             self._longest_interval_s = max(self._longest_interval_s, interval_s)
             due, earlier_cost_s = began + interval_s, cost_s

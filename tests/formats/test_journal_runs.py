@@ -14,7 +14,7 @@ from profiling import ENGINES, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.backends import journal as backend
-from jupyter_prof.backends.own_thread import short_turns
+from jupyter_prof.backends.own_thread import OwnThread, short_turns
 from jupyter_prof.formats import journal
 
 SETUP = """
@@ -131,6 +131,17 @@ def test_costly_records_come_less_often_unless_rows_are_the_cause(many_costs, wa
     with jp.Profiler(quiet=True, output_dir=tmp_path) as profiler:
         wait_for_records(tmp_path, 2)
     assert any("The journal was costly to write" in note for note in profiler.profile.notes) == waits
+
+
+def test_a_flush_that_comes_due_as_the_run_stops_is_not_called_costly(often, tmp_path, monkeypatch):
+    monkeypatch.setattr(backend, "MANY_COSTS", -1)
+    monkeypatch.setattr(backend, "MOST_SHARE", 1e-9)
+    stop = OwnThread.stop
+    monkeypatch.setattr(OwnThread, "stop", lambda thread: (time.sleep(0.3), stop(thread)))
+    wait_for_records = load(tmp_path, SETUP)["wait_for_records"]
+    with jp.Profiler(quiet=True, output_dir=tmp_path) as profiler:
+        wait_for_records(tmp_path, 2)
+    assert not any("The journal was costly to write" in note for note in profiler.profile.notes)
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
