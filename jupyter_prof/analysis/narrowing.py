@@ -8,9 +8,20 @@ import numpy as np
 from jupyter_prof.analysis.launches import cause_times, is_device_work, watches_of
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats
-from jupyter_prof.model.recording import OUTSIDE, Calls, Costs, Pauses, Readings, Recording, Spans, Steps
+from jupyter_prof.model.recording import (
+    OUTSIDE,
+    Calls,
+    Costs,
+    Pauses,
+    Process,
+    Readings,
+    Recording,
+    Spans,
+    Steps,
+    Tasks,
+)
 
-Timed = TypeVar("Timed", Spans, Pauses)
+Timed = TypeVar("Timed", Spans, Pauses, Tasks)
 
 TOLERANCE_S = 1e-9
 """Absorbs rounding, so that a step's own bounds do not touch its neighbours."""
@@ -65,6 +76,19 @@ def clipped(table: Timed, start_s: float, end_s: float) -> Timed:
     table = table.take(_overlap(table.start_s, table.duration_s, start_s, end_s))
     starts, ends = np.maximum(table.start_s, start_s), np.minimum(table.start_s + table.duration_s, end_s)
     return replace(table, start_s=starts, duration_s=ends - starts)
+
+
+def clipped_tasks(tasks: Tasks, start_s: float, end_s: float) -> Tasks:
+    """A run that is cut keeps its share of the tasks, and at least one."""
+    tasks = tasks.take(_overlap(tasks.start_s, tasks.duration_s, start_s, end_s))
+    cut = clipped(tasks, start_s, end_s)
+    share = np.divide(cut.duration_s, tasks.duration_s, out=np.ones(len(cut)), where=tasks.duration_s > 0)
+    return replace(cut, busy_s=cut.busy_s * share, count=np.rint(cut.count * share).astype(np.int64).clip(1))
+
+
+def _clipped_process(process: Process, start_s: float, end_s: float) -> Process:
+    first_s, last_s = (min(max(process.start_s + each, start_s), end_s) for each in (0, process.duration_s))
+    return replace(process, start_s=first_s, duration_s=last_s - first_s)
 
 
 def _spans_in(recording: Recording, start_s: float, end_s: float) -> Spans:
@@ -125,6 +149,9 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         events=events.take((events.time_s >= start_s) & (events.time_s < end_s)),
         entries=tuple(each for each in recording.entries if start_s <= each.time_s < end_s),
         readings=readings.take(_around(readings, start_s, end_s)),
+        processes=tuple(_clipped_process(each, start_s, end_s) for each in recording.processes),
+        tasks=clipped_tasks(recording.tasks, start_s, end_s),
+        rank_steps=recording.rank_steps.take(np.isin(recording.rank_steps.step, steps.number)),
         collections=collections.take(_overlap(collections.start_s, collections.duration_s, start_s, end_s)),
     )
 

@@ -99,8 +99,17 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         # A device works on while the clock stands.
         duration_s = np.where(np.isnan(spans.launch_s), spans.duration_s, recording.spans.duration_s)
         spans = replace(spans, duration_s=duration_s, launch_s=moved(spans.launch_s))
+    tasks = shortened(recording.tasks)
+    kept = np.divide(tasks.duration_s, recording.tasks.duration_s, out=np.ones(len(tasks)), where=tasks.duration_s > 0)
+    lives_s = [moved(np.array([each.start_s, each.start_s + each.duration_s])).tolist() for each in recording.processes]
     return replace(
         recording,
+        processes=tuple(
+            replace(each, start_s=first_s, duration_s=max(last_s - first_s, 0.0))
+            for each, (first_s, last_s) in zip(recording.processes, lives_s, strict=True)
+        ),
+        tasks=replace(tasks, busy_s=tasks.busy_s * kept * (tasks.duration_s > 0)),
+        rank_steps=shortened(recording.rank_steps),
         start_s=start_s,
         wall_s=end_s - start_s,
         overhead_s=min(recording.overhead_s, end_s - start_s),

@@ -87,3 +87,9 @@ def list_steps(numbers: list[int]) -> str:
     ]
     parts = [str(first) if first == last else f"{first}–{last}" for first, last in runs]
     return ", ".join(parts if len(parts) <= 5 else [*parts[:3], "…", parts[-1]])
+
+
+def list_names(names: list[str], most: int = 3) -> str:
+    """As in `rank 0, rank 1, rank 2 and 5 more`."""
+    shown = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from enum import IntEnum
 from types import CodeType
@@ -122,6 +123,10 @@ class Engine(Backend):
 
     def discount(self, seconds: float, /) -> None:
         """Count time that the profiler has just taken from the user's code as its overhead."""
+
+    def clock(self) -> float:
+        """The clock of the recording's origin: `time.monotonic`, whatever has been put in that function's place."""
+        return time.monotonic()
 
     def current_task(self) -> int:
         return 0

@@ -10,7 +10,7 @@ from jupyter_prof.contract.values import plain
 
 if TYPE_CHECKING:
     from jupyter_prof.model.columns import Floats, Ints
-    from jupyter_prof.model.recording import SpanLabel
+    from jupyter_prof.model.recording import Recording, SpanLabel
 
 
 @dataclass(slots=True, eq=False)
@@ -59,6 +59,15 @@ class Work(NamedTuple):
     """When the tool recorded the devices. By default from its first row to its last, if it has a device's work."""
 
 
+class Followed(NamedTuple):
+    """What another process handed in, or what is known of one that did not."""
+
+    recording: Recording
+    """It has one row in `processes`."""
+    origin: float
+    """Its start, on this process's clock."""
+
+
 class Reading(NamedTuple):
     name: str
     unit: str
@@ -96,6 +105,8 @@ class Reported:
     readings: list[Reading] = field(default_factory=list)
     step_tags: list[StepTag] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
+    followed: list[Followed] = field(default_factory=list)
+    """In the order of their lanes. They come only when the run is over."""
     open_ranges: set[Range] = field(default_factory=set)
     reference_time: float | None = None
     has_step_markers: bool = False

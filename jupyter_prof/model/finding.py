@@ -3,7 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FindingKind = Literal["warmup", "periodic", "spike", "growth", "hotspot", "memory", "gpu_idle", "gpu_wait"]
+FindingKind = Literal[
+    "warmup",
+    "periodic",
+    "spike",
+    "growth",
+    "hotspot",
+    "memory",
+    "gpu_idle",
+    "gpu_wait",
+    "straggler",
+    "idle_pool",
+    "data_wait",
+]
 GPU_KINDS: tuple[FindingKind, ...] = ("gpu_idle", "gpu_wait")
 STEADY_KINDS: tuple[FindingKind, ...] = ("hotspot", *GPU_KINDS)
 """They do not set steps apart."""

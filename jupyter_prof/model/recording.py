@@ -62,11 +62,37 @@ class Lane:
     process: str = "main"
 
 
+ProcessRole = Literal["main", "rank", "worker", "loader", "child"]
+"""The one that ran the cell; one of several with the same steps; one of a pool or cluster, which takes tasks; one that
+fetches batches for a data loader; and any other."""
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    """As in `Lane.process`. Its first lane is the thread that has its steps."""
+    role: ProcessRole
+    pool: str = ""
+    """For a worker or a loader: the same for all that share out the same work."""
+    host: str = ""
+    process_id: int = 0
+    rank: int = -1
+    slots: int = 1
+    """How many tasks it can run at once."""
+    start_s: float = 0.0
+    duration_s: float = 0.0
+    """The part of the run in which it was ready for work."""
+    clock_error_s: float = 0.0
+    """How far its times may be off."""
+    loss: str = ""
+    """Why its recording is missing, as the rest of a sentence: `was killed by SIGKILL`. Empty if it is here."""
+
+
 @dataclass(frozen=True)
 class SpanLabel:
     name: str
     kind: str
-    """`function`, `range`, `op`, `kernel`, `memcpy` or a backend's own; `mark` for an event. Steps are not spans."""
+    """`function`, `task`, `range`, `op`, `kernel`, `memcpy` or a backend's own; `mark` for an event. Not `step`."""
     color: str = ""
     """`#rrggbb`, or empty for the viewer's choice."""
     category: str = ""
@@ -302,6 +328,30 @@ class StepMemory(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Tasks(Table):
+    """The work of workers and loaders. Unlike the spans it is complete: a row is a task, or a run of short ones."""
+
+    process: Ints
+    label: Ints
+    """Of kind `task`. A run has the one that took most of it."""
+    start_s: Floats
+    duration_s: Floats
+    busy_s: Floats
+    """The sum of the tasks' durations."""
+    count: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class RankSteps(Table):
+    """When each rank ran its steps. A rank's costs are under their step's number, whenever that was."""
+
+    process: Ints
+    step: Ints
+    start_s: Floats
+    duration_s: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     engine: str
     wall_s: float
@@ -344,6 +394,10 @@ class Recording:
     line_memory: LineMemory = field(default_factory=LineMemory.from_rows)
     step_memory: StepMemory = field(default_factory=StepMemory.from_rows)
     graph: Graph | None = None
+    processes: tuple[Process, ...] = ()
+    """Empty unless others were followed or merged. The first has lane 0."""
+    tasks: Tasks = field(default_factory=Tasks.from_rows)
+    rank_steps: RankSteps = field(default_factory=RankSteps.from_rows)
     provenance: Provenance = field(default_factory=Provenance)
     ending: str = ""
     """Empty if the code ran to its end. Otherwise an exception's type, an exit status in digits, or `KILLED`."""

@@ -10,6 +10,7 @@ _TARGETS = {
     "label": "labels",
     "lane": "lanes",
     "node": "nodes",
+    "process": "processes",
     "site": "sites",
     "source": "sources",
 }

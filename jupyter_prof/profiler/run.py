@@ -236,6 +236,9 @@ class Run:
             recording = building.build(whole, context.reported)
         with self._noting_faults("Compiled functions, devices and thread pools could not be looked up"):
             recording = libraries.with_libraries_state(recording, context)
+        if context.reported.followed:
+            with self._noting_faults("What the other processes recorded was lost"):
+                recording = self._with_followed(recording, whole)
         context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
         profile = Profile(ending.marked(self._describe(recording), context))
         if (previous := history.previous_complete_run(context.target)) and context.recording and not context.ending:
@@ -255,6 +258,11 @@ class Run:
                 self._call_back(Profile(self._parts.of_last_cycle(cycle, profile._recording, start_s)))
         profile._add_notes(context.notes)
         return profile
+
+    def _with_followed(self, recording: Recording, whole: Part) -> Recording:
+        from jupyter_prof.profiler.following import with_followed
+
+        return with_followed(recording, whole, self.context)
 
     def show(self, profile: Profile) -> None:
         if self.context.options.quiet:

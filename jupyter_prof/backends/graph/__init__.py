@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import list_steps
-from jupyter_prof.backends.graph.arrivals import Arrivals
+from jupyter_prof.backends.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
 from jupyter_prof.backends.graph.overhead import own_stretches, with_overhead

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from jupyter_prof.analysis.pauses import is_paused_at
+from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
 from jupyter_prof.backends.line_profiler.calls import Calls, Path, Snapshot
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.steps import find_steps, followed_steps
 from jupyter_prof.backends.statements import Statements
-from jupyter_prof.backends.step_shares import StepShares, merged
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range

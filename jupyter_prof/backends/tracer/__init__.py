@@ -69,6 +69,9 @@ class Tracer(Engine):
         self._started = _native.clocks()
         self._is_sampling = _native.start(target.block, target.outlasts_block, self.context.emitter)
 
+    def clock(self) -> float:
+        return _native.clocks()[1]
+
     def progress(self) -> Progress | None:
         values = _native.progress()
         return Progress(*values) if values else None

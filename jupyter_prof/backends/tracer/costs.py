@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.analysis.totals import expand, sum_by
-from jupyter_prof.backends.step_shares import StepShares, merged
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table

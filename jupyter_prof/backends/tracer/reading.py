@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.backends.assembly import Assembly, Timeline
 from jupyter_prof.backends.framework_loops import FrameworkLoops
 from jupyter_prof.backends.statements import Statements
-from jupyter_prof.backends.step_shares import StepShares, merged
 from jupyter_prof.backends.tracer.costs import CostReader, as_samples, native_work, without_native_waits
 from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.backends.tracer.notes import notes

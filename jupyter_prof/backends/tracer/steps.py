@@ -9,11 +9,11 @@ import numpy as np
 
 from jupyter_prof.analysis.pauses import paused_before
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s, without_set_up_s
+from jupyter_prof.analysis.step_shares import steps_from
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
 from jupyter_prof.backends.statements import Header
-from jupyter_prof.backends.step_shares import steps_from
 from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context, LoopPlace

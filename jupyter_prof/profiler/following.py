@@ -1,0 +1,137 @@
+"""Joins what other processes handed in to the recording of the run that they worked for."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from jupyter_prof.analysis.combining import as_process, as_rank, combine, shifted, with_steps_of_ranks
+from jupyter_prof.analysis.narrowing import clipped, clipped_tasks
+from jupyter_prof.analysis.pauses import without_gaps
+from jupyter_prof.analysis.restepping import in_steps_of
+from jupyter_prof.analysis.wording import list_names
+from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.engine import Part
+from jupyter_prof.contract.sources import FindSource
+from jupyter_prof.model.names import is_top_level
+from jupyter_prof.model.recording import Process, RankSteps, Recording, Source, Spans
+from jupyter_prof.profiler import provenance
+
+MOST_COSTS = 2_000_000
+"""About as many rows as all workers together may have, once their costs are shared out over the steps."""
+
+
+def with_followed(recording: Recording, whole: Part, context: Context) -> Recording:
+    itself = Process("main", "main", host=provenance.host(), process_id=os.getpid(), duration_s=recording.wall_s)
+    main = as_process(recording, itself)
+    others = [
+        _within(without_gaps(shifted(each.recording, each.origin - whole.origin), whole.gaps), main)
+        for each in context.reported.followed
+    ]
+    others = [_with_shown_source(each, context.target.find_source) for each in others]
+    main = replace(main, notes=(*main.notes, *_losses([each.processes[0] for each in others])))
+    ranks = _ranks(main, others, context.options.step is not None)
+    if not ranks:
+        rows = MOST_COSTS // len(others)
+        return combine([main, *(in_steps_of(main, each, rows, index) for index, each in enumerate(others))])
+
+    lead = others[ranks[0]]
+    for index in ranks:
+        process = replace(others[index].processes[0], role="rank")
+        others[index] = as_rank(replace(others[index], processes=(process,)))
+    all_steps = RankSteps.concat([others[index].rank_steps for index in ranks])
+    stepped = with_steps_of_ranks(replace(main, rank_steps=all_steps), lead)
+    parts = [
+        each if index - 1 in ranks else in_steps_of(replace(stepped, pauses=lead.pauses), each, MOST_COSTS, index)
+        for index, each in enumerate([main, *others])
+    ]
+    return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=lead.pauses), lead)
+
+
+def _ranks(main: Recording, others: list[Recording], has_named_steps: bool) -> list[int]:
+    """The processes whose steps are the run's: they go through one loop side by side, while the cell waits."""
+    loops: dict[str, list[int]] = {}
+    for index, each in enumerate(others):
+        if each.processes[0].role in ("rank", "child") and each.step_origin and len(each.steps):
+            loops.setdefault(each.step_origin.description, []).append(index)
+    found = max(loops.values(), key=len, default=[])
+    processes = [others[index].processes[0] for index in found]
+    if not found or (has_named_steps and len(main.steps)):
+        return []
+    numbers = [each.rank for each in processes if each.rank >= 0]
+    last_start_s, first_end_s = max(each.start_s for each in processes), min(map(_end_s, processes))
+    if len(set(numbers)) < len(numbers) or last_start_s > first_end_s:
+        return []
+    # `for process in processes: process.join()` is a loop too.
+    only_waits = len(main.steps) <= len(others) and len(others[found[0]].steps) > len(main.steps)
+    return found if only_waits or len(numbers) == len(found) > 1 else []
+
+
+def _end_s(process: Process) -> float:
+    return process.start_s + process.duration_s
+
+
+def _within(recording: Recording, main: Recording) -> Recording:
+    """A worker goes on for a moment after the cell, and its clock may be a little off."""
+    wall_s, process, steps = main.wall_s, recording.processes[0], recording.steps
+    start_s, end_s = np.clip([process.start_s, _end_s(process)], 0, wall_s).tolist()
+    starts, ends = steps.start_s.clip(0, wall_s), (steps.start_s + steps.duration_s).clip(0, wall_s)
+    return replace(
+        recording,
+        processes=(replace(process, start_s=start_s, duration_s=end_s - start_s),),
+        steps=replace(steps, start_s=starts, duration_s=ends - starts),
+        spans=_inside(recording, wall_s),
+        tasks=clipped_tasks(recording.tasks, -np.inf, wall_s + process.clock_error_s),
+        pauses=clipped(recording.pauses, 0, wall_s),
+        samples=replace(recording.samples, time_s=recording.samples.time_s.clip(0, wall_s)),
+        events=replace(recording.events, time_s=recording.events.time_s.clip(0, wall_s)),
+    )
+
+
+def _inside(recording: Recording, wall_s: float) -> Spans:
+    spans = recording.spans
+    starts, ends = spans.start_s.clip(0, wall_s), (spans.start_s + spans.duration_s).clip(0, wall_s)
+    return replace(spans, start_s=starts, duration_s=ends - starts)
+
+
+def _with_shown_source(recording: Recording, find_source: FindSource) -> Recording:
+    """A worker knows a cell by its file name and its compiled lines, and sends no text that this process gave it."""
+    sources, functions, line = list(recording.sources), list(recording.functions), recording.sites.line.copy()
+    numbers: dict[str, int] = {}
+    shown = {}
+    for index, function in enumerate(functions):
+        source = recording.sources[function.source]
+        if source.text or not function.has_lines:
+            continue
+        text = find_source(source.file, function.name, function.line)
+        if text.label not in numbers:
+            # `%%time` compiles every cell under one name, which can therefore come to stand for several.
+            numbers[text.label] = len(sources) if function.source in numbers.values() else function.source
+            sources[numbers[text.label] : numbers[text.label] + 1] = [Source(text.label, text.shown)]
+        first = function.line if is_top_level(function.name) else text.shown_line(function.line)
+        functions[index] = replace(function, source=numbers[text.label], line=first)
+        if text.shown is not text.compiled:
+            rows, shown[function.source] = np.flatnonzero(recording.sites.function == index), text
+            line[rows] = [text.shown_line(each) for each in line[rows].tolist()]
+    if (origin := recording.step_origin) and origin.source in shown:
+        fetches = tuple((source, shown[origin.source].shown_line(each)) for source, each in origin.fetches)
+        origin = replace(origin, line=shown[origin.source].shown_line(origin.line), fetches=fetches)
+    return replace(
+        recording,
+        sources=tuple(sources),
+        functions=tuple(functions),
+        sites=replace(recording.sites, line=line),
+        step_origin=origin,
+    )
+
+
+def _losses(processes: list[Process]) -> list[str]:
+    by_loss: dict[str, list[str]] = {}
+    for each in processes:
+        if each.loss:
+            known = f"{each.name} (pid {each.process_id})" if each.process_id else each.name
+            by_loss.setdefault(each.loss, []).append(known)
+    return [
+        f"The work of {list_names(names, 5)} is missing: {'each' if len(names) > 1 else 'it'} {loss}."
+        for loss, names in by_loss.items()
+    ]
