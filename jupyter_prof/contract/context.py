@@ -46,6 +46,9 @@ class Target:
     has_markers: bool = False
     """The code is known to mark its steps, so no loop stands in for them until it does."""
 
+    inherited: Scope | None = None
+    """In a worker, what the run that it works for has worked out from the options."""
+
     @property
     def has_set_up(self) -> bool:
         return self.is_program or self.spans_cells
@@ -76,6 +79,12 @@ class Scope:
     """The identifiers in the cell. This set and `cell_files` grow when the cell runs another."""
     loop: LoopPlace | None = None
     """The loop of `--step LINE`, or else the one whose passes were the steps last time."""
+    skipped_prefixes: tuple[str, ...] = ()
+    """The library prefixes that `--skip` added."""
+    requested: dict[CodeType, str] = field(default_factory=dict)
+    """The code that `-f` and `--step` have named so far, and how it is watched."""
+    texts: Callable[[], dict[str, str]] = dict
+    """By `co_filename`, the user's source that a function can have travelled from. The likeliest comes first."""
 
 
 class Emitter(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "sync", "line_profiler")
+BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "workers", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -80,6 +80,9 @@ class Options:
     graph: bool = _option(False, "--graph", "Capture the operator graph of the cell, or of one typical step.")
     memory: bool = _option(False, "--memory", "Measure the growth and the peak of memory in each line and step.")
     hardware: bool = _option(False, "--hardware", "Sample the processor, memory, disks, network and NVIDIA GPUs.")
+    workers: bool = _option(
+        False, "--workers", "Also measure child processes: pools, joblib, DataLoader workers and forked ranks."
+    )
     backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")
     name: str = _option("", "--name", "Label the run.", "value", "NAME")
     output_dir: str | None = _option(

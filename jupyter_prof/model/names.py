@@ -2,6 +2,8 @@
 
 NO_FILE = "~"
 """The file of what is no Python code, as in pstats."""
+TRAVELLED_FILE = "<dynamic-code>"
+"""The file of code that cloudpickle has sent to another process."""
 CELL_RANGE = "cell"
 """Our NVTX range around a whole run."""
 

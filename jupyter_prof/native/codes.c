@@ -1,6 +1,9 @@
 /* The code table: one decision for each code object. */
 #include "recorder.h"
 
+/* The file name that cloudpickle gives to code that it sends. model/names.py repeats it. */
+#define TRAVELLED "<dynamic-code>"
+
 static bool starts_with(PyObject *text, PyObject *prefix)
 {
     return PyUnicode_Tailmatch(text, prefix, 0, PY_SSIZE_T_MAX, -1) > 0;
@@ -46,7 +49,7 @@ static bool holds_ascii(PyObject *text, const char *part)
 /* Names in angle brackets belong to generated code, but for what a person typed. So do compilers' temporary files. */
 static bool is_generated(PyObject *file)
 {
-    static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed "};
+    static const char *const typed[] = {"<ipython-input-", "<python-input-", "<stdin", "<timed ", TRAVELLED};
     /* From 3.13 the interpreter puts a frame with this file name under the constructors that it has specialised. */
     if (!PyUnicode_CompareWithASCIIString(file, "__init__")) return true;
     for (size_t index = 0; index < Py_ARRAY_LENGTH(typed); index++)
@@ -57,9 +60,10 @@ static bool is_generated(PyObject *file)
 
 static PyObject *file_of(PyCodeObject *object, PyObject *globals)
 {
-    if (!globals || !starts_with_ascii(object->co_filename, "<frozen ")) return object->co_filename;
+    PyObject *name = object->co_filename;
+    if (!globals || !(starts_with_ascii(name, "<frozen ") || starts_with_ascii(name, TRAVELLED))) return name;
     PyObject *file = PyDict_GetItemString(globals, "__file__");
-    return file && PyUnicode_CheckExact(file) ? file : object->co_filename;
+    return file && PyUnicode_CheckExact(file) ? file : name;
 }
 
 static void classify(Code *code, PyObject *file)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ from jupyter_prof.profiler import paths
 from jupyter_prof.profiler.bindings import Bindings
 from jupyter_prof.profiler.measuring import measured_codes
 from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
+from jupyter_prof.profiler.user_texts import user_texts
 
 
 @dataclass
@@ -39,10 +41,14 @@ class Requests:
         self._later: list[Request] = []
         options, scope, block = context.options, context.scope, self._target.block
 
-        scope.library_prefixes = paths.library_prefixes() + paths.spellings(
-            path for each in options.skip for path in self._skipped_paths(each)
-        )
+        if inherited := self._target.inherited:
+            context.scope = scope = inherited
+        scope.skipped_prefixes += paths.spellings(path for each in options.skip for path in self._skipped_paths(each))
+        scope.library_prefixes = paths.library_prefixes() + scope.skipped_prefixes
         scope.hidden_prefixes = paths.hidden_prefixes()
+        if inherited:
+            return
+        scope.texts = partial(user_texts, self._target, scope)
         measured = [path for each in options.modules for path in self._measured_paths(each)]
         measured += [path for each in options.functions for path in self._add("-f", each)]
         scope.measured_prefixes = paths.spellings(measured)
@@ -147,6 +153,7 @@ class Requests:
     def watch_all(self, watch: Callable[[CodeType, str], None]) -> None:
         for code, how in self._codes:
             watch(code, how)
+        self._context.scope.requested.update(each for each in self._codes if each[1] != "cell")
         self._watch_mentions(self._context.scope.mentions, watch)
         # Python 3.11 can vouch for a count only if it knew the function before anything was left unwatched, and
         # line_profiler has to know equal functions before they run.
@@ -172,8 +179,7 @@ class Requests:
             for name in {request.name, self._bindings.imported_as(request.name)}:
                 value = self._find(name)[0]
                 for code in () if value is MISSING else _codes_for(request, value):
-                    watch(code, request.how)
-                    request.is_watched = True
+                    self._watch(request, code, watch)
 
     def watch_definitions(self, code: CodeType, watch: Callable[[CodeType, str], None]) -> None:
         """A statement can define a function and call it, as inside a `with` block."""
@@ -181,9 +187,12 @@ class Requests:
             if isinstance(inner, CodeType):
                 for request in self._later:
                     if inner.co_qualname == request.name:
-                        watch(inner, request.how)
-                        request.is_watched = True
+                        self._watch(request, inner, watch)
                 self.watch_definitions(inner, watch)
+
+    def _watch(self, request: Request, code: CodeType, watch: Callable[[CodeType, str], None]) -> None:
+        watch(code, request.how)
+        request.is_watched, self._context.scope.requested[code] = True, request.how
 
     def notes(self) -> list[str]:
         return [

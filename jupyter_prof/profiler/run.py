@@ -54,6 +54,8 @@ class Run:
         on_trace_ready: Callable[[Profile], object] | None = None,
     ) -> None:
         """Raises `OptionError` or `AlreadyRunningError`, with nothing changed."""
+        if isinstance(current.run, Run):
+            current.run._make_way()
         if current.run:
             raise AlreadyRunningError
         self.context = context = Context(options, target)
@@ -62,9 +64,11 @@ class Run:
         self.is_paused = False
         self.owner: object = None
         """The `Profiler` that stands for it."""
+        self.give_way: Callable[[], object] | None = None
+        """For a run in a worker: ends it, since the user's code there wants to start its own."""
         self._on_trace_ready, self._gaps = on_trace_ready, 0
         self._requests = Requests(context)
-        if options.step is None:
+        if options.step is None and not target.inherited:
             context.scope.loop = history.previous_step_loop(target)
         shows_progress = not (options.quiet or target.spans_cells)
         lined_up = [*[ProgressBackend()] * shows_progress, *registry.line_up(self.backends, context)]
@@ -78,6 +82,16 @@ class Run:
         self._prepare()
         self.started = self._stopped = time.monotonic()
         self._started_at = time.time()
+
+    def leave_in_child(self) -> None:
+        """A forked child has only the remains of its parent's run."""
+        if os.getpid() != self._process:
+            self.stop()
+
+    def _make_way(self) -> None:
+        self.leave_in_child()
+        if self.is_running and self.give_way:
+            self.give_way()
 
     def _prepare(self) -> None:
         context, options = self.context, self.context.options
@@ -218,14 +232,14 @@ class Run:
         finally:
             self.context.folder.tidy()
 
-    def _finish(self, keep: Callable[[Profile], object]) -> Profile:
+    def recorded(self) -> tuple[Recording, Part]:
+        """Once it has stopped, and in place of `finish`: the recording, and the engine's part of it."""
         self._lineup.collect()
 
         from jupyter_prof.model.recording import Pauses, Recording
-        from jupyter_prof.profile import Profile
-        from jupyter_prof.profiler import building, ending, libraries
+        from jupyter_prof.profiler import building
 
-        context, cycle = self.context, self._scheduler.cycle
+        context = self.context
         if context.recording and context.engine.gaps is not None:
             whole = Part(context.recording, context.origin, context.engine.gaps, 0, context.engine.trail)
             context.engine.trail = None
@@ -234,6 +248,17 @@ class Run:
         recording = whole.recording
         with self._noting_faults("What markers and backends reported was lost"):
             recording = building.build(whole, context.reported)
+        return recording, whole
+
+    def _finish(self, keep: Callable[[Profile], object]) -> Profile:
+        recording, whole = self.recorded()
+
+        from jupyter_prof.profile import Profile
+        from jupyter_prof.profiler import building, ending, libraries
+
+        context, cycle = self.context, self._scheduler.cycle
+        # Backends start before the engine, whose start is the recording's zero.
+        self._started_at += whole.origin - self.started
         with self._noting_faults("Compiled functions, devices and thread pools could not be looked up"):
             recording = libraries.with_libraries_state(recording, context)
         if context.reported.followed:

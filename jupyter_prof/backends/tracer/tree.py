@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.backends.assembly import Assembly, Place
+from jupyter_prof.backends.origins import Origins
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.tracer.hits import HitCounters, has_statements, hit_counters
 from jupyter_prof.backends.tracer.raw import NONE, Code, Raw
@@ -14,7 +15,7 @@ from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.frameworks import activity_of
-from jupyter_prof.model.names import is_comprehension, is_top_level
+from jupyter_prof.model.names import TRAVELLED_FILE, is_comprehension, is_top_level
 from jupyter_prof.model.recording import NO_PARENT
 
 CALLED_BY_HOOKS = {os.path.join(PACKAGE_FOLDER, "backends", name) for name in ("framework_loops.py", "sync.py")}
@@ -46,6 +47,7 @@ class Tree:
         self._raw, self._context, self._assembly = raw, context, assembly
         self._contexts: list[tuple[int, int, int, int]] = raw.contexts.tolist()
         self._stacks: list[tuple[int, int, int, int]] = raw.stacks.tolist()
+        self._origins = Origins(context.scope.texts)
         self._places: dict[int, Place] = {}
         self._described: dict[tuple[int, bool], Place] = {}
         self._hit_lines: dict[int, dict[int, list[int]]] = {}
@@ -72,10 +74,13 @@ class Tree:
         assembly, name = self._assembly, code.object.co_qualname
         is_function = code.object.co_flags & inspect.CO_OPTIMIZED and not is_comprehension(name)
         is_wanted = code.has_lines or self._context.options.has_functions
+        file, line = code.object.co_filename, code.object.co_firstlineno
+        if file == TRAVELLED_FILE and code.is_everywhere:
+            file = self._origins.file_of(name, line, code.object)
         place = assembly.place(
-            code.object.co_filename,
+            file,
             name,
-            code.object.co_firstlineno,
+            line,
             has_lines=code.has_lines,
             has_row=bool(is_function and is_wanted),
             is_library=not code.is_everywhere,
@@ -203,6 +208,8 @@ class Tree:
     def _describe(self, description: int, is_measured: bool) -> Place:
         if (description, is_measured) not in self._described:
             name, file, line, _, has_lines, _ = self._raw.descriptions[description]
+            if file == TRAVELLED_FILE and is_measured:
+                file = self._origins.file_of(name, line)
             is_function = not is_top_level(name) and not is_comprehension(name)
             has_row = is_measured and is_function and self._context.options.has_functions
             place = self._assembly.place(

@@ -1,0 +1,85 @@
+"""`--workers`: has child processes record themselves, and collects what they hand in."""
+
+import os
+import shutil
+import tempfile
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+
+from jupyter_prof.backends.briefing import brief
+from jupyter_prof.backends.workers.engines import Engines
+from jupyter_prof.backends.workers.mailbox import Mailbox, is_alive
+from jupyter_prof.backends.workers.parcels import ENTRY
+from jupyter_prof.contract.backend import Backend
+from jupyter_prof.contract.context import Context
+
+
+class WorkersBackend(Backend):
+    name = "workers"
+    follows_schedule = False
+    _engines: Engines | None = None
+
+    def prepare(self, context: Context) -> None:
+        super().prepare(context)
+        self._process, self._thread = os.getpid(), threading.get_ident()
+        self._briefed: tuple[int, ...] = ()
+        self._lock = threading.Lock()
+        # Forked workers then have it all, and waiting for workers imports nothing beside the user's code.
+        import_module(ENTRY).import_ahead()
+
+    def start(self) -> None:
+        self._mailbox = Mailbox(tempfile.mkdtemp(prefix="jupyter-prof-workers-"))
+        self._engines = engines = Engines(self._mailbox, lambda: self.context.engine.clock())
+        engines.before_sending, engines.waiting, engines.on_fault = self._brief, self._waiting, self._note_fault
+        self._brief()
+        engines.start()
+
+    def _brief(self) -> None:
+        """Again whenever the run has gone on in another cell, or has found a function that was asked for."""
+        scope = self.context.scope
+        if (state := (len(scope.cell_files), len(scope.requested))) != self._briefed:
+            with self._lock:
+                if state[:1] != self._briefed[:1]:
+                    self._mailbox.write_json("texts", scope.texts())
+                self._mailbox.write_json("brief", brief(self.context) | {"process_id": self._process})
+                self._briefed = state
+
+    def _waiting(self) -> AbstractContextManager[None]:
+        return self.context.off_clock() if threading.get_ident() == self._thread else nullcontext()
+
+    def _note_fault(self, error: Exception) -> None:
+        note = f"`--workers` could not follow a process or a task: {type(error).__name__}: {error}"
+        if note not in self.context.notes:
+            self.context.note(note)
+
+    def stop(self) -> None:
+        if self._engines:
+            self._engines.stop()
+        self._stopped = self.context.engine.clock()
+        if self._engines and os.getpid() == self._process:
+            self._mailbox.write("over")
+
+    def collect(self) -> None:
+        from jupyter_prof.backends.workers.roll import followed
+
+        engines, self._engines = self._engines, None
+        try:
+            members = self._mailbox.members()
+            self._mailbox.gather(members, is_alive)
+            if engines:
+                found = followed(self._mailbox, members, engines, self.context.origin, self._stopped)
+                self.context.reported.followed += found
+                if not found:
+                    self.context.note("`--workers` saw no pool or process of `multiprocessing` at work.")
+        finally:
+            _remove(self._mailbox.folder)
+
+
+def _remove(folder: str) -> None:
+    """Under another name first, so that no late worker adds a file meanwhile."""
+    try:
+        os.rename(folder, folder := f"{folder}-ended")
+    except OSError:
+        folder = folder.removesuffix("-ended")
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,82 @@
+"""Names the processes of a run, and says of each what it handed in or why it did not."""
+
+import signal
+from collections import Counter
+from dataclasses import replace
+
+from jupyter_prof.backends.briefing import absent, handed_in
+from jupyter_prof.backends.workers.engines import Engines
+from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
+from jupyter_prof.contract.reported import Followed
+from jupyter_prof.model.recording import Process
+
+_TITLES = {"worker": "worker", "loader": "loader", "child": "process"}
+LONGEST_REASON = 200
+
+
+def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: float, end: float) -> list[Followed]:
+    pools: dict[str, str] = {}
+    found = []
+    for member in members:
+        if member.pool:
+            pools.setdefault(member.pool, f"{'DataLoader' if member.role == 'loader' else 'Pool'} {len(pools) + 1}")
+        process = Process(member.name, member.role, pools.get(member.pool, ""), process_id=member.process_id)
+        since = max(member.since, origin)
+        if mailbox.has(f"{member.key}.done"):
+            handed = handed_in(mailbox.read(f"{member.key}.done"), process)
+            found.append(handed if member.since else _there_since(handed, origin))
+        elif loss := _loss(mailbox, member, engines):
+            found.append(absent(replace(process, loss=loss), since))
+        elif not member.since and is_alive(member.process_id):
+            found.append(absent(replace(process, duration_s=end - since), since))
+    return _named([each for each in found if _matters(each)])
+
+
+def _there_since(handed: Followed, origin: float) -> Followed:
+    """A worker from before the run begins to record with its first task, but was ready all along."""
+    (process,), early_s = handed.recording.processes, max(handed.origin - origin, 0)
+    process = replace(process, start_s=-early_s, duration_s=process.duration_s + early_s)
+    return handed._replace(recording=replace(handed.recording, processes=(process,)))
+
+
+def _matters(each: Followed) -> bool:
+    """Libraries start helpers of their own, which run none of the user's code."""
+    recording = each.recording
+    return bool(
+        recording.processes[0].role != "child"
+        or recording.processes[0].loss
+        or len(recording.costs)
+        or len(recording.spans)
+    )
+
+
+def _loss(mailbox: Mailbox, member: Member, engines: Engines) -> str:
+    key = member.key
+    for state, what in (("lacking", "could not import jupyter_prof"), ("failed", "could not record")):
+        if mailbox.has(f"{key}.{state}"):
+            return f"{what} ({mailbox.read(f'{key}.{state}').decode(errors='replace')[:LONGEST_REASON]})"
+    if mailbox.has_given_up(key):
+        return "did not answer, as when it is stopped or stuck in a call that holds the GIL"
+    status = engines.endings.get(key, {}).get("returncode")
+    if not mailbox.has(f"{key}.joined") and (not status or key in engines.ended or not member.since):
+        return ""
+    if status is None:
+        return "ended before it had handed in its recording"
+    if status >= 0:
+        return f"exited with status {status} before it had handed in its recording"
+    return f"was killed by {next((each.name for each in signal.Signals if each == -status), f'signal {-status}')}"
+
+
+def _named(found: list[Followed]) -> list[Followed]:
+    counts: Counter[str] = Counter(main=1)
+    named = []
+    for each in found:
+        (process,) = each.recording.processes
+        name = process.name or (f"rank {process.rank}" if process.rank >= 0 else "")
+        counts[title := name or _TITLES[process.role]] += 1
+        name = f"{title} {counts[title]}" if not name else name if counts[title] == 1 else f"{name} ({counts[title]})"
+        lanes = tuple(replace(lane, process=name) for lane in each.recording.lanes)
+        named.append(
+            each._replace(recording=replace(each.recording, lanes=lanes, processes=(replace(process, name=name),)))
+        )
+    return named

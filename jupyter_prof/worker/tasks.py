@@ -1,0 +1,104 @@
+"""Notes when a worker's tasks ran, and what to call them."""
+
+import threading
+import time
+from array import array
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+MOST_NAMES, MOST_WRAPPERS, LONGEST_NAME = 500, 12, 200
+OTHER = "other tasks"
+
+_WRAPPERS = {"_TracebackCapturingWrapper": "func", "_FuncWrapper": "function", "CallableObjectWrapper": "_obj"}
+"""Of joblib, scikit-learn and loky, with the attribute that holds the function."""
+
+
+class TaskLog:
+    COLUMNS = ("name", "thread", "start", "end", "count")
+
+    def __init__(self) -> None:
+        self.clock: Callable[[], float] = time.monotonic
+        self.rows = array("d")
+        self.names: dict[str, int] = {}
+        self.threads: dict[str, int] = {}
+        """By their names."""
+        self.running: dict[object, tuple[str, str, float, int]] = {}
+        self.unfinished: list[str] = []
+        self.closed_at = 0.0
+        self._lock = threading.Lock()
+
+    def add(self, name: str, thread: str, start: float, end: float, count: int = 1) -> None:
+        """`count` is for a batch of calls that was sent as one task."""
+        with self._lock:
+            if not self.closed_at:
+                name = name[:LONGEST_NAME] if name in self.names or len(self.names) < MOST_NAMES else OTHER
+                numbers = (
+                    self.names.setdefault(name, len(self.names)),
+                    self.threads.setdefault(thread, len(self.threads)),
+                )
+                self.rows.extend((*numbers, start, end, count))
+
+    def close(self) -> None:
+        if not self.closed_at:
+            now = self.clock()
+            for key in list(self.running):
+                if task := self.running.pop(key, None):
+                    self.add(*task[:3], now, task[3])
+                    self.unfinished.append(task[0])
+            self.closed_at = now
+
+
+class Task:
+    """Stands in for a task's function."""
+
+    def __init__(self, function: Callable[..., Any], log: TaskLog, name: str = "") -> None:
+        self._function, self._log, self._name = function, log, name
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        log = self._log
+        name, count = (self._name, 1) if self._name else describe(self._function, arguments)
+        log.running[self] = name, threading.current_thread().name, log.clock(), count
+        try:
+            return self._function(*arguments, **keywords)
+        except BaseException as error:
+            # A bare `raise` does not put this frame back, so the traceback is the task's own.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+        finally:
+            if task := log.running.pop(self, None):
+                log.add(*task[:3], log.clock(), count)
+
+
+def describe(function: Any, arguments: tuple[Any, ...]) -> tuple[str, int]:
+    """The name of the function inside the engines' wrappers, and how many calls of it are in the batch."""
+    count = 1
+    try:
+        for _ in range(MOST_WRAPPERS):
+            kind = type(function).__name__
+            name = function.__name__ if kind == "function" else ""
+            if isinstance(function, partial):
+                function, arguments = function.func, (*function.args, *arguments)
+            elif kind in _WRAPPERS:
+                function = vars(function)[_WRAPPERS[kind]]
+            elif kind == "BatchedCalls":
+                function, count = function.items[0][0], len(function.items)
+            elif name in ("mapstar", "starmapstar"):
+                function, count = arguments[0][0], len(arguments[0][1])
+            elif name == "_process_chunk":
+                function, count = arguments[0], len(arguments[1])
+            elif name == "_write_generator_to_queue":
+                function = arguments[1]
+            else:
+                break
+    except (LookupError, AttributeError, TypeError):
+        pass
+    return name_of(function), count
+
+
+def name_of(function: Any) -> str:
+    """It runs none of the user's code."""
+    kinds = ("function", "method", "builtin_function_or_method", "ufunc", "_ArrayFunctionDispatcher")
+    if type(function).__name__ in kinds or isinstance(function, type):
+        return str(getattr(function, "__qualname__", None) or function.__name__)
+    return type(function).__qualname__
