@@ -16,6 +16,7 @@ from jupyter_prof.profiler.tracking import is_tracking, mark, pause, resume, tra
 if TYPE_CHECKING:
     from jupyter_prof.comparison import compare
     from jupyter_prof.loading import load
+    from jupyter_prof.merging import merge
     from jupyter_prof.profile import Profile
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "load",
     "mark",
     "measure",
+    "merge",
     "pause",
     "resume",
     "running",
@@ -42,7 +44,12 @@ __all__ = [
 ]
 
 # These need NumPy, which stays off the path of `%load_ext`.
-_LAZY = {"Profile": "jupyter_prof.profile", "compare": "jupyter_prof.comparison", "load": "jupyter_prof.loading"}
+_LAZY = {
+    "Profile": "jupyter_prof.profile",
+    "compare": "jupyter_prof.comparison",
+    "load": "jupyter_prof.loading",
+    "merge": "jupyter_prof.merging",
+}
 
 
 def __getattr__(name: str) -> Any:

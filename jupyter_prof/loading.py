@@ -3,21 +3,29 @@
 import errno
 import math
 import os
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 
+from jupyter_prof.analysis.rank_merging import merge_ranks
+from jupyter_prof.analysis.units import format_count
+from jupyter_prof.analysis.wording import code
 from jupyter_prof.formats import journal, jprof
 from jupyter_prof.formats.importers import chrome, mindspore, nsight, paddle, plssvm, pstats
-from jupyter_prof.formats.source import InputFile, Limits
+from jupyter_prof.formats.jobs import newest_job, rank_in_name
+from jupyter_prof.formats.packed import Saved
+from jupyter_prof.formats.source import InputFile, Limits, LoadError
+from jupyter_prof.merging import merge
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
 
 MOST_LISTED, DEEPEST_RUN = 10, 2
+_Path = str | os.PathLike[str]
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
     frequency_mhz: float | None = None,
     document: int | None = None,
@@ -25,6 +33,8 @@ def load(
     max_nesting: int = Limits.max_nesting,
 ) -> Profile:
     """Load a `.jprof` file, a run folder, or another profiler's trace. The content decides, not the name.
+
+    A list of them, or a folder with the ranks of a job, is joined as by `jp.merge`.
 
     Args:
         frequency_mhz: The rate of the counter whose ticks are the times in MindSpore's binary files.
@@ -43,19 +53,85 @@ def load(
             raise ValueError("frequency_mhz has to be finite.")
     if document is not None and (isinstance(document, bool) or not isinstance(document, Integral)):
         raise TypeError(f"document is a whole number, not {type(document).__name__}.")
-    file = InputFile(Path(os.path.expanduser(os.fsdecode(path))), Limits(max_unpacked_mb, max_nesting))
-    if not os.fspath(path) or not file.path.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    if file.path.is_dir():
-        file = replace(file, path=_only_run(file))
-    if file.path.is_dir():
-        return Profile(mindspore.read_run(file, frequency_mhz))
-    if not file.path.is_file():
-        raise file.error("it is no regular file, so it cannot be read more than once")
-    if file.head.startswith(jprof.MAGIC):
-        saved = jprof.read(file)
+    loader = _Loader(Limits(max_unpacked_mb, max_nesting), frequency_mhz, document)
+    if isinstance(path, str | bytes | os.PathLike):
+        return loader.load(path)
+    return merge(map(loader.load, _listed(path)))
+
+
+def _listed(paths: Iterable[_Path]) -> list[_Path]:
+    if not isinstance(paths, Iterable):
+        raise TypeError(f"jp.load takes a path or a list of paths, not a {type(paths).__name__}.")
+    seen: dict[str, _Path] = {}
+    for position, each in enumerate(paths):
+        if not isinstance(each, str | bytes | os.PathLike):
+            hint = " To join profiles, use jp.merge." * isinstance(each, Profile)
+            raise TypeError(f"Item {position} is a {type(each).__name__}, not a path.{hint}")
+        if (real := os.path.realpath(os.path.expanduser(os.fsdecode(each)))) in seen:
+            raise ValueError(f"{os.fsdecode(each)} is in the list twice, so its costs would count twice.")
+        seen[real] = each
+    if not seen:
+        raise ValueError("The list of files to load is empty.")
+    return list(seen.values())
+
+
+@dataclass(frozen=True)
+class _Loader:
+    limits: Limits
+    frequency_mhz: float | None
+    document: int | None
+
+    def load(self, path: _Path) -> Profile:
+        file = InputFile(Path(os.path.expanduser(os.fsdecode(path))), self.limits)
+        if not os.fspath(path) or not file.path.exists():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+        runs = _runs_in(file) if file.path.is_dir() else {file.path: file.path}
+        if len(runs) > 1:
+            return Profile(self._job(file, runs))
+        saved = self._saved(*runs.values())
         return Profile(saved.recording, saved.change)
-    return Profile(_read(file, frequency_mhz, document))
+
+    def _saved(self, path: Path) -> Saved:
+        file = InputFile(path, self.limits)
+        if path.is_dir():
+            return Saved(_with_named_rank(mindspore.read_run(file, self.frequency_mhz), path))
+        if not path.is_file():
+            raise file.error("it is no regular file, so it cannot be read more than once")
+        if file.head.startswith(jprof.MAGIC):
+            return jprof.read(file)
+        if file.head.startswith(journal.MAGIC):
+            return Saved(journal.read(file))
+        return Saved(_with_named_rank(_read(file, self.frequency_mhz, self.document), path))
+
+    def _job(self, folder: InputFile, runs: dict[Path, Path]) -> Recording:
+        names = {each: str(each.relative_to(folder.path)) for each in runs}
+        job = newest_job(list(runs), lambda path: self._saved(runs[path]).recording)
+        if not job:
+            listed = ", ".join(list(names.values())[:MOST_LISTED]) + ", …" * (len(runs) > MOST_LISTED)
+            raise folder.error(f"it holds {len(runs):,} runs ({listed}), so name one of them")
+        if not (sound := [each.recording for each in job if each.recording]):
+            raise LoadError(runs[job[0].path], job[0].fault)
+        damaged = [each for each in job if each.fault]
+        notes = [
+            f"The run{f' of rank {each.rank}' * (each.rank is not None)} in {code(names[each.path])} is left out: "
+            f"{each.fault}."
+            for each in damaged[:MOST_LISTED]
+        ]
+        if len(damaged) > MOST_LISTED:
+            notes.append(f"In all, {len(damaged):,} runs could not be read.")
+        if others := len(runs) - len(job):
+            notes.append(
+                f"This is the newest job in its folder, which holds {format_count(others, 'other run')}. "
+                "To join those, give jp.load a list of them."
+            )
+        whole = merge_ranks(sound)
+        return replace(whole, notes=(*notes, *whole.notes))
+
+
+def _with_named_rank(recording: Recording, path: Path) -> Recording:
+    """Most tools do not store the rank, so people put it in the name."""
+    rank = recording.provenance.rank or rank_in_name(path) or 0
+    return replace(recording, provenance=replace(recording.provenance, rank=rank))
 
 
 def _check_positive(**options: object) -> None:
@@ -67,8 +143,6 @@ def _check_positive(**options: object) -> None:
 
 
 def _read(file: InputFile, frequency_mhz: float | None, document: int | None) -> Recording:
-    if file.head.startswith(journal.MAGIC):
-        return journal.read(file)
     for importer in (nsight, pstats, paddle, chrome):
         if importer.recognises(file):
             recording: Recording = importer.read(file)
@@ -94,22 +168,17 @@ def _run_in(folder: Path) -> Path | None:
     return next(filter(Path.is_file, ours), folder if mindspore.is_run(folder) else None)
 
 
-def _only_run(folder: InputFile) -> Path:
-    """The nearest run folders count. Failing those, the files that are in a format of ours or another tool's."""
+def _runs_in(folder: InputFile) -> dict[Path, Path]:
+    """What to read for each. The nearest run folders count, and failing those the files in a format that is known."""
     level, runs = [folder.path], dict[Path, Path]()
     for _ in range(DEEPEST_RUN + 1):
         readable = [each for each in level if os.access(each, os.R_OK | os.X_OK)]
         if runs := {each: run for each in readable if (run := _run_in(each))}:
             break
         level = [child for each in readable for child in _visible(each) if child.is_dir()]
-    runs = runs or {each: each for each in _traces_in(folder)}
-    if len(runs) == 1:
-        return next(iter(runs.values()))
-    if not runs:
+    if not (runs := runs or {each: each for each in _traces_in(folder)}):
         raise folder.error("it is a folder that holds no run")
-    names = [str(each.relative_to(folder.path)) for each in runs]
-    listed = ", ".join(names[:MOST_LISTED]) + ", …" * (len(names) > MOST_LISTED)
-    raise folder.error(f"it holds {len(names):,} runs ({listed}), so name one of them")
+    return runs
 
 
 def _traces_in(folder: InputFile) -> list[Path]:

@@ -11,7 +11,7 @@ from jupyter_prof.analysis.launches import watches_of
 from jupyter_prof.analysis.pooling import Index, added_up, moved, moved_origin
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.model.columns import Table
-from jupyter_prof.model.recording import Process, RankSteps, Recording, Spans, Steps, StepTags
+from jupyter_prof.model.recording import Entry, Process, RankSteps, Recording, Spans, Steps, StepTags
 
 MOST_SPANS = 2_000_000
 _OF_THE_FIRST = ("steps", "step_tags", "collections", "pauses")
@@ -20,11 +20,13 @@ _OF_THE_FIRST = ("steps", "step_tags", "collections", "pauses")
 def as_process(recording: Recording, process: Process) -> Recording:
     """Names a recording of one process. A trace that has several keeps their names behind this one."""
     own = recording.lanes[0].process
-    lanes = (
+    lanes = tuple(
         replace(each, process=process.name if each.process == own else f"{process.name}: {each.process}")
         for each in recording.lanes
     )
-    return replace(recording, lanes=tuple(lanes), processes=(process,))
+    names = list(dict.fromkeys(each.process for each in lanes))[1:]
+    others = (replace(process, name=name, role="child", process_id=0, rank=-1) for name in names)
+    return replace(recording, lanes=lanes, processes=(process, *others))
 
 
 def shifted(recording: Recording, offset_s: float) -> Recording:
@@ -43,16 +45,29 @@ def shifted(recording: Recording, offset_s: float) -> Recording:
         graph=graph,
         start_s=recording.start_s + offset_s,
         reference_s=recording.reference_s + offset_s,
-        entries=tuple(replace(each, time_s=each.time_s + offset_s) for each in recording.entries),
+        entries=tuple(
+            Entry(each.category, each.name, each.value, each.time_s + offset_s) for each in recording.entries
+        ),
         processes=tuple(replace(each, start_s=each.start_s + offset_s) for each in recording.processes),
     )
 
 
 def as_rank(recording: Recording) -> Recording:
-    """Keeps the steps of a recording of one process in `rank_steps`."""
+    """Keeps the steps of the first process in `rank_steps`, and its counters and entries apart from other ranks'."""
     steps = recording.steps
     own = RankSteps(np.zeros(len(steps), np.int64), steps.number, steps.start_s, steps.duration_s)
-    return replace(recording, rank_steps=own)
+    return with_values_of(recording.processes[0].name, replace(recording, rank_steps=own))
+
+
+def with_values_of(name: str, recording: Recording) -> Recording:
+    """With this name in front of its counters, and of its entries' categories."""
+
+    def named(text: str) -> str:
+        return f"{name}: {text}" if text else name
+
+    counters = (replace(each, name=named(each.name), device=named(each.device)) for each in recording.counters)
+    entries = (Entry(named(each.category), each.name, each.value, each.time_s) for each in recording.entries)
+    return replace(recording, counters=tuple(counters), entries=tuple(entries))
 
 
 def with_steps_of_ranks(recording: Recording, tagged: Recording) -> Recording:
@@ -84,16 +99,18 @@ def with_steps_of_ranks(recording: Recording, tagged: Recording) -> Recording:
 def combine(parts: Sequence[Recording], origin_from: int = 0) -> Recording:
     """The parts share a clock and the numbers of their steps, and no two of their `processes` have one name.
 
-    What a run has only one of, such as its steps and its duration, is the first part's.
+    What a run has only one of, such as its steps and its duration, is the first part's. So are the cell and the
+    graph, if it has them.
     """
     parts, index = _with_shared_files(parts), Index()
     if any(len(part.watches) for part in parts):
         parts = [replace(part, watches=watches_of(part)) for part in parts]
     first, places = parts[0], [index.add(part) for part in parts]
+    placed = list(zip(parts, places, strict=True))
     tables: dict[str, Any] = {}
     for name, table in vars(first).items():
         if isinstance(table, Table) and name not in (*_OF_THE_FIRST, "sites", "nodes", "spans"):
-            pieces = [moved(getattr(part, name), each) for part, each in zip(parts, places, strict=True)]
+            pieces = [moved(getattr(part, name), each) for part, each in placed]
             tables[name] = type(table).concat(pieces)
             # Each lane is in one part, so the costs have their keys already.
             if name != "costs":
@@ -107,6 +124,9 @@ def combine(parts: Sequence[Recording], origin_from: int = 0) -> Recording:
         **tables,
         **index.tables(),
         spans=spans.take(np.argsort(spans.start_s, kind="stable")),
+        cell=next((int(each["sources"][part.cell]) for part, each in placed if part.cell >= 0), -1),
+        graph=next((part.graph for part in parts if part.graph), None),
+        memory_detail=max((part.memory_detail for part in parts), key=lambda each: (each == "lines", bool(each))),
         step_origin=moved_origin(parts[origin_from].step_origin, places[origin_from]),
         entries=tuple(sorted((entry for part in parts for entry in part.entries), key=lambda entry: entry.time_s)),
         unsynced_devices=tuple(dict.fromkeys(device for part in parts for device in part.unsynced_devices)),
@@ -146,7 +166,11 @@ def _with_shared_files(parts: Sequence[Recording]) -> list[Recording]:
                 text_of[file] = source.text
                 file_of.setdefault(key, file)
             sources.append(source if file == source.file else replace(source, file=file))
-        renamed.append(replace(part, sources=tuple(sources)))
+        if graph := part.graph:
+            files = {old.file: new.file for old, new in zip(part.sources, sources, strict=True)}
+            places = (replace(each, file=files.get(each.file, each.file)) for each in graph.places)
+            graph = replace(graph, places=tuple(places))
+        renamed.append(replace(part, sources=tuple(sources), graph=graph))
     return renamed
 
 
