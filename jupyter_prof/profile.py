@@ -104,6 +104,27 @@ class Profile:
         return step_lines_frame(self._totals)
 
     @cached_property
+    def processes(self) -> pd.DataFrame:
+        """Columns: `process, role, host, pid, rank, tasks, busy_s, loss`."""
+        from jupyter_prof.analysis.frames import processes_frame
+
+        return processes_frame(self._summary.process_use)
+
+    @cached_property
+    def process_steps(self) -> pd.DataFrame:
+        """Columns: `process, step, busy_s, wait_s`. A process has no row for a step in which it was not there."""
+        from jupyter_prof.analysis.frames import process_steps_frame
+
+        return process_steps_frame(self._recording, self._summary.process_use)
+
+    @cached_property
+    def process_lines(self) -> pd.DataFrame:
+        """Columns: `process, file, line, hits, total_s, self_s`."""
+        from jupyter_prof.analysis.frames import process_lines_frame
+
+        return process_lines_frame(self._totals)
+
+    @cached_property
     def gpus(self) -> pd.DataFrame:
         """A row for each GPU that was recorded: what it did from its first work to its last."""
         from jupyter_prof.analysis.frames import gpus_frame
@@ -170,7 +191,7 @@ class Profile:
         return self._part(narrow_to_steps(self._recording, *self._selected_steps))
 
     def plot(self, kind: str | None = None) -> Figure:
-        """A plotly figure: `"steps"`, `"lines"`, `"timeline"` or `"counters"`. By default the steps, if any."""
+        """A plotly figure: `"steps"` (the default, if any), `"processes"`, `"lines"`, `"timeline"` or `"counters"`."""
         if kind is None:
             kind = "steps" if len(self._recording.steps) else "lines"
         return figure(self._summary, kind)
@@ -216,6 +237,14 @@ class Profile:
 
     def _select(self, first_step: int | None, last_step: int | None) -> None:
         self._selected_steps = None if first_step is None or last_step is None else (first_step, last_step)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the tables and findings that were worked out since."""
+        return Profile, (self._recording,), (*self._summary.origin, self._selected_steps, self._folder)
+
+    def __setstate__(self, state: tuple[str, Recording | None, tuple[int, int] | None, Path | None]) -> None:
+        change, whole, self._selected_steps, self._folder = state
+        self._summary = Summary(self._totals, change, whole and Summary(Totals(whole)))
 
     def __repr__(self) -> str:
         return f"<Profile {text_title(self._summary)}>"

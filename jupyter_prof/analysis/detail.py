@@ -68,9 +68,11 @@ def middle_steps(durations: Floats) -> Ints:
     return np.argsort(durations, kind="stable")[left_out : len(durations) - left_out]
 
 
-def span_runs(spans: Spans, most_lanes: int) -> SpanRuns:
-    """The spans of the cell's own thread and of the busiest other lanes, one to a row."""
+def span_runs(spans: Spans, most_lanes: int, is_favoured: Bools | None = None) -> SpanRuns:
+    """The spans of the cell's own thread, of the favoured lanes and of the busiest others, one to a row."""
     busy_s = np.bincount(spans.lane, spans.duration_s, 1).astype(np.float64)
+    if is_favoured is not None:
+        busy_s += (busy_s.max() + 1) * (is_favoured[: len(busy_s)] & (busy_s > 0))
     busy_s[0] = np.inf
     is_kept = np.zeros(len(busy_s), bool)
     is_kept[np.argsort(-busy_s, kind="stable")[:most_lanes]] = True

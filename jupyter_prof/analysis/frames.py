@@ -10,6 +10,8 @@ from jupyter_prof.analysis.counters import energy_by_step
 from jupyter_prof.analysis.gpu import SPLIT, GpuTime, gpu_by_function, gpu_by_line, gpu_by_step_line, gpu_of
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps
+from jupyter_prof.analysis.process_lanes import lane_processes, processes_of, steps_by_process, with_own_steps
+from jupyter_prof.analysis.process_use import ProcessUse
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Recording, StepMemory, Steps
@@ -140,17 +142,65 @@ def step_lines_frame(totals: Totals) -> pd.DataFrame:
     )
 
 
+def processes_frame(use: ProcessUse) -> pd.DataFrame:
+    processes = use.processes
+    return pd.DataFrame(
+        {
+            "process": _texts([each.name for each in processes]),
+            "role": _texts([each.role for each in processes]),
+            "host": _texts([each.host for each in processes]),
+            "pid": np.array([each.process_id for each in processes], np.int64),
+            "rank": np.array([each.rank for each in processes], np.int64),
+            "tasks": np.rint(use.whole.tasks).astype(np.int64),
+            "busy_s": np.where(use.is_lost, np.nan, use.whole.busy_s),
+            "loss": _texts([each.loss for each in processes]),
+        }
+    )
+
+
+def process_steps_frame(recording: Recording, use: ProcessUse) -> pd.DataFrame:
+    rows = use.in_steps(np.arange(len(recording.steps)))
+    return pd.DataFrame(
+        {
+            "process": _texts([each.name for each in use.processes], rows.process),
+            "step": recording.steps.number[rows.column],
+            "busy_s": rows.busy_s,
+            "wait_s": rows.room_s - rows.busy_s,
+        }
+    )
+
+
+def process_lines_frame(totals: Totals) -> pd.DataFrame:
+    recording, costs, lines, paths = totals.recording, totals.recording.costs, totals.lines, totals.line_paths
+    pairs, pair = np.unique(lane_processes(recording)[costs.lane] << 32 | costs.node, return_inverse=True)
+    position, row = paths.spread(pairs & 0xFFFFFFFF)
+    keys, group = np.unique(pairs[position] >> 32 << 32 | row, return_inverse=True)
+    hits, time_s = (sum_by(pair, each, len(pairs))[position] for each in (costs.hits, costs.time_s))
+    is_own = row == paths.nearest[pairs[position] & 0xFFFFFFFF]
+    return pd.DataFrame(
+        {
+            "process": _texts([each.name for each in processes_of(recording)], keys >> 32),
+            "file": _files(recording, lines.source[keys & 0xFFFFFFFF]),
+            "line": lines.line[keys & 0xFFFFFFFF],
+            "hits": sum_by(group, hits * is_own, len(keys)).astype(np.int64),
+            "total_s": sum_by(group, time_s, len(keys)),
+            "self_s": sum_by(group, time_s * is_own, len(keys)),
+        }
+    )
+
+
 def spans_frame(recording: Recording) -> pd.DataFrame:
     """Steps are spans too, in a lane of their own: a step can begin in one call and end in another."""
-    spans, steps = recording.spans, recording.steps
+    spans, steps = recording.spans, steps_by_process(recording)
+    owners = [each.name for each in processes_of(recording)]
     label = np.concatenate([np.full(len(steps), len(recording.labels)), spans.label])
-    lane = np.concatenate([np.full(len(steps), len(recording.lanes)), spans.lane])
+    lane = np.concatenate([len(recording.lanes) + steps.process, spans.lane])
     frame = pd.DataFrame(
         {
             "name": _texts([*(each.name for each in recording.labels), "step"], label),
             "kind": _texts([*(each.kind for each in recording.labels), "step"], label),
-            "process": _texts([*(each.process for each in recording.lanes), recording.lanes[0].process], lane),
-            "lane": _texts([*(each.name for each in recording.lanes), "steps"], lane),
+            "process": _texts([*(each.process for each in recording.lanes), *owners], lane),
+            "lane": _texts([*(each.name for each in recording.lanes), *["steps"] * len(owners)], lane),
             "depth": np.concatenate([np.zeros(len(steps), np.int64), spans.depth]),
             "start_s": np.concatenate([steps.start_s, spans.start_s]),
             "duration_s": np.concatenate([steps.duration_s, spans.duration_s]),
@@ -159,7 +209,8 @@ def spans_frame(recording: Recording) -> pd.DataFrame:
     for name, column in _label_columns(recording, label).items():
         frame[name] = column
     if (spans.node >= 0).any():
-        step = np.append(steps.number, _steps_at(steps, cause_times(spans)))
+        time_s = cause_times(spans)
+        step = np.append(steps.step, with_own_steps(recording, spans.lane, time_s, _steps_at(recording.steps, time_s)))
         for name, column in _causes(recording, step, np.append(np.full(len(steps), -1), spans.node)).items():
             frame[name] = column
     if not np.isnan(spans.launch_s).all():

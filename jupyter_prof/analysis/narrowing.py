@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from jupyter_prof.analysis.launches import cause_times, is_device_work, watches_of
+from jupyter_prof.analysis.process_lanes import lane_processes
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import (
@@ -22,6 +23,8 @@ from jupyter_prof.model.recording import (
 )
 
 Timed = TypeVar("Timed", Spans, Pauses, Tasks)
+Bound = float | Floats
+"""One for all rows, or one for each."""
 
 TOLERANCE_S = 1e-9
 """Absorbs rounding, so that a step's own bounds do not touch its neighbours."""
@@ -68,14 +71,15 @@ def _bounds(steps: Steps) -> tuple[float, float]:
     return float(steps.start_s[0]), float(steps.start_s[-1] + steps.duration_s[-1])
 
 
-def _overlap(starts: Floats, durations: Floats, start_s: float, end_s: float) -> Bools:
+def _overlap(starts: Floats, durations: Floats, start_s: Bound, end_s: Bound) -> Bools:
     return (starts < end_s - TOLERANCE_S) & (starts + durations > start_s + TOLERANCE_S)
 
 
-def clipped(table: Timed, start_s: float, end_s: float) -> Timed:
-    table = table.take(_overlap(table.start_s, table.duration_s, start_s, end_s))
-    starts, ends = np.maximum(table.start_s, start_s), np.minimum(table.start_s + table.duration_s, end_s)
-    return replace(table, start_s=starts, duration_s=ends - starts)
+def clipped(table: Timed, start_s: Bound, end_s: Bound) -> Timed:
+    is_kept = _overlap(table.start_s, table.duration_s, start_s, end_s)
+    starts = np.maximum(table.start_s, start_s)[is_kept]
+    ends = np.minimum(table.start_s + table.duration_s, end_s)[is_kept]
+    return replace(table.take(is_kept), start_s=starts, duration_s=ends - starts)
 
 
 def clipped_tasks(tasks: Tasks, start_s: float, end_s: float) -> Tasks:
@@ -91,18 +95,36 @@ def _clipped_process(process: Process, start_s: float, end_s: float) -> Process:
     return replace(process, start_s=first_s, duration_s=last_s - first_s)
 
 
-def _spans_in(recording: Recording, start_s: float, end_s: float) -> Spans:
+def _lane_bounds(recording: Recording, steps: Steps, start_s: float, end_s: float) -> tuple[Floats, Floats]:
+    """A rank ran these steps at times of its own, if at all. What the range has outside the steps stays in it."""
+    rows, size = recording.rank_steps, max(len(recording.processes), 1)
+    first_s, last_s = np.full(size, start_s), np.full(size, end_s)
+    if len(rows) and len(steps):
+        steps_start_s, steps_end_s = _bounds(steps)
+        own = rows.take(np.isin(rows.step, steps.number))
+        first_s[rows.process] = start_s if start_s < steps_start_s - TOLERANCE_S else np.inf
+        last_s[rows.process] = end_s if end_s > steps_end_s + TOLERANCE_S else -np.inf
+        np.minimum.at(first_s, own.process, own.start_s)
+        np.maximum.at(last_s, own.process, own.start_s + own.duration_s)
+    process = lane_processes(recording)
+    return first_s[process], last_s[process]
+
+
+def _spans_in(recording: Recording, steps: Steps, start_s: float, end_s: float) -> Spans:
     """A device's work stays whole: what the range launched, and what ran during the range or ahead of that."""
     spans, is_work = recording.spans, is_device_work(recording)
+    from_s, to_s = _lane_bounds(recording, steps, start_s, end_s)
+    calls = spans.take(~is_work) if is_work.any() else spans
+    calls = clipped(calls, from_s[calls.lane], to_s[calls.lane])
     if not is_work.any():
-        return clipped(spans, start_s, end_s)
+        return calls.take(np.argsort(calls.start_s, kind="stable"))
     work = spans.take(is_work)
     cause_s = cause_times(work) + TOLERANCE_S
-    is_launched = (cause_s >= start_s) & (cause_s < end_s)
+    is_launched = (cause_s >= from_s[work.lane]) & (cause_s < to_s[work.lane])
     first_s = float(work.start_s[is_launched].min(initial=start_s))
     last_s = float((work.start_s + work.duration_s)[is_launched].max(initial=end_s))
     work = work.take(is_launched | _overlap(work.start_s, work.duration_s, first_s, last_s))
-    kept = Spans.concat([clipped(spans.take(~is_work), start_s, end_s), work])
+    kept = Spans.concat([calls, work])
     return kept.take(np.argsort(kept.start_s, kind="stable"))
 
 
@@ -139,7 +161,7 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         costs=recording.costs.take(np.isin(recording.costs.step, steps.number)),
         calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
         samples=samples.take(kept_samples),
-        spans=_spans_in(recording, start_s, end_s),
+        spans=_spans_in(recording, steps, start_s, end_s),
         watches=watches_of(recording),
         pauses=clipped(recording.pauses, start_s, end_s),
         step_tags=tags.take(np.isin(recording.steps.number, steps.number)) if len(tags) else tags,

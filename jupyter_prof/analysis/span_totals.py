@@ -12,6 +12,7 @@ from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.nesting import restacked
 from jupyter_prof.analysis.pauses import ROUNDING_S
+from jupyter_prof.analysis.process_lanes import with_own_steps
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
@@ -64,7 +65,8 @@ def span_costs(recording: Recording) -> SpanCosts:
     # A narrowed recording also holds the work that ran in its time, but that other steps launched.
     cause_s = cause_times(spans)
     is_own = (cause_s >= recording.start_s - 1e-9) & (cause_s <= recording.start_s + recording.wall_s + 1e-9)
-    return SpanCosts(spans.label, steps_at(recording.steps, cause_s), total_s, self_s.clip(0), spans.node).take(is_own)
+    step = with_own_steps(recording, spans.lane, cause_s, steps_at(recording.steps, cause_s))
+    return SpanCosts(spans.label, step, total_s, self_s.clip(0), spans.node).take(is_own | (step != OUTSIDE))
 
 
 def enclosing(spans: Spans) -> Ints:

@@ -5,8 +5,10 @@ from functools import cached_property
 from jupyter_prof.analysis.findings import find, find_in_part
 from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
 from jupyter_prof.analysis.findings.places import places_of
+from jupyter_prof.analysis.heat import Heat
 from jupyter_prof.analysis.line_operators import LineOperators, line_operators
 from jupyter_prof.analysis.parts import Parts, find_parts
+from jupyter_prof.analysis.process_use import ProcessUse
 from jupyter_prof.analysis.remarks import remarks
 from jupyter_prof.analysis.span_totals import LabelTotals, SpanCosts, label_totals, span_costs, with_families
 from jupyter_prof.analysis.totals import Totals
@@ -23,6 +25,11 @@ class Summary:
         self.recording = totals.recording
         self._change = change
         self._whole: Summary | None = within and (within._whole or within)
+
+    @property
+    def origin(self) -> tuple[str, Recording | None]:
+        """What it was given beside its totals: the change, and the recording that it is a part of."""
+        return self._change, self._whole.recording if self._whole else None
 
     @cached_property
     def change(self) -> str:
@@ -60,6 +67,16 @@ class Summary:
     @cached_property
     def line_operators(self) -> tuple[LineOperators, Ints]:
         return line_operators(self.totals, self.by_family.labels, self.span_costs)
+
+    @cached_property
+    def process_use(self) -> ProcessUse:
+        return ProcessUse(self.totals)
+
+    @cached_property
+    def heat(self) -> Heat | None:
+        """`None` where the run has no process but its own."""
+        has_others = any(each.role != "main" for each in self.recording.processes)
+        return Heat(self.totals, self.process_use) if has_others else None
 
     @cached_property
     def headline(self) -> str:

@@ -1,5 +1,6 @@
 """Ordinary plotly figures, reduced to what plotly draws quickly. Plotly is imported only when one is asked for."""
 
+import textwrap
 from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
 from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.heat import HeatRow
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use, memory_by_line
 from jupyter_prof.analysis.summary import Summary
@@ -16,6 +18,7 @@ from jupyter_prof.analysis.units import format_bytes, format_growth, format_numb
 from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording
+from jupyter_prof.views.heat import BUSY_COLOUR, PALEST, SLOW_COLOUR, caption, loss_text, overall
 from jupyter_prof.views.labels import checked_colour, place_of, printable
 from jupyter_prof.views.tables import epoch_starts
 
@@ -45,6 +48,7 @@ def figures(summary: Summary) -> "list[Figure]":
     recording = summary.recording
     rows = {
         "steps": len(recording.steps),
+        "processes": summary.heat is not None,
         "lines": len(summary.totals.lines) or len(summary.totals.functions),
         "timeline": len(recording.spans) or len(recording.events),
         "counters": len(recording.readings) or len(step_series(recording)),
@@ -138,6 +142,55 @@ def _step_title(recording: Recording, row: int) -> str:
     if len(tags) and np.isfinite(tags.items[row]) and steps.duration_s[row]:
         parts.append(f"{format_number(tags.items[row] / steps.duration_s[row])} items/s")
     return " · ".join(parts)
+
+
+def _processes(summary: Summary) -> "Figure":
+    if not (heat := summary.heat):
+        return bar_figure([], "This run has one process")
+    recording, steps, rows = summary.recording, summary.recording.steps, heat.rows()
+    steps_a_bar = max(-(-len(steps) // MOST_BARS), 1)
+    columns = heat.columns_under(steps_a_bar)
+    if heat.by_step:
+        unit, edges = "step", np.append(steps.number[::steps_a_bar], steps.number[-1] + 1) - 0.5
+        ends = zip(steps.number[heat.starts], steps.number[np.append(heat.starts[1:], 0) - 1], strict=True)
+        titles = [f"step {first}" if first == last else f"steps {first}–{last}" for first, last in ends]
+    else:
+        unit, scale = time_unit(recording.start_s + recording.wall_s)
+        edges = (recording.start_s + np.arange(len(columns) + 1) * heat.slice_s) * scale
+        titles = [f"from {format_seconds(each / scale)}" for each in edges]
+    maps = []
+    for is_rank, colour in ((True, SLOW_COLOUR), (False, BUSY_COLOUR)):
+        is_drawn = [(row.measure == "own") == is_rank and not row.loss for row in rows]
+        levels = np.where(np.array(is_drawn)[:, None], [row.level[columns] for row in rows], np.nan)
+        hovers = [
+            [_cell(recording, row, each, titles[each]) if drawn else "" for each in columns]
+            for row, drawn in zip(rows, is_drawn, strict=True)
+        ]
+        palest = f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{PALEST})"
+        look = {"zmin": 0, "zmax": 1, "colorscale": [[0, palest], [1, colour]], "showscale": False, "ygap": 1}
+        hover = {"hovertext": hovers, "hoverinfo": "text", "hoverongaps": False}
+        maps += [{"type": "heatmap", "x": edges.tolist(), "z": levels.tolist(), **look, **hover}] * any(is_drawn)
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "align": "left"}
+    notes = [{**place, "y": index, "text": label(loss_text(row))} for index, row in enumerate(rows) if row.loss]
+    words = textwrap.wrap(caption(heat, rows, recording, steps_a_bar), 100)
+    text = "<br>".join(each.translate(_ENTITIES) for each in words)
+    notes.append({**place, "yref": "paper", "y": 1, "yanchor": "bottom", "text": text, "font": {"size": 11}})
+    names = [label(f"{row.name} · {'lost' if row.loss else overall(row)}".removesuffix(" · ")) for row in rows]
+    axes = {"xaxis": {"title": {"text": unit}, "showgrid": False}, "yaxis": row_axis(names) | {"zeroline": False}}
+    margin = {"t": 30 + 15 * len(words), "r": 20, "b": 50}
+    height = 100 + 15 * len(words) + 22 * len(rows)
+    return bar_figure(maps, "", annotations=notes, margin=margin, height=height, plot_bgcolor="rgba(0,0,0,0)", **axes)
+
+
+def _cell(recording: Recording, row: HeatRow, column: int, title: str) -> str:
+    busy_s, rest_s, count = row.busy_s[column], row.room_s[column] - row.busy_s[column], row.count[column]
+    name = label(recording.processes[row.slowest[column]].name if row.measure == "own" else row.name)
+    if row.measure == "own":
+        own, waiting = (format_seconds(each / (count or 1)) for each in (busy_s, rest_s))
+        return f"{name} · {title}<br>own time {own}, waiting {waiting}"
+    if row.measure == "tasks":
+        return f"{name} · {title}<br>busy {format_seconds(busy_s)}, idle {format_seconds(rest_s)}; {count:,.0f} begun"
+    return f"{name} · {title}<br>measured {format_seconds(busy_s)}"
 
 
 def _lines(summary: Summary) -> "Figure":
@@ -322,6 +375,7 @@ def _curve(series: Series, scale: float) -> Spec:
 
 _FIGURES: "dict[str, Callable[[Summary], Figure]]" = {
     "steps": _steps,
+    "processes": _processes,
     "lines": _lines,
     "timeline": _timeline,
     "counters": _counters,

@@ -28,6 +28,7 @@ from jupyter_prof.views.listing import listing, name_text
 from jupyter_prof.views.packing import deltas, floats, integers, pack
 from jupyter_prof.views.payload_gpu import gpu_edges, gpu_fields
 from jupyter_prof.views.payload_groups import Groups, edges
+from jupyter_prof.views.payload_heat import heat_fields, lanes_to_keep
 from jupyter_prof.views.payload_tracks import Fields, cause_fields, fit_tracks, label_fields
 from jupyter_prof.views.tables import run_facts, setup
 
@@ -41,15 +42,16 @@ SAMPLE_UNIT_S = 1e-4
 def payload(summary: Summary, most_bytes: int) -> bytes:
     """The packed report. It gives up detail to stay within `most_bytes`, and says so."""
     recording = summary.recording
-    runs = span_runs(recording.spans, MOST_LANES)
+    runs = span_runs(recording.spans, MOST_LANES, lanes_to_keep(summary, MOST_LANES))
     tracks, tracks_size = fit_tracks(summary.totals, most_bytes // 6)
     graph, graph_size = fit_graph(recording, most_bytes // 6)
-    most_bytes -= tracks_size + graph_size
+    heat = heat_fields(summary)
+    most_bytes -= tracks_size + graph_size + (len(pack(heat)) if heat else 0)
     # The timeline gives way first, since lines and steps answer more questions.
     costs, costs_size = _fit_costs(summary, most_bytes - min(most_bytes // 3, 8 * len(runs)) - most_bytes // 20)
     timeline = _fit_timeline(summary.totals, runs, most_bytes - costs_size - most_bytes // 20)
     reductions = [each for part in (costs, timeline, tracks, graph) for each in part.pop("reductions")]
-    return pack({"version": VERSION, **costs, **timeline, **tracks, **graph, "reductions": reductions})
+    return pack({"version": VERSION, **costs, **timeline, **tracks, **graph, **heat, "reductions": reductions})
 
 
 def sentence(text: str) -> list[str]:

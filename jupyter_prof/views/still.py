@@ -1,6 +1,7 @@
 """The report as plain HTML, for wherever scripts do not run. It uses only what JupyterLab's sanitizer keeps."""
 
 import base64
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -10,6 +11,7 @@ from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.detail import slowest_of_each
 from jupyter_prof.analysis.gpu import gpu_by_line
 from jupyter_prof.analysis.gpu_remarks import PART_NAMES
+from jupyter_prof.analysis.heat import HeatRow
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use
 from jupyter_prof.analysis.pauses import recorded_s
@@ -23,6 +25,7 @@ from jupyter_prof.model.recording import Recording
 from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
 from jupyter_prof.views.gpu import PART_COLOURS, gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
+from jupyter_prof.views.heat import BUSY_COLOUR, OVER_PROCESSES, PALEST, SLOW_COLOUR, caption, loss_text, overall
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.payload import sentence, shown_notes
@@ -44,6 +47,7 @@ from jupyter_prof.views.tables import (
 
 MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, MOST_EPOCHS, LONGEST_LINE = 120, 10, 5, 40, 80
 CHART_WIDTH, CHART_HEIGHT, CURVE_HEIGHT = 720, 90, 32
+MOST_PROCESSES, SHADES, ROW_HEIGHT, NAMES_WIDTH, LONGEST_PROCESS = 16, 8, 15, 170, 18
 FAINT = "#808080"
 """Readable on light and dark themes alike."""
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
@@ -56,6 +60,7 @@ def still(summary: Summary) -> str:
     parts = [
         verdict(summary),
         _steps(summary, layers),
+        _processes(summary),
         _lines(summary, dict(zip(layers.rows, PALETTE, strict=False))) or _sheet(functions_sheet(totals)),
         *map(_sheet, further_sheets(summary)),
         _footer(totals),
@@ -92,8 +97,8 @@ def _swatch(colour: str) -> str:
     return f'<span style="color:{colour}">■</span> '
 
 
-def _picture(meaning: str, height: int, shapes: str) -> str:
-    size = f'width="{CHART_WIDTH}" height="{height}" viewBox="0 0 {CHART_WIDTH} {height}"'
+def _picture(meaning: str, height: int, shapes: str, width: int = CHART_WIDTH) -> str:
+    size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
     data = base64.b64encode(f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{shapes}</svg>'.encode()).decode()
     return f'<div><img alt="{meaning}" src="data:image/svg+xml;base64,{data}"></div>'
 
@@ -105,7 +110,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
     steps_a_bar = -(-len(steps) // MOST_BARS)
     scale = f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else ""
     sentences = steps_title(recording, scale), epochs_sentence(recording), slowest_steps(recording, MOST_SLOW_STEPS)
-    caption = escape(printable(". ".join(filter(None, sentences))))
+    title = escape(printable(". ".join(filter(None, sentences))))
     legend = [
         _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE))) + escape(f" {part_share(recording, part)}")
         for part, colour in zip(layers.parts, layer_colours(layers)[len(layers.rows) :], strict=True)
@@ -114,7 +119,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
     parts = [
         _picture("Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch)),
         _paragraph("&emsp; ".join(["Of the steps:", *legend])) if legend else "",
-        _paragraph(caption, FAINT),
+        _paragraph(title, FAINT),
     ]
     if (shares := shares_by_bar(summary.totals, steps_a_bar)) is not None:
         names = [_swatch(colour) + name for colour, name in zip(PART_COLOURS, PART_NAMES, strict=True)]
@@ -131,6 +136,37 @@ def _steps(summary: Summary, layers: Layers) -> str:
             _paragraph(escape(printable(text)), FAINT),
         ]
     return "".join(parts)
+
+
+def _processes(summary: Summary) -> str:
+    """The names are on the right, so that the columns stand under the bars."""
+    if not (heat := summary.heat):
+        return ""
+    rows, steps_a_bar = heat.rows(MOST_PROCESSES), max(-(-len(summary.recording.steps) // MOST_BARS), 1)
+    columns = heat.columns_under(steps_a_bar)
+    pitch, shapes = min(CHART_WIDTH / len(columns), 40), []
+    for index, row in enumerate(rows):
+        name = escape(printable(f"{shorten(row.name, LONGEST_PROCESS)} · {'lost' if row.loss else overall(row)}"))
+        label = f'<text x="{pitch * len(columns) + 6:.0f}" y="11">{name.removesuffix(" · ")}</text>'
+        cells = _cells(row, columns, pitch, 0.8 if heat.by_step else 1)
+        shapes.append(f'<g transform="translate(0 {index * ROW_HEIGHT})">{cells}{label}</g>')
+    # XML has no way to write these two.
+    drawing = re.sub("[\ufffe\uffff]", "?", "".join(shapes))
+    drawing = f'<g font-family="sans-serif" font-size="11" fill="{FAINT}">{drawing}</g>'
+    losses = [f"Lost: {shorten(row.name, LONGEST_LINE)}; {shorten(loss_text(row), 200)}." for row in rows if row.loss]
+    text = " ".join([caption(heat, rows, summary.recording, steps_a_bar), *losses])
+    width = min(CHART_WIDTH, round(pitch * len(columns))) + NAMES_WIDTH
+    picture = _picture("How busy each process was", len(rows) * ROW_HEIGHT, drawing, width)
+    return picture + _paragraph(escape(printable(text)), FAINT)
+
+
+def _cells(row: HeatRow, columns: Ints, pitch: float, filled: float) -> str:
+    shades, paths = np.rint(row.level[columns] * SHADES), []
+    for shade in np.unique(shades[np.isfinite(shades)]):
+        path = "".join(f"M{(bar + 0.5) * pitch:.0f} 0v{ROW_HEIGHT - 1}" for bar in np.flatnonzero(shades == shade))
+        paths.append(f'<path stroke-opacity="{PALEST + (1 - PALEST) * shade / SHADES:.2f}" d="{path}"/>')
+    colour = SLOW_COLOUR if row.measure == "own" else BUSY_COLOUR
+    return f'<g stroke="{colour}" stroke-width="{pitch * filled:.1f}">{"".join(paths)}</g>'
 
 
 def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) -> str:
@@ -213,7 +249,8 @@ def _table(header: list[str], rows: list[list[str]], texts: int) -> str:
 
 def _footer(totals: Totals) -> str:
     recording, legend = totals.recording, sampling_legend(totals)
-    facts = " ".join(filter(None, [overhead(recording), legend, *map(_sentence, run_facts(totals))]))
+    adding_up = OVER_PROCESSES * (len(recording.processes) > 1)
+    facts = " ".join(filter(None, [overhead(recording), legend, adding_up, *map(_sentence, run_facts(totals))]))
     lines = "<br>".join(filter(None, [facts, *map(_sentence, [mention(recording.graph), *shown_notes(recording)])]))
     folded = "<br>".join(f"{title}: {escape(text)}" for title, text in setup(recording))
     return _paragraph(lines + (folded and f"<details><summary>Options and versions</summary>{folded}</details>"), FAINT)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.gpu import gpu_by_line
+from jupyter_prof.analysis.heat import SLICES
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use
 from jupyter_prof.analysis.pauses import recorded_s
@@ -15,9 +16,11 @@ from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
+from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.views.gpu import gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
+from jupyter_prof.views.heat import OVER_PROCESSES, caption, loss_text, overall
 from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import (
     Sheet,
@@ -38,6 +41,7 @@ from jupyter_prof.views.tables import (
 
 WIDTH = 96
 MOST_LINES, MOST_BARS, MOST_SLOW_STEPS = 12, 80, 5
+MOST_PROCESSES, LONGEST_PROCESS = 10, 20
 SMALLEST_SHARE = 0.002
 BARS = "▁▂▃▄▅▆▇█"
 
@@ -45,7 +49,7 @@ BARS = "▁▂▃▄▅▆▇█"
 def text_report(summary: Summary) -> str:
     totals = summary.totals
     tables = [_lines(totals), *map(_sheet, [functions_sheet(totals), *further_sheets(summary)])]
-    sections = [_verdict(summary), _steps(summary), *tables, _footer(totals)]
+    sections = [_verdict(summary), _steps(summary), _processes(summary), *tables, _footer(totals)]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
@@ -121,9 +125,21 @@ def _steps(summary: Summary) -> list[str]:
         heights = ("·" if np.isnan(idle) else BARS[round((1 - idle) * (len(BARS) - 1))] for idle in shares[-1])
         lines += ["GPU busy, from none of a step to all" + " (· is not recorded)" * bool(np.isnan(shares).any())]
         lines += ["".join(heights)]
-    for series, caption in series_with_captions(recording):
-        lines += [*wrap(caption), _curve(series, steps.number, steps_a_bar)]
+    for series, title in series_with_captions(recording):
+        lines += [*wrap(title), _curve(series, steps.number, steps_a_bar)]
     return lines
+
+
+def _processes(summary: Summary) -> list[str]:
+    if not (heat := summary.heat):
+        return []
+    rows, steps_a_column = heat.rows(MOST_PROCESSES), max(-(-len(summary.recording.steps) // SLICES), 1)
+    columns, cells = heat.columns_under(steps_a_column), []
+    for row in rows:
+        bars = "".join(" " if np.isnan(each) else BARS[round(each * (len(BARS) - 1))] for each in row.level[columns])
+        figure, course = ("lost", loss_text(row)) if row.loss else (overall(row), bars)
+        cells.append([shorten(row.name, LONGEST_PROCESS), figure.rjust(6), course])
+    return [*wrap(caption(heat, rows, summary.recording, steps_a_column)), *table(["", "", ""], cells, 0)[1:]]
 
 
 def _curve(series: Series, numbers: Ints, steps_a_bar: int) -> str:
@@ -169,7 +185,9 @@ def _sheet(sheet: Sheet) -> list[str]:
 
 def _footer(totals: Totals) -> list[str]:
     recording, lines = totals.recording, wrap(sampling_legend(totals))
-    if len(np.unique(recording.costs.lane)) > 1:
+    if len(recording.processes) > 1:
+        lines.append(OVER_PROCESSES)
+    elif len(np.unique(recording.costs.lane)) > 1:
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
     lines += wrap(" ".join(run_facts(totals)))
     lines += wrap(mention(recording.graph))

@@ -14,7 +14,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import gist, shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
-from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, track_name
+from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, nest_rank_steps, track_name
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Events, Recording, Spans
 
@@ -27,6 +27,7 @@ def encode(totals: Totals) -> Iterator[bytes]:
     recording = totals.recording
     trace = _Trace(recording)
     trace.add_steps(totals)
+    trace.add_rank_steps()
     trace.add_spans(totals)
     if not trace.has_slices and recording.cell >= 0:
         whole_run = np.array([recording.start_s]), np.array([recording.wall_s])
@@ -94,6 +95,12 @@ class _Trace:
                 for row in track.row
             )
             self._add(track_name("Steps", number), track, fields)
+
+    def add_rank_steps(self) -> None:
+        for name, number, track in nest_rank_steps(self._recording):
+            steps = self._recording.rank_steps.step[track.row].tolist()
+            fields = (f'"name":"ProfilerStep#{step}","cat":"step","args":{{"step":{step}}}' for step in steps)
+            self._add(track_name("Own steps", number), track, fields, self._processes.get(name, FIRST_PROCESS))
 
     def add_spans(self, totals: Totals) -> None:
         recording, spans = self._recording, self._recording.spans

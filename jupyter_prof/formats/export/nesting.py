@@ -72,5 +72,16 @@ def nest_lanes(recording: Recording) -> list[tuple[int, int, Nested]]:
     ]
 
 
+def nest_rank_steps(recording: Recording) -> list[tuple[str, int, Nested]]:
+    """Each track of a rank's own steps, after the rank's name and its number within that rank."""
+    steps = recording.rank_steps
+    order = np.argsort(steps.process, kind="stable")
+    return [
+        (recording.processes[steps.process[rows[0]]].name, number, track)
+        for rows in np.split(order, np.flatnonzero(np.diff(steps.process[order])) + 1)
+        for number, track in enumerate(nest(steps.start_s, steps.duration_s, rows))
+    ]
+
+
 def track_name(name: str, number: int) -> str:
     return f"{name} (overlapping {number})" if number else name

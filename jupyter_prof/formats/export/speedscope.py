@@ -7,7 +7,7 @@ from typing import Any
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
-from jupyter_prof.formats.export.nesting import Nested, nest, nest_lanes, track_name
+from jupyter_prof.formats.export.nesting import Nested, nest, nest_lanes, nest_rank_steps, track_name
 from jupyter_prof.formats.export.stacks import NO_FILE, lane_name, weighted_stacks
 from jupyter_prof.model.recording import NO_PARENT, Recording
 
@@ -36,6 +36,9 @@ def encode(totals: Totals) -> Iterator[bytes]:
     for number, track in enumerate(nest(recording.steps.start_s, recording.steps.duration_s)):
         names = (f"step {step}" for step in recording.steps.number[track.row].data)
         profiles.append(_timeline(track_name("Steps", number), track, map(frames.number, names)))
+    for rank, number, track in nest_rank_steps(recording):
+        names = (f"step {step}" for step in recording.rank_steps.step[track.row].data)
+        profiles.append(_timeline(track_name(f"{rank}: Steps", number), track, map(frames.number, names)))
     if not profiles:
         raise NothingToExportError("it has no time in lines, functions, spans or steps")
     name = {"name": well_formed(recording.name)} if recording.name else {}

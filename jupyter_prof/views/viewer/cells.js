@@ -11,13 +11,14 @@ import { part } from "./tooltip.js";
 /** @typedef {Exclude<keyof Times, "node">} Measure */
 
 const FEWEST_CORES = 1.2;
+const OVER_PROCESSES = "Of the wall time. Times add up over processes, so a share can exceed 100%.";
 
 /** @param {View} view @param {string} time @param {string} counts */
 export function headings(view, time, counts) {
   return [
     el("span", "number versus", "vs typical"),
     el("span", "number", time),
-    el("span", "number share", "Share"),
+    set(el("span", "number share", "Share"), view.report.heat ? { title: OVER_PROCESSES } : {}),
     ...gpuHeadings(view, counts && "GPU"),
     el("span", "number hits", counts),
     el("span", "trend", "By step"),
@@ -53,8 +54,8 @@ export function versus(view, extra_s) {
 export function meter({ sums }, time_s, own_s) {
   const bar = (/** @type {string} */ classes, /** @type {number} */ part_s) => {
     const element = el("i", classes);
-    element.style.width = `${(100 * part_s) / sums.recorded_s}%`;
-    return part_s > 0.01 * sums.recorded_s && element;
+    element.style.width = `${(100 * part_s) / sums.full_s}%`;
+    return part_s > 0.01 * sums.full_s && element;
   };
   return el("span", "meter", bar("whole", time_s), bar("own", own_s), time_s > 0 && share(time_s, sums.recorded_s));
 }

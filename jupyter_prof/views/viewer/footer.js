@@ -14,7 +14,8 @@ export function footer(report) {
       ? `Estimated overhead: ${seconds(report.overhead_s)}${portion}.`
       : report.engine === "line_profiler" && "Times include line_profiler’s own cost, of which there is no estimate.",
     isSampled && "~ is a sampled time, and ≥ a count that is a lower bound.",
-    report.concurrent && "Times add up over threads and tasks, so shares can exceed 100%.",
+    (report.concurrent || report.heat) &&
+      `Times add up over ${report.heat ? "processes and threads" : "threads and tasks"}, so shares can exceed 100%.`,
     report.spans_left_out > 0 &&
       `The timeline leaves out ${counted(report.spans_left_out, "span")} of its deepest rows and quietest lanes.`,
   ];

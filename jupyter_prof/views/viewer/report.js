@@ -81,6 +81,7 @@ const TICK_S = 1e-6;
  *   overlap in turn, each in every group. Only the steps in which the GPU was recorded add to it.
  * - `client_` is like `gpu_`, for what another thread launched on a node's behalf. It adds to totals alone.
  * - `operators` are the costliest of each line, and `operator_` is their sparse table.
+ * - `heat.js` describes `heat` and its columns.
  * - `span_row` and `event_row` give the line that caused each, by its `line_row`, which ascends. A `_payload` is the
  *   two halves of a 64-bit float, and NaN stands for none.
  *
@@ -89,7 +90,7 @@ const TICK_S = 1e-6;
  *   remarks: Sentence[], entries: [category: string, name: string, value: string, times: number][],
  *   parts: [name: string, line: number, typical_s: number, colour?: string][],
  *   counters: CurveTitle[], curves: CurveTitle[],
- *   graph?: import("./graph.js").Graph,
+ *   graph?: import("./graph.js").Graph, heat?: import("./heat.js").Heat,
  *   event_labels: Label[], ranked_labels: Label[], unranked_labels?: number,
  *   operators: [line: number, name: string][],
  * } & Record<(typeof EXTRA_COLUMNS)[number], Float64Array>} Extras
@@ -116,6 +117,7 @@ const EXTRA_COLUMNS = /** @type {const} */ ([
   "gpu_node", "gpu_group", "gpu_s", "client_node", "client_group", "client_s", "split_s",
   "ranked_label", "ranked_group", "ranked_count", "ranked_total_s", "ranked_self_s",
   "operator_index", "operator_group", "operator_count", "operator_self_s",
+  "heat_first", "heat_level", "heat_busy_s", "heat_rest_s", "heat_count", "heat_place", "heat_name",
 ]);
 
 /**

@@ -10,7 +10,8 @@ import { seriesOfFinding } from "./theme.js";
 /** @import { Range, Report } from "./report.js" */
 /** @import { View } from "./view.js" */
 
-const [LEFT, RIGHT, TOP, BASE, HEIGHT] = [54, 6, 14, 112, 134];
+export const RIGHT = 6;
+const [LEFT, WIDEST_LEFT, TOP, BASE, HEIGHT] = [54, 200, 14, 112, 134];
 const [NARROWEST, WIDEST] = [3, 56];
 const EPOCHS = 17;
 
@@ -21,9 +22,18 @@ function meanOf(report, group) {
   return report.group_s[group] / report.group_count[group];
 }
 
+/** Where the bars begin. A heat map under them needs room for its names, and a figure beside each.
+ * @param {Report} report @param {number} width
+ */
+export function leftOf({ heat }, width) {
+  const longest = heat?.rows.reduce((most, { name }) => Math.max(most, name.length), 0) ?? 0;
+  return Math.round(clamp(LEFT + 6.5 * longest, LEFT, Math.min(WIDEST_LEFT, width / 2.8)));
+}
+
 /** @param {Report} report @param {Range} shown The numbers of the steps in view. @param {number} width */
 export function layOut(report, [from, to], width) {
-  const [steps, room] = [to - from + 1, Math.max(width - LEFT - RIGHT, NARROWEST)];
+  const left = leftOf(report, width);
+  const [steps, room] = [to - from + 1, Math.max(width - left - RIGHT, NARROWEST)];
   const length = Math.min(steps, Math.floor(room / NARROWEST));
   const pitch = Math.min(room / length, WIDEST);
   const bars = Array.from({ length }, (_, bar) => {
@@ -40,19 +50,20 @@ export function layOut(report, [from, to], width) {
   const enough = Math.max(4 * heights[length >> 1], 1.15 * heights[length - 1 - Math.ceil(length / 50)] || 0);
   const tallest = heights[length - 1];
   const gap = pitch > 12 ? Math.round(pitch / 7) : pitch >= 4 ? 1 : 0;
-  const edge = (/** @type {number} */ bar) => Math.round(LEFT + bar * pitch + gap / 2);
+  const edge = (/** @type {number} */ bar) => Math.round(left + bar * pitch + gap / 2);
   return {
     bars,
     pitch,
+    left,
     width,
     from,
     to,
     top_s: (enough && tallest > 3 * enough ? enough : tallest) || 1e-3,
-    barAt: (/** @type {number} */ x) => clamp(Math.floor((x - LEFT) / pitch), 0, length - 1),
+    barAt: (/** @type {number} */ x) => clamp(Math.floor((x - left) / pitch), 0, length - 1),
     /** A bar's left edge and its width. */
     extent: (/** @type {number} */ bar) => [edge(bar), edge(bar + 1) - gap - edge(bar)],
-    holds: (/** @type {number} */ x) => x >= LEFT && x < LEFT + pitch * length,
-    xOf: (/** @type {number} */ step) => LEFT + ((step - from) / steps) * length * pitch,
+    holds: (/** @type {number} */ x) => x >= left && x < left + pitch * length,
+    xOf: (/** @type {number} */ step) => left + ((step - from) / steps) * length * pitch,
   };
 }
 
@@ -62,7 +73,7 @@ export function layOut(report, [from, to], width) {
  */
 export function paintBars(canvas, view, layout, layers, hovered, curves) {
   const { report, theme, selection } = view;
-  const { bars, pitch, top_s, xOf } = layout;
+  const { bars, pitch, left, top_s, xOf } = layout;
   const splitTop = HEIGHT + (report.group_epoch.length ? EPOCHS : 0);
   const curvesTop = splitTop + (report.split_s.length ? SPLIT : 0);
   const pen = blank(canvas, layout.width, curvesTop + curves * CURVE);
@@ -75,11 +86,11 @@ export function paintBars(canvas, view, layout, layers, hovered, curves) {
     pen.fillRect(x, splitTop, width, curvesTop - splitTop + curves * CURVE);
   };
   pen.fillStyle = theme.hover;
-  if (hovered >= 0) highlight(LEFT + hovered * pitch, pitch);
+  if (hovered >= 0) highlight(left + hovered * pitch, pitch);
   pen.fillStyle = theme.band;
   if (selection) {
     const [first, last] = stepsOf(report, selection);
-    const [from, to] = [first, last + 1].map((step) => clamp(xOf(step), LEFT, right));
+    const [from, to] = [first, last + 1].map((step) => clamp(xOf(step), left, right));
     const padding = last < layout.from || first > layout.to ? 0 : Math.max(7 - (to - from), 0) / 2;
     highlight(from - padding, to - from + 2 * padding);
     pen.fillStyle = theme.accent;
@@ -135,52 +146,52 @@ export function paintBars(canvas, view, layout, layers, hovered, curves) {
 /** A band under the axis, and a rule where each epoch begins.
  * @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout
  */
-function paintEpochs(pen, { report, theme }, { from, to, xOf }) {
+function paintEpochs(pen, { report, theme }, { left, from, to, xOf }) {
   const { group_epoch, group_first } = report;
   if (!group_epoch.length) return;
   const [last, y] = [groupOf(report, to), HEIGHT + 7];
   pen.textAlign = "right";
   pen.fillStyle = theme.faint;
-  pen.fillText("epoch", LEFT - 6, y + 1);
+  pen.fillText("epoch", left - 6, y + 1);
   pen.textAlign = "center";
   const first = groupOf(report, from);
-  const room = (xOf(to + 1) - LEFT) / (7 * String(group_epoch[last]).length + 12);
+  const room = (xOf(to + 1) - left) / (7 * String(group_epoch[last]).length + 12);
   const isCrowded = group_epoch[last] - group_epoch[first] > room;
-  for (let group = first, left = LEFT; group <= last; group++) {
+  for (let group = first, edge = left; group <= last; group++) {
     const right = group < last ? Math.round(xOf(group_first[group + 1])) : xOf(to + 1);
-    if (group < last && (group_epoch[group + 1] === group_epoch[group] || right - left < 3)) continue;
+    if (group < last && (group_epoch[group + 1] === group_epoch[group] || right - edge < 3)) continue;
     const name = String(group_epoch[group]);
     if (group_epoch[group] >= 0) {
       pen.fillStyle = theme.tint.at(-1) ?? "";
-      pen.fillRect(left + 1, y - 6, right - left - 2, 13);
-      if (group < last && right - left > 12) pen.fillRect(right - 1, 2, 1, BASE - 2);
+      pen.fillRect(edge + 1, y - 6, right - edge - 2, 13);
+      if (group < last && right - edge > 12) pen.fillRect(right - 1, 2, 1, BASE - 2);
       pen.fillStyle = theme.text;
-      if (!isCrowded && right - left > 7 * name.length + 4) pen.fillText(name, (left + right) / 2, y + 1);
+      if (!isCrowded && right - edge > 7 * name.length + 4) pen.fillText(name, (edge + right) / 2, y + 1);
     }
-    left = right;
+    edge = right;
   }
   pen.textAlign = "left";
   for (const epoch of isCrowded ? ticks(group_epoch[first], group_epoch[last], room / 3, 1).values : []) {
     const group = group_epoch.indexOf(epoch, first);
-    if (group >= 0) pen.fillText(String(epoch), Math.max(xOf(group_first[group]), LEFT) + 1, y + 1);
+    if (group >= 0) pen.fillText(String(epoch), Math.max(xOf(group_first[group]), left) + 1, y + 1);
   }
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout */
-function paintAxes(pen, { report, theme }, { top_s, from, to, xOf, width }) {
+function paintAxes(pen, { report, theme }, { left, top_s, from, to, xOf, width }) {
   const right = xOf(to + 1);
   const heights = ticks(0, top_s, 4);
   pen.textAlign = "right";
   for (const value of heights.values) {
     const y = Math.round(BASE - (value / top_s) * (BASE - TOP));
     pen.fillStyle = theme.rule;
-    pen.fillRect(LEFT, y, right - LEFT, 1);
+    pen.fillRect(left, y, right - left, 1);
     pen.fillStyle = theme.faint;
-    pen.fillText(tickLabel(value, heights.interval, top_s), LEFT - 6, y);
+    pen.fillText(tickLabel(value, heights.interval, top_s), left - 6, y);
   }
   pen.textAlign = "center";
   const digits = String(numberOf(report, to)).length;
-  for (const step of ticks(from, to, (right - LEFT) / (20 + 9 * digits), 1).values) {
+  for (const step of ticks(from, to, (right - left) / (20 + 9 * digits), 1).values) {
     const number = String(numberOf(report, step));
     const half = pen.measureText(number).width / 2;
     pen.fillText(number, Math.min(xOf(step + 0.5), width - half), BASE + 16);
@@ -191,11 +202,11 @@ function paintAxes(pen, { report, theme }, { top_s, from, to, xOf, width }) {
 /** The typical step's level, and a pointer under each step that a finding names.
  * @param {CanvasRenderingContext2D} pen @param {View} view @param {Layout} layout
  */
-function paintMarks(pen, { report, theme }, { top_s, from, to, xOf }) {
+function paintMarks(pen, { report, theme }, { left, top_s, from, to, xOf }) {
   if (report.steps > 2 && report.typical_s > 0 && report.typical_s <= top_s) {
     const y = Math.round(BASE - (report.typical_s / top_s) * (BASE - TOP));
     pen.fillStyle = theme.faint;
-    for (let x = LEFT; x < xOf(to + 1) - 3; x += 7) pen.fillRect(x, y - 1, 3, 1);
+    for (let x = left; x < xOf(to + 1) - 3; x += 7) pen.fillRect(x, y - 1, 3, 1);
   }
   for (const finding of report.findings) {
     pen.fillStyle = theme.solid.at(seriesOfFinding(report, finding)) ?? "";

@@ -52,9 +52,11 @@ export function stepChart(view) {
     const size = clamp(Math.round(to - from + 1), Math.min(FEWEST_IN_VIEW, report.steps), report.steps);
     const first = clamp(Math.round((from + to + 1 - size) / 2), everything[0], everything[1] + 1 - size);
     layout = layOut(report, [first, first + size - 1], canvas.clientWidth);
+    view.layout = layout;
     hovered = -1;
     paint();
     describe();
+    view.emit("layout");
   }
 
   /** @param {Range} steps */

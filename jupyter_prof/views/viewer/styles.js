@@ -79,8 +79,8 @@ section { margin-top: 8px; }
 .bar > * { flex: none; }
 .bar h3 { margin: 0 0 0 4px; font-size: 13px; font-weight: 600; }
 .bar .status { flex: 1; font-size: 12px; }
-.steps .status { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; }
-.steps .status { line-height: 13px; white-space: normal; }
+:is(.steps, .heat) .status { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; }
+:is(.steps, .heat) .status { line-height: 13px; white-space: normal; }
 .tool { min-width: 22px; padding: 1px 7px; border: 1px solid var(--rule); border-radius: 4px; font-size: 12px; }
 .tool { text-align: center; user-select: none; }
 .tool:hover { background: var(--hover); }
@@ -183,7 +183,7 @@ input[type="search"] { background: none; color: inherit; font: inherit; font-siz
 .lanes { max-height: 320px; overflow: hidden auto; }
 .lanes canvas { position: sticky; top: 0; cursor: grab; outline-offset: -2px; }
 .counters canvas { cursor: grab; }
-:is(.counters, .steps, .spans, .functions, .entries) .more { padding-left: 4px; }
+:is(.counters, .steps, .heat, .spans, .functions, .entries) .more { padding-left: 4px; }
 .more.faint { color: var(--faint); text-decoration: none; }
 .steps canvas { cursor: pointer; }
 footer { margin-top: 8px; padding: 5px 4px 0; border-top: 1px solid var(--rule); color: var(--faint); font-size: 12px; }

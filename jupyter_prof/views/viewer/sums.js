@@ -40,12 +40,15 @@ export function sum(report, groups) {
   const overlap = report.node_typical_overlap_s;
   const usualElapsed = report.node_typical_s.map((each, i) => (each - (overlap?.[i] ?? 0)) * recorded);
   const isComparable = groups && report.steps > 1 && recorded > 0;
+  const recorded_s = groups ? Math.max(wall_s - add(report.group_paused_s), 0) : (report.recorded_s ?? wall_s);
   return {
     steps,
     wall_s,
     /** The steps that have line costs, and the time that has them. Shares are of that. */
     recorded,
-    recorded_s: groups ? Math.max(wall_s - add(report.group_paused_s), 0) : (report.recorded_s ?? wall_s),
+    recorded_s,
+    /** The time that fills a line's bar. Times add up over processes, and every bar would be full. */
+    full_s: report.heat ? time.lineTotal.reduce((a, b) => Math.max(a, b), recorded_s) : recorded_s,
     time,
     /** What as many typical steps would take. */
     usual: isComparable ? spread(report, report.node_typical_s.map((each) => each * recorded)) : null,

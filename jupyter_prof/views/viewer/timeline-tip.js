@@ -16,7 +16,7 @@ import { part } from "./tooltip.js";
 const IN_BYTES = ["memcpy", "memset"];
 
 /** An index into `lines`, or -1. @param {Report} report @param {number | undefined} row */
-function lineOfRow({ line_row }, row = -1) {
+export function lineOfRow({ line_row }, row = -1) {
   const line = firstOver(line_row, row) - 1;
   return line_row[line] === row ? line : -1;
 }
@@ -62,7 +62,8 @@ export function describe(view, { kind, lane, first = 0, start, end, label, merge
   if (kind === "collections") return [el("code", "", "Garbage collection"), ...times];
 
   const [name, role, , category, domain, detail] = report.labels[label[index]];
-  const [laneName, laneKind] = lane ? report.lanes[lane.index] : [];
+  const [thread, laneKind, process] = lane ? report.lanes[lane.index] : [];
+  const laneName = report.heat ? `${thread} of ${process}` : thread;
   const table = kind === "events" ? "event" : "span";
   const crowd = kind === "events" ? "events close together" : "short spans, most of their time under this name";
   const payload = payloadOf(report, table, first + index, role);

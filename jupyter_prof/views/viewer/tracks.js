@@ -66,7 +66,9 @@ export function buildTracks(report) {
     first += track_spans[row];
   });
   for (const [name, members] of processes) {
-    if (processes.size > 1) tracks.push(track("process", name, NONE, NONE, NONE, NONE));
+    // A heading over each worker's only thread would take half the rows.
+    if (report.heat && members[0].lane?.rows === members.length) members[0].title = name;
+    else if (processes.size > 1) tracks.push(track("process", name, NONE, NONE, NONE, NONE));
     tracks.push(...members);
   }
   const { collection_start_s, collection_s } = report;

@@ -9,10 +9,11 @@ import { tooltip } from "./tooltip.js";
 /**
  * - `selection`: the selection or its sums changed. During a drag it fires often, and `settled` follows at the end.
  * - `paint`: the width or the theme changed.
+ * - `layout`: the step bars were laid out anew, as `layout` says.
  * - `point`: a line was asked for, and is in `pointed`.
  * - `find`: the spans of a name were asked for, and it is in `sought`.
  *
- * @typedef {"selection" | "settled" | "paint" | "point" | "find"} Happening
+ * @typedef {"selection" | "settled" | "paint" | "layout" | "point" | "find"} Happening
  */
 
 export class View {
@@ -23,10 +24,12 @@ export class View {
   /** @type {{block: number, number: number, scroll: boolean} | null} */
   pointed = null;
   sought = "";
+  /** @type {import("./step-bars.js").Layout | null} */
+  layout = null;
   /** @type {(place: {block: number, number: number}) => boolean} Shows a line in the host's editor, if it can. */
   jump = () => false;
   /** @type {Record<Happening, (() => void)[]>} */
-  #listeners = { selection: [], settled: [], paint: [], point: [], find: [] };
+  #listeners = { selection: [], settled: [], paint: [], layout: [], point: [], find: [] };
 
   /** @param {Report} report @param {HTMLElement} root */
   constructor(report, root) {

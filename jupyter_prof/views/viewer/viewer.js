@@ -3,6 +3,7 @@
 import { el, onKeys } from "./dom.js";
 import { footer } from "./footer.js";
 import { graphView } from "./graph.js";
+import { heatMap } from "./heat.js";
 import { partsTable } from "./parts.js";
 import { ranking } from "./ranking.js";
 import { groupOf, numbersOf, readReport, stepNumbered } from "./report.js";
@@ -112,6 +113,7 @@ function draw(shadow, report, settle, editor) {
   const sections = [
     verdict(view),
     report.groups > 0 && stepChart(view),
+    report.heat !== undefined && heatMap(view, report.heat),
     report.parts.length > 0 && partsTable(view),
     report.lines.length > 0 && ranking(view),
     tabs(view),
