@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from jupyter_prof.analysis.combining import combine, shifted, with_steps_of_ranks
-from jupyter_prof.analysis.counters import ENERGY_UNIT, steps_at
+from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.endings import how_it_ended
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.launches import recorded_time, watches_of
 from jupyter_prof.analysis.rank_clocks import Basis, Placement, clock_notes, loop_of, place
+from jupyter_prof.analysis.rank_energy import with_energy_once
 from jupyter_prof.analysis.rank_names import as_named_ranks, has_ranks
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.wording import code, list_names, list_steps
@@ -34,7 +35,7 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     parts = [_placed(part, each, zero_s) for part, each in zip(parts, placements, strict=True)]
     lead = max(range(len(parts)), key=lambda index: len(parts[index].steps))
     start_s, end_s = min(part.start_s for part in parts), max(part.start_s + part.wall_s for part in parts)
-    whole = with_steps_of_ranks(combine(_with_energy_once(parts), lead), parts[lead])
+    whole = with_steps_of_ranks(combine(with_energy_once(parts), lead), parts[lead])
     whole = replace(whole, start_s=start_s, wall_s=end_s - start_s)
     endings = sorted((part.ending for part in parts if part.ending), key=KILLED.__eq__)
     notes = [
@@ -90,24 +91,6 @@ def _in_order_of_rank(whole: Recording) -> Recording:
         tasks=replace(whole.tasks, process=new[whole.tasks.process]),
         rank_steps=replace(whole.rank_steps, process=new[whole.rank_steps.process]),
     )
-
-
-def _with_energy_once(parts: list[Recording]) -> list[Recording]:
-    """Ranks that run at once on a host read the same meters, and the energy of a step is the sum over all meters."""
-    read_s: dict[tuple[str, str, str], tuple[float, float]] = {}
-    kept = list(parts)
-    for index in sorted(range(len(parts)), key=lambda index: -parts[index].wall_s):
-        part, repeats = parts[index], []
-        for number, counter in enumerate(part.counters):
-            if counter.is_total and counter.unit == ENERGY_UNIT and part.provenance.host:
-                meter = part.provenance.host, counter.device.rpartition(": ")[2], counter.name.rpartition(": ")[2]
-                start_s = part.provenance.started_at
-                if meter in read_s and read_s[meter][0] < start_s + part.wall_s and start_s < read_s[meter][1]:
-                    repeats.append(number)
-                read_s.setdefault(meter, (start_s, start_s + part.wall_s))
-        if repeats:
-            kept[index] = replace(part, readings=part.readings.take(~np.isin(part.readings.counter, repeats)))
-    return kept
 
 
 def _pauses(parts: list[Recording], whole: Recording) -> Pauses:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jupyter_prof.profile import Profile
 
 REGRESSION, USER_ERROR = 1, 2
-_INPUT = "a .jprof file, a run folder, or another profiler's file"
+_INPUT = "a .jprof file, a run folder, a folder with a run for each rank, or another profiler's file"
 _LOAD_OPTIONS: dict[str, tuple[type, str]] = {
     "frequency_mhz": (float, "the rate of the counter in MindSpore's binary files"),
     "document": (int, "which run of a PLSSVM file to read, from 0"),

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, replace
+from shlex import quote
 from typing import Any
 
 from jupyter_prof.cli import exiting
@@ -14,6 +15,7 @@ from jupyter_prof.cli.programs import Program, Script, module_program, script_pr
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.flags import Flags
 from jupyter_prof.contract.options import DECLARATIONS, Options
+from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.run import Run
 
 SUMMARY = "Profile a script, a notebook or a module."
@@ -85,6 +87,8 @@ def _find_program(command: Command) -> Program:
 
 def main(words: list[str]) -> int:
     imports, limits = Imports(), _thread_limits()
+    # The program may set these variables for ranks of its own.
+    rank = provenance.rank() if provenance.world_size() > 1 else None
     try:
         if not (command := _read(words)):
             print(HELP)
@@ -116,7 +120,7 @@ def main(words: list[str]) -> int:
                     f"The program set {changed[0]}, but the profiler had imported NumPy already, "
                     "so NumPy did not follow it. Set it in the environment."
                 )
-            _report(run)
+            _report(run, rank, "view" in command.values)
     return exiting.passed_on(status)
 
 
@@ -149,7 +153,15 @@ def _own_standard_error() -> Iterator[None]:
         yield
 
 
-def _report(run: Run) -> None:
-    if profile := run.finish():
-        with redirect_stdout(sys.stderr):
-            run.show(profile)
+def _report(run: Run, rank: int | None, has_view: bool) -> None:
+    """`rank` is that among several. They share a terminal, so only the first prints its report unasked."""
+    if not (profile := run.finish()) or run.context.options.quiet:
+        return
+    with redirect_stdout(sys.stderr):
+        if rank and profile.folder and not has_view:
+            print(f"Rank {rank} is saved in {profile.folder}")
+            return
+        run.show(profile)
+        if rank == 0 and profile.folder:
+            folder = str(profile.folder.parent)
+            print(f"This is rank 0 alone. To join the ranks: jp.load({folder!r}), or jupyter-prof show {quote(folder)}")

@@ -17,7 +17,8 @@ from jupyter_prof.contract.schedule import Schedule
 from jupyter_prof.profiler.objects import is_a, name_of, package_of
 from jupyter_prof.profiler.paths import PACKAGE_FOLDER_NAMES
 
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
+SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 _versions: dict[str, str] = {}
 
@@ -27,8 +28,26 @@ def host() -> str:
 
 
 def rank() -> int:
-    values = (os.environ.get(name, "") for name in RANK_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), 0)
+    # Slurm's comes last, since all the engines that one of its tasks starts inherit the same.
+    found = _from_environment(*RANK_VARIABLES), _engine_id(), _from_environment("SLURM_PROCID")
+    return next((each for each in found if each is not None), 0)
+
+
+def world_size() -> int:
+    """How many ranks the launcher started."""
+    return _from_environment(*SIZE_VARIABLES) or 1
+
+
+def _from_environment(*names: str) -> int | None:
+    values = (os.environ.get(name, "") for name in names)
+    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), None)
+
+
+def _engine_id() -> int | None:
+    """In an engine of ipyparallel."""
+    kernel = getattr(sys.modules.get("ipyparallel.engine.kernel"), "IPythonParallelKernel", None)
+    number = getattr(getattr(kernel, "_instance", None), "engine_id", None)
+    return number if type(number) is int and number >= 0 else None
 
 
 def stored_options(options: Options, backends: list[Backend]) -> dict[str, Any]:
