@@ -226,7 +226,7 @@ def _tick(usual_s: float) -> float:
 def _by_group(summary: Summary, tree: CallTree, groups: Groups, functions: Ints) -> Fields:
     recording = summary.recording
     is_placed = tree.place[recording.costs.node] >= 0
-    costs = recording.costs.take(is_placed)
+    costs = recording.costs if is_placed.all() else recording.costs.take(is_placed)
     cost_keys, cost_of, cost_cells = groups.cells("cost", "node", tree.place[costs.node], costs.step)
     time_s = sum_by(cost_of, costs.time_s, cost_cells)
     waiting, overlap = (
