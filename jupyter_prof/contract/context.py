@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jupyter_prof.model.recording import Recording
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+STEP_NEVER_RAN = "What --step names never ran as Python in this process, so there are no steps."
 
 
 @dataclass

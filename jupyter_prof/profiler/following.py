@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.combining import as_process, as_rank, combine, shifted, with_steps_of_ranks
+from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.narrowing import clipped, clipped_tasks
-from jupyter_prof.analysis.pauses import without_gaps
+from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps, without_gaps
 from jupyter_prof.analysis.restepping import in_steps_of
 from jupyter_prof.analysis.wording import list_names
-from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.context import STEP_NEVER_RAN, Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.sources import FindSource
 from jupyter_prof.model.names import is_top_level
-from jupyter_prof.model.recording import Process, RankSteps, Recording, Source, Spans
+from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Spans, Steps
 from jupyter_prof.profiler import provenance
 
 MOST_COSTS = 2_000_000
@@ -29,23 +30,40 @@ def with_followed(recording: Recording, whole: Part, context: Context) -> Record
         for each in context.reported.followed
     ]
     others = [_with_shown_source(each, context.target.find_source) for each in others]
-    main = replace(main, notes=(*main.notes, *_losses([each.processes[0] for each in others])))
+    losses = _losses([each.processes[0] for each in others])
+    # They work side by side, so the one that was slowed most is what the run can have waited for.
+    overhead_s = min(main.overhead_s + max(each.overhead_s for each in others), main.wall_s)
+    main = replace(main, overhead_s=overhead_s, notes=(*main.notes, *losses))
     ranks = _ranks(main, others, context.options.step is not None)
     if not ranks:
         rows = MOST_COSTS // len(others)
         return combine([main, *(in_steps_of(main, each, rows, index) for index, each in enumerate(others))])
 
+    context.notes[:] = [each for each in context.notes if each != STEP_NEVER_RAN]
     lead = others[ranks[0]]
     for index in ranks:
         process = replace(others[index].processes[0], role="rank")
         others[index] = as_rank(replace(others[index], processes=(process,)))
     all_steps = RankSteps.concat([others[index].rank_steps for index in ranks])
     stepped = with_steps_of_ranks(replace(main, rank_steps=all_steps), lead)
+    stepped = replace(stepped, pauses=_pauses(main, lead, stepped.steps))
     parts = [
-        each if index - 1 in ranks else in_steps_of(replace(stepped, pauses=lead.pauses), each, MOST_COSTS, index)
+        each if index - 1 in ranks else in_steps_of(stepped, each, MOST_COSTS // len(others), index)
         for index, each in enumerate([main, *others])
     ]
-    return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=lead.pauses), lead)
+    return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=stepped.pauses), lead)
+
+
+def _pauses(main: Recording, lead: Recording, steps: Steps) -> Pauses:
+    """Those of a rank, and outside the steps the cell's own."""
+    own, theirs = (Intervals.union(each.start_s, each.start_s + each.duration_s) for each in (main.pauses, lead.pauses))
+    in_steps = Intervals.between(steps.start_s[0], steps.start_s[-1] + steps.duration_s[-1])
+    if not recorded_steps(lead).all():
+        skipped = steps.take(~np.isin(steps.number, lead.steps.number[recorded_steps(lead)]))
+        theirs = Intervals.union(skipped.start_s, skipped.start_s + skipped.duration_s + ROUNDING_S)
+    both = Intervals.concat([own - in_steps, theirs & in_steps])
+    paused = Intervals.union(both.start_s, both.end_s)
+    return Pauses(paused.start_s, paused.end_s - paused.start_s)
 
 
 def _ranks(main: Recording, others: list[Recording], has_named_steps: bool) -> list[int]:

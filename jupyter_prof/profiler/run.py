@@ -18,6 +18,7 @@ from jupyter_prof.contract.engine import Engine, Part, Pause
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.profiler import current, history, provenance, registry
+from jupyter_prof.profiler.children import Children
 from jupyter_prof.profiler.lineup import Lineup, fault
 from jupyter_prof.profiler.marker_calls import calls_markers
 from jupyter_prof.profiler.parts import Parts
@@ -81,7 +82,7 @@ class Run:
             target.has_markers = calls_markers(target)
         self._prepare()
         self.started = self._stopped = time.monotonic()
-        self._started_at = time.time()
+        self._started_at, self._children = time.time(), Children()
 
     def leave_in_child(self) -> None:
         """A forked child has only the remains of its parent's run."""
@@ -264,6 +265,9 @@ class Run:
         if context.reported.followed:
             with self._noting_faults("What the other processes recorded was lost"):
                 recording = self._with_followed(recording, whole)
+        else:
+            with self._noting_faults("The waits for other processes could not be looked into"):
+                context.notes += self._children.advice(recording, context.options)
         context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
         profile = Profile(ending.marked(self._describe(recording), context))
         if (previous := history.previous_complete_run(context.target)) and context.recording and not context.ending:

@@ -64,7 +64,9 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
         spans=restacked(Spans.concat(spans)),
         notes=(*cut_off[:3], *recording.notes),
     )
-    return _with_task_times(_without_anchors(recording, is_anchor, lane)) if is_anchor.any() else recording
+    if not is_anchor.any():
+        return recording
+    return _with_task_times(_without_anchors(recording, _Tree(recording, is_anchor, log.places), is_anchor, lane))
 
 
 def _with_task_times(recording: Recording) -> Recording:
@@ -90,9 +92,9 @@ def _task_at(recording: Recording, task_lane: Ints, lane: Ints, time_s: Floats) 
 class _Tree:
     """The call tree, made again without the anchors."""
 
-    def __init__(self, recording: Recording, is_anchor: Bools) -> None:
-        self._recording, self._is_anchor = recording, is_anchor
-        self.functions = list(recording.functions)
+    def __init__(self, recording: Recording, is_anchor: Bools, places: dict[str, tuple[str, int]]) -> None:
+        self._is_anchor, self._places = is_anchor, places
+        self.sources, self.functions = list(recording.sources), list(recording.functions)
         self.sites = list(zip(*(each.tolist() for each in recording.sites.columns().values()), strict=True))
         self.nodes: dict[tuple[int, int], int] = {}
         self._function: list[int] = recording.sites.function[recording.nodes.site].tolist()
@@ -103,8 +105,7 @@ class _Tree:
             for index, each in enumerate(recording.functions)
         ]
         self._roots: dict[str, int] = {}
-        self.roots: dict[int, str] = {}
-        """The task that each new function stands for."""
+        self.functions_of_tasks: dict[str, int] = {}
         self._sampled: dict[tuple[int, str], int] = {}
         self.place: list[int] = []
         """For each old node, its new one. It is -1 for an anchor and for the library frames beneath it."""
@@ -116,12 +117,15 @@ class _Tree:
     def _node(self, parent: int, site: int) -> int:
         return self.nodes.setdefault((parent, site), len(self.nodes))
 
-    def root(self, task: str, first: Function | None = None) -> int:
+    def root(self, task: str) -> int:
         if task not in self._roots:
-            source, line = (first.source, first.line) if first else (len(self._recording.sources), 0)
-            self.roots[len(self.functions)] = task
+            namesakes = ((self.sources[each.source].file, each.line) for each in self.functions if each.name == task)
+            file, line = self._places.get(task) or next(namesakes, (NO_FILE, 0))
+            if file not in (files := [each.file for each in self.sources]):
+                self.sources.append(Source(file, ""))
+            self.functions_of_tasks[task] = len(self.functions)
             self.sites.append((len(self.functions), line, False))
-            self.functions.append(Function(task, source, line, has_lines=False, exact=False))
+            self.functions.append(Function(task, [*files, file].index(file), line, has_lines=False, exact=False))
             self._roots[task] = self._node(NO_PARENT, len(self.sites) - 1)
         return self._roots[task]
 
@@ -134,18 +138,17 @@ class _Tree:
                 each = self._parent[each]
             while path and self._passes_on[self._function[path[-1]]]:
                 path.pop()
-            first = self.functions[self._function[path[-1]]] if path else None
-            is_itself = first is not None and first.name == task
-            place = self.root(task, first if is_itself else None)
+            is_itself = bool(path) and self.functions[self._function[path[-1]]].name == task
+            place = self.root(task)
             for each in reversed(path[: len(path) - is_itself]):
                 place = self._node(place, self._site[each])
             self._sampled[node, task] = place
         return self._sampled[node, task]
 
 
-def _without_anchors(recording: Recording, is_anchor: Bools, task_lane: Ints) -> Recording:
+def _without_anchors(recording: Recording, tree: _Tree, is_anchor: Bools, task_lane: Ints) -> Recording:
     """The user's functions become roots. So does each other task, whose time is then that of its samples."""
-    tree, costs, samples, tasks = _Tree(recording, is_anchor), recording.costs, recording.samples, recording.tasks
+    costs, samples, tasks = recording.costs, recording.samples, recording.tasks
     place, names = np.array([*tree.place, NO_PARENT], np.int64), [each.name for each in recording.labels]
     measured = {each.name for each in recording.functions if each.has_lines or each.has_row}
     is_measured = np.array([*(each in measured for each in names), True])
@@ -165,8 +168,9 @@ def _without_anchors(recording: Recording, is_anchor: Bools, task_lane: Ints) ->
     )
 
     function = np.full(len(names), -1)
-    for index, name in tree.roots.items():
-        function[[label for label in np.unique(tasks.label).tolist() if names[label] == name]] = index
+    for label in np.unique(tasks.label[~is_measured[tasks.label]]).tolist():
+        tree.root(names[label])
+        function[label] = tree.functions_of_tasks[names[label]]
     counted, steps = tasks.take(function[tasks.label] >= 0), recording.steps
     step = np.append(steps.number, -1)[np.searchsorted(steps.start_s, counted.start_s + _ROUNDING_S, "right") - 1]
     calls = [
@@ -177,7 +181,7 @@ def _without_anchors(recording: Recording, is_anchor: Bools, task_lane: Ints) ->
     costs = replace(costs, node=place[costs.node])
     return replace(
         recording,
-        sources=(*recording.sources, Source(NO_FILE, "")),
+        sources=tuple(tree.sources),
         functions=tuple(tree.functions),
         sites=Sites.from_rows(tree.sites),
         nodes=Nodes.from_rows(tree.nodes),

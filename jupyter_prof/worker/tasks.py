@@ -7,6 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jupyter_prof.model.names import NO_FILE
+from jupyter_prof.profiler.objects import innermost_codes
+
 MOST_NAMES, MOST_WRAPPERS, LONGEST_NAME = 500, 12, 200
 OTHER = "other tasks"
 
@@ -21,6 +24,8 @@ class TaskLog:
         self.clock: Callable[[], float] = time.monotonic
         self.rows = array("d")
         self.names: dict[str, int] = {}
+        self.places: dict[str, tuple[str, int]] = {}
+        """The file and line of each name's function, where it has any."""
         self.threads: dict[str, int] = {}
         """By their names."""
         self.running: dict[object, tuple[str, str, float, int]] = {}
@@ -57,7 +62,7 @@ class Task:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         log = self._log
-        name, count = (self._name, 1) if self._name else describe(self._function, arguments)
+        name, count = (self._name, 1) if self._name else self._describe(arguments)
         log.running[self] = name, threading.current_thread().name, log.clock(), count
         try:
             return self._function(*arguments, **keywords)
@@ -69,9 +74,17 @@ class Task:
             if task := log.running.pop(self, None):
                 log.add(*task[:3], log.clock(), count)
 
+    def _describe(self, arguments: tuple[Any, ...]) -> tuple[str, int]:
+        function, count = unwrapped(self._function, arguments)
+        name, places = name_of(function), self._log.places
+        if name not in places and len(places) < MOST_NAMES:
+            codes = innermost_codes(function)
+            places[name] = (codes[0].co_filename, codes[0].co_firstlineno) if codes else (NO_FILE, 0)
+        return name, count
 
-def describe(function: Any, arguments: tuple[Any, ...]) -> tuple[str, int]:
-    """The name of the function inside the engines' wrappers, and how many calls of it are in the batch."""
+
+def unwrapped(function: Any, arguments: tuple[Any, ...]) -> tuple[object, int]:
+    """The function inside the engines' wrappers, and how many calls of it are in the batch."""
     count = 1
     try:
         for _ in range(MOST_WRAPPERS):
@@ -93,7 +106,7 @@ def describe(function: Any, arguments: tuple[Any, ...]) -> tuple[str, int]:
                 break
     except (LookupError, AttributeError, TypeError):
         pass
-    return name_of(function), count
+    return function, count
 
 
 def name_of(function: Any) -> str:

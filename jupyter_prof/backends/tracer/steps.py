@@ -16,7 +16,7 @@ from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
 from jupyter_prof.backends.statements import Header
 from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
-from jupyter_prof.contract.context import Context, LoopPlace
+from jupyter_prof.contract.context import STEP_NEVER_RAN, Context, LoopPlace
 from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import StepOrigin
@@ -83,7 +83,7 @@ class StepFinder:
             return self._from_best_loop()
         found = self._from_requested_loop() if isinstance(wanted, int) else self._from_calls()
         if not found:
-            self._context.notes.append("What --step names never ran as Python in this process, so there are no steps.")
+            self._context.notes.append(STEP_NEVER_RAN)
         return found or FoundSteps()
 
     def _cuts(self, loops: list[int], kind: StepEvent) -> Ints:

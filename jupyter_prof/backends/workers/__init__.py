@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import threading
+import weakref
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
@@ -30,6 +31,8 @@ class WorkersBackend(Backend):
 
     def start(self) -> None:
         self._mailbox = Mailbox(tempfile.mkdtemp(prefix="jupyter-prof-workers-"))
+        # Also for a run that is never collected.
+        self._remove = weakref.finalize(self, _remove, self._mailbox.folder, self._process)
         self._engines = engines = Engines(self._mailbox, lambda: self.context.engine.clock())
         engines.before_sending, engines.waiting, engines.on_fault = self._brief, self._waiting, self._note_fault
         self._brief()
@@ -61,7 +64,7 @@ class WorkersBackend(Backend):
             self._mailbox.write("over")
 
     def collect(self) -> None:
-        from jupyter_prof.backends.workers.roll import followed
+        from jupyter_prof.backends.workers.roll import exit_delay, followed
 
         engines, self._engines = self._engines, None
         try:
@@ -70,14 +73,18 @@ class WorkersBackend(Backend):
             if engines:
                 found = followed(self._mailbox, members, engines, self.context.origin, self._stopped)
                 self.context.reported.followed += found
+                if delay := exit_delay(self._mailbox, members, engines, self._stopped - self.context.origin):
+                    self.context.note(delay)
                 if not found:
                     self.context.note("`--workers` saw no pool or process of `multiprocessing` at work.")
         finally:
-            _remove(self._mailbox.folder)
+            self._remove()
 
 
-def _remove(folder: str) -> None:
+def _remove(folder: str, owner: int) -> None:
     """Under another name first, so that no late worker adds a file meanwhile."""
+    if os.getpid() != owner:
+        return
     try:
         os.rename(folder, folder := f"{folder}-ended")
     except OSError:

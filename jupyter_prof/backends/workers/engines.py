@@ -58,7 +58,8 @@ class Engines:
         self.endings: dict[str, dict[str, Any]] = {}
         """By key, what holds a process's `returncode`. The process's own objects would keep its descriptors open."""
         self.ended: set[str] = set()
-        """The keys of those that were ended on purpose."""
+        self.ended_early: set[str] = set()
+        """The keys of those that were ended on purpose, and of those among them that were still starting."""
         self.before_sending: Callable[[], None] = lambda: None
         self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
         self.on_fault: Callable[[Exception], None] = lambda _error: None
@@ -196,10 +197,12 @@ class Engines:
 
     def _gather(self, members: list[Member]) -> None:
         members = [each for each in members if each.key not in self.ended]
-        self.ended.update(each.key for each in members if is_alive(each.process_id))
+        alive = {each.key for each in members if is_alive(each.process_id)}
+        self.ended |= alive
         if members:
             with self.waiting(), suppress(OSError):
                 self._mailbox.gather(members, is_alive)
+            self.ended_early |= alive - self._mailbox.asked
 
 
 def _dataset_pool(dataset: object) -> str:

@@ -37,6 +37,7 @@ class Member(NamedTuple):
 class Mailbox:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.asked: set[str] = set()
         self._given_up: set[str] = set()
 
     def path(self, name: str) -> str:
@@ -78,6 +79,7 @@ class Mailbox:
         """Asks those that are recording, and waits for all that answer."""
         waiting = {each.key: each.process_id for each in members if each.key not in self._given_up}
         waiting = {key: process_id for key, process_id in waiting.items() if self.has(f"{key}.joined")}
+        self.asked.update(waiting)
         for key in waiting:
             with suppress(FileNotFoundError):
                 os.unlink(self.path(f"{key}.recording"))

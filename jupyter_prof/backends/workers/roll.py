@@ -1,9 +1,14 @@
 """Names the processes of a run, and says of each what it handed in or why it did not."""
 
+import os
 import signal
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
+from jupyter_prof.analysis.intervals import Intervals
+from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.briefing import absent, handed_in
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
@@ -12,6 +17,7 @@ from jupyter_prof.model.recording import Process
 
 _TITLES = {"worker": "worker", "loader": "loader", "child": "process"}
 LONGEST_REASON = 200
+NOTABLE_DELAY, LEAST_DELAY_S = 0.05, 0.02
 
 
 def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: float, end: float) -> list[Followed]:
@@ -30,6 +36,17 @@ def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: 
         elif not member.since and is_alive(member.process_id):
             found.append(absent(replace(process, duration_s=end - since), since))
     return _named([each for each in found if _matters(each)])
+
+
+def exit_delay(mailbox: Mailbox, members: list[Member], engines: Engines, wall_s: float) -> str:
+    """A note, if workers that ended by themselves kept the run waiting while they handed in."""
+    keys = [each.key for each in members if each.key not in engines.ended and mailbox.has(f"{each.key}.done")]
+    times = [[os.path.getmtime(mailbox.path(f"{key}.{state}")) for state in ("reducing", "done")] for key in keys]
+    over = os.path.getmtime(mailbox.path("over"))
+    delay_s = Intervals.union(*np.array(times, np.float64).reshape(-1, 2).clip(max=over).T).length_s
+    if delay_s < max(NOTABLE_DELAY * wall_s, LEAST_DELAY_S):
+        return ""
+    return f"Processes took {format_seconds(delay_s)} to hand in as they exited. Lines that join them include that."
 
 
 def _there_since(handed: Followed, origin: float) -> Followed:
@@ -58,7 +75,7 @@ def _loss(mailbox: Mailbox, member: Member, engines: Engines) -> str:
     if mailbox.has_given_up(key):
         return "did not answer, as when it is stopped or stuck in a call that holds the GIL"
     status = engines.endings.get(key, {}).get("returncode")
-    if not mailbox.has(f"{key}.joined") and (not status or key in engines.ended or not member.since):
+    if key in engines.ended_early or not (mailbox.has(f"{key}.joined") or (status and member.since)):
         return ""
     if status is None:
         return "ended before it had handed in its recording"
