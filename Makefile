@@ -54,6 +54,9 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/journal.py
 	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/pools.py
+	$(BIN)/python benchmarks/dask_job.py
+	$(BIN)/python benchmarks/merging.py
 
 HAS_NPM = $(or $(shell command -v npm),$(CI))
 lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json labextension/node_modules/.package-lock.json)

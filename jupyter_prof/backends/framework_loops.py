@@ -7,11 +7,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from types import CodeType
+from traceback import walk_stack
+from types import CodeType, FrameType
 
 from jupyter_prof.analysis.step_choice import Candidate
 from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.model.frameworks import FRAMEWORKS, Framework, Role, StepLoop, path_in
+
+NO_STEP_SEEN = "No complete step was seen inside"
 
 
 class Interest(IntEnum):
@@ -126,6 +129,11 @@ class FrameworkLoops:
                 self._advance(loop, role)
         return int(interest)
 
+    def runs_around(self, frame: FrameType | None) -> list[CodeType]:
+        """The calls on this stack that hold a loop, the outermost first."""
+        codes = [each.f_code for each, _ in walk_stack(frame)][::-1] if frame else []
+        return [code for code in codes if any(role == "run" for _, role in self._roles_of(code))]
+
     def _advance(self, loop: Followed, role: Role) -> None:
         if role == "fetch" and not loop.is_in_step:
             self._mark(loop.index, StepEvent.FETCH)
@@ -176,7 +184,7 @@ class FrameworkLoops:
             is_unseen = not loop.entered and any(_has_role(loop, "run", *each) for each in functions)
             if is_unseen or loop.has_returned:
                 yield (
-                    f"No complete step was seen inside `{loop.known.name}`. Either it ran none, or this version of "
+                    f"{NO_STEP_SEEN} `{loop.known.name}`. Either it ran none, or this version of "
                     f"{loop.framework.name} runs them in a way that we do not know. --step FUNC names the steps."
                 )
             elif loop.early_end is not None and not loop.passes:

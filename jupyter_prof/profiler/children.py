@@ -23,7 +23,7 @@ class Children:
         # Pools of threads wait in the same functions. `active_children` is not asked, since it reaps.
         if awaited == "processes" and not options.workers and (_made() != self._made or any(_states("_children"))):
             yield "Most of the time was spent waiting for child processes. Add --workers to see their lines."
-        elif awaited == "dask" and not getattr(options, "dask", None):
+        elif awaited == "dask" and not options.dask:
             yield "Most of the time was spent waiting for Dask. Add --dask to see its workers’ lines."
 
 

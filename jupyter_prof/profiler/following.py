@@ -11,6 +11,7 @@ from jupyter_prof.analysis.narrowing import clipped, clipped_tasks
 from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps, without_gaps
 from jupyter_prof.analysis.restepping import in_steps_of
 from jupyter_prof.analysis.wording import list_names
+from jupyter_prof.backends.framework_loops import NO_STEP_SEEN
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.sources import FindSource
@@ -40,6 +41,7 @@ def with_followed(recording: Recording, whole: Part, context: Context) -> Record
         return combine([main, *(in_steps_of(main, each, rows, index) for index, each in enumerate(others))])
 
     context.notes[:] = [each for each in context.notes if each != STEP_NEVER_RAN]
+    main = replace(main, notes=tuple(each for each in main.notes if not each.startswith(NO_STEP_SEEN)))
     lead = others[ranks[0]]
     for index in ranks:
         process = replace(others[index].processes[0], role="rank")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib.util import find_spec
-from types import CodeType
+from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING
 
 from jupyter_prof.backends.briefing import Brief, hand_in
@@ -51,13 +51,18 @@ class Agent:
         self.get_texts: Callable[[], dict[str, str]] = dict
         """See `Scope.texts`. It is called when the recording ends."""
 
-    def start(self, records_lines: bool = True) -> None:
-        """Where a run is going on in this process already, it has the lines, and this one only the tasks."""
+    def start(self, records_lines: bool = True, within: FrameType | None = None) -> None:
+        """Where a run is going on in this process already, it has the lines, and this one only the tasks.
+
+        The user's lines around the frame `within` are profiled too, as the callers of all that runs.
+        """
         if records_lines and not find_spec("jupyter_prof._native"):
             self._notes.append(NO_MODULE)
         elif records_lines:
             try:
-                self._run = run = Run(self._options(), self._target(), [])
+                self._run = run = Run(
+                    self._options(), replace(self._target(), block=within, outlasts_block=bool(within)), []
+                )
             except AlreadyRunningError:
                 pass
             else:
@@ -108,6 +113,17 @@ class Agent:
             for code in _codes_named(file, name):
                 self._run.context.engine.watch(code, "lines" if self._takes_tasks else how)
                 self._requested = [each for each in self._requested if each is not request]
+
+    def rebrief(self, brief: Brief) -> None:
+        """The run has gone on in another cell, or has found a function that was asked for."""
+        if added := [each for each in brief["requested"] if each not in self._brief["requested"]]:
+            self._requested, self._modules = [*self._requested, *added], 0
+        if self._run:
+            self._run.context.scope.mentions.update(brief["mentions"], (each[1].rpartition(".")[2] for each in added))
+        self._brief = brief
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
 
     def _give_way(self) -> None:
         self._notes.append(ENDED_EARLY)
@@ -160,8 +176,9 @@ class Agent:
 def _codes_named(file: str, name: str) -> list[CodeType]:
     """A library can be installed under another path here."""
     wanted = installed_path(file) or file
-    for module in list(sys.modules.values()):
-        own = getattr(module, "__dict__", {}).get("__file__", file if module is sys.modules.get("__main__") else None)
+    # A lazy module, which is of a subclass, would load itself at a look.
+    for module in [each for each in list(sys.modules.values()) if type(each) is ModuleType]:
+        own = vars(module).get("__file__", file if module is sys.modules.get("__main__") else None)
         if isinstance(own, str) and (own == file or (own.endswith(wanted) and installed_path(own) == wanted)):
             value = look_up(name, vars(module))[0]
             if codes := [

@@ -9,9 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from types import MethodType
+from traceback import walk_stack
+from types import FrameType, MethodType
 from typing import Any
 
+from jupyter_prof.backends.framework_loops import FrameworkLoops
 from jupyter_prof.backends.own_thread import OwnThread
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox
@@ -49,7 +51,7 @@ class Enlistment:
         self._engines.start()
         with self._lock:
             OwnThread(self._watch)
-            self.agent.start()
+            self.agent.start(within=_training_frame() if self._role == "child" else None)
 
     def _time_fetches(self) -> None:
         module, log = import_module("torch.utils.data._utils.fetch"), self.agent.log
@@ -100,6 +102,13 @@ class Enlistment:
                 _tell_failure(self.folder, self._key, error)
             finally:
                 del self.agent
+
+
+def _training_frame() -> FrameType | None:
+    """In a rank that was forked inside a trainer, the cell's line that called the trainer is what the rank runs."""
+    frames = (each for each, _ in walk_stack(sys._getframe()))
+    launcher = next((each for each in frames if each.f_globals.get("__name__") == "torch.multiprocessing.spawn"), None)
+    return launcher if FrameworkLoops(lambda _index, _event: None).runs_around(launcher) else None
 
 
 def _timed_fetch(fetch: Callable[..., object], log: TaskLog, fetcher: object) -> Task:

@@ -68,6 +68,9 @@ class Tracer(Engine):
         gc.callbacks.append(_native.on_collection)
         self._started = _native.clocks()
         self._is_sampling = _native.start(target.block, target.outlasts_block, self.context.emitter)
+        # A rank that was forked inside `fit()` never calls it.
+        for code in self._frameworks.runs_around(target.block) if target.inherited else ():
+            self._frameworks.on_call(code, None)
 
     def clock(self) -> float:
         return _native.clocks()[1]

@@ -69,7 +69,10 @@ class WorkersBackend(Backend):
         engines, self._engines = self._engines, None
         try:
             members = self._mailbox.members()
-            self._mailbox.gather(members, is_alive)
+            try:
+                self._mailbox.gather(members, is_alive)
+            except KeyboardInterrupt:
+                self.context.note("The wait for the workers was interrupted.")
             if engines:
                 found = followed(self._mailbox, members, engines, self.context.origin, self._stopped)
                 self.context.reported.followed += found

@@ -36,7 +36,8 @@ METHODS = {
 """By module: a class, and which of our methods comes before each of its own."""
 
 _POOL_LOOP = re.compile(
-    r"multiprocess(ing)?\.pool:worker|(concurrent\.futures\.process|.*process_executor):_process_worker"
+    r"(torch\.)?multiprocess(ing)?\.pool:(clean_)?worker"
+    r"|(concurrent\.futures\.process|.*process_executor):_process_worker"
 )
 _LOADER_LOOP = "torch.utils.data._utils.worker:_worker_loop"
 _SERVER = re.compile(r"multiprocess(ing)?\.managers:.*_run_server|distributed\.process:.*")
