@@ -13,7 +13,7 @@ from jupyter_prof.analysis.units import format_count
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.formats import journal, jprof
 from jupyter_prof.formats.importers import chrome, mindspore, nsight, paddle, plssvm, pstats
-from jupyter_prof.formats.jobs import newest_job, rank_in_name
+from jupyter_prof.formats.jobs import named_as_other_ranks, newest_job, rank_in_name
 from jupyter_prof.formats.packed import Saved
 from jupyter_prof.formats.source import InputFile, Limits, LoadError
 from jupyter_prof.merging import merge
@@ -186,7 +186,8 @@ def _traces_in(folder: InputFile) -> list[Path]:
     for pattern in ("*", "*/*.trace.json.gz", "profile/*/*", "plugins/profile/*/*"):
         paths = sorted(each for each in folder.path.glob(pattern) if not each.name.startswith("."))
         if traces := [each for each in paths if _is_trace(replace(folder, path=each))]:
-            return [each for each in traces if each.name != "perfetto_trace.json.gz"] or traces
+            traces = [each for each in traces if each.name != "perfetto_trace.json.gz"] or traces
+            return sorted([*traces, *named_as_other_ranks(traces, paths)])
     return []
 
 

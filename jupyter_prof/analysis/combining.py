@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.launches import watches_of
-from jupyter_prof.analysis.pooling import Index, added_up, moved, moved_origin
+from jupyter_prof.analysis.pooling import Index, added_up, moved_origin, pooled
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.model.columns import Table
 from jupyter_prof.model.recording import Entry, Process, RankSteps, Recording, Spans, Steps, StepTags
@@ -31,6 +31,8 @@ def as_process(recording: Recording, process: Process) -> Recording:
 
 def shifted(recording: Recording, offset_s: float) -> Recording:
     """With all its times this much later."""
+    if not offset_s:
+        return recording
     tables: dict[str, Any] = {}
     for name, table in vars(recording).items():
         # A cost's `time_s` is an amount.
@@ -106,25 +108,24 @@ def combine(parts: Sequence[Recording], origin_from: int = 0) -> Recording:
     if any(len(part.watches) for part in parts):
         parts = [replace(part, watches=watches_of(part)) for part in parts]
     first, places = parts[0], [index.add(part) for part in parts]
-    placed = list(zip(parts, places, strict=True))
     tables: dict[str, Any] = {}
     for name, table in vars(first).items():
         if isinstance(table, Table) and name not in (*_OF_THE_FIRST, "sites", "nodes", "spans"):
-            pieces = [moved(getattr(part, name), each) for part, each in placed]
-            tables[name] = type(table).concat(pieces)
+            tables[name] = pooled([getattr(part, name) for part in parts], places)
             # Each lane is in one part, so the costs have their keys already.
             if name != "costs":
                 tables[name] = added_up(tables[name], is_sequence=False)
     tables["events"] = tables["events"].take(np.argsort(tables["events"].time_s, kind="stable"))
     tables["readings"] = tables["readings"].take(np.lexsort((tables["readings"].time_s, tables["readings"].counter)))
     kept, span_notes = _fewer_spans([part.spans for part in parts])
-    spans = Spans.concat([moved(table, each) for table, each in zip(kept, places, strict=True)])
     return replace(
         first,
         **tables,
         **index.tables(),
-        spans=spans.take(np.argsort(spans.start_s, kind="stable")),
-        cell=next((int(each["sources"][part.cell]) for part, each in placed if part.cell >= 0), -1),
+        spans=pooled(kept, places, by="start_s"),
+        cell=next(
+            (int(each["sources"][part.cell]) for part, each in zip(parts, places, strict=True) if part.cell >= 0), -1
+        ),
         graph=next((part.graph for part in parts if part.graph), None),
         memory_detail=max((part.memory_detail for part in parts), key=lambda each: (each == "lines", bool(each))),
         step_origin=moved_origin(parts[origin_from].step_origin, places[origin_from]),

@@ -1,13 +1,13 @@
 """Puts the rows of several recordings into one set of tables."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from jupyter_prof.model.columns import Ints, Table
+from jupyter_prof.model.columns import Ints, Table, is_left_out
 from jupyter_prof.model.recording import (
     Calls,
     Costs,
@@ -111,6 +111,24 @@ def _merged(earlier: Any, later: Any) -> Any:
 def moved(table: Rows, places: Places) -> Rows:
     targets = {name: target_of(type(table), name) for name in table.columns()}
     return replace(table, **{name: places[to][getattr(table, name)] for name, to in targets.items() if to})
+
+
+def pooled(tables: Sequence[Rows], places: Sequence[Places], by: str = "") -> Rows:
+    """All rows, moved, and in order of the column `by`. It goes column by column, so as to hold few copies at once."""
+    kind, columns = type(tables[0]), {}
+    order = np.argsort(np.concatenate([getattr(each, by) for each in tables]), kind="stable") if by else slice(None)
+    for column in fields(kind):
+        pieces = [getattr(each, column.name) for each in tables]
+        if "absent" in column.metadata and all(map(is_left_out, pieces)):
+            continue
+        whole = np.concatenate(pieces)
+        if target := target_of(kind, column.name):
+            end = 0
+            for piece, each in zip(pieces, places, strict=True):
+                whole[end : end + len(piece)] = each[target][piece]
+                end += len(piece)
+        columns[column.name] = whole[order]
+    return kind(**columns)
 
 
 def moved_origin(origin: StepOrigin | None, places: Places) -> StepOrigin | None:

@@ -16,6 +16,8 @@ USUAL_SHARE = 0.75
 LEAST_STEPS = 3
 """Fewer agree with each other by chance."""
 LEAST_ERROR_S = 1e-6
+STOP_THE_CLOCK = ("torch", "graph")
+"""These options take their own time off a run's clock, which then falls behind the host's."""
 
 
 class Basis(Enum):
@@ -59,26 +61,32 @@ def _sharing_a_clock(runs: Sequence[Recording]) -> list[list[int]]:
         run, origin = runs[index], runs[index].provenance
         start_s = origin.started_at + run.start_s
         group, end_s = latest.get(origin.host, ([], -np.inf))
-        if start_s > end_s:
+        if start_s > end_s or _stops_clock(run):
             groups.append(group := [])
         group.append(index)
-        if origin.host and origin.started_at:
+        if origin.host and origin.started_at and not _stops_clock(run):
             latest[origin.host] = group, max(end_s, start_s + run.wall_s)
     return groups
+
+
+def _stops_clock(run: Recording) -> bool:
+    return any(map(run.provenance.options.get, STOP_THE_CLOCK))
 
 
 def _estimate(group: list[Recording], lead: Recording) -> Placement:
     """For the first of the group. Ranks leave a collective together, and so end their steps at about one time."""
     first, base = group[0], group[0].provenance.started_at
     has_clocks, by_clock_s = bool(base and lead.provenance.started_at), base - lead.provenance.started_at
-    has_hosts = bool(first.provenance.host and lead.provenance.host)
-    could_be_right = has_clocks and not (has_hosts and first.provenance.host == lead.provenance.host)
+    hosts = {first.provenance.host, lead.provenance.host}
+    # Traces that name no host are mostly from one.
+    is_near = "" in hosts or (len(hosts) == 1 and (_stops_clock(first) or _stops_clock(lead)))
+    could_be_right = has_clocks and (is_near or len(hosts) == 2)
     gaps_s = np.concatenate([_end_gaps(each, lead) - (each.provenance.started_at - base) for each in group])
     if not len(gaps_s):
         offset_s = lead.start_s - first.start_s
         length_s = max(each.provenance.started_at - base + each.start_s + each.wall_s for each in group) - first.start_s
         if could_be_right and -length_s <= by_clock_s - offset_s <= lead.wall_s:
-            return Placement(Basis.UNCHECKED if has_hosts else Basis.SAME_CLOCK, by_clock_s)
+            return Placement(Basis.SAME_CLOCK if is_near else Basis.UNCHECKED, by_clock_s)
         return Placement(Basis.START, offset_s, max(abs(lead.wall_s - length_s), LEAST_ERROR_S))
 
     offset_s, step_s = float(np.median(gaps_s)), float(np.median(lead.steps.duration_s))
@@ -86,8 +94,7 @@ def _estimate(group: list[Recording], lead: Recording) -> Placement:
     if len(gaps_s) < LEAST_STEPS * len(group):
         error_s = max(error_s, step_s / 2)
     correction_s = offset_s - by_clock_s
-    if could_be_right and not has_hosts and abs(correction_s) <= max(2 * error_s, step_s):
-        # Traces that name no host are mostly from one.
+    if could_be_right and is_near and abs(correction_s) <= max(2 * error_s, step_s):
         return Placement(Basis.SAME_CLOCK, by_clock_s)
     if could_be_right and abs(correction_s) <= 2 * error_s:
         return Placement(Basis.AGREES, by_clock_s, abs(correction_s) + error_s)

@@ -29,7 +29,7 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     """There is at least one run."""
     # What was missing from an earlier merge may be here now.
     earlier = [note for run in runs if has_ranks(run) for note in run.notes if not _MISSING.fullmatch(note)]
-    parts, is_numbered = as_named_ranks([replace(run, notes=()) if has_ranks(run) else run for run in runs])
+    parts, is_numbered = as_named_ranks([replace(run, notes=_own_notes(run)) for run in runs])
     placements = place(parts)
     zero_s = min(each.offset_s for each in placements)
     parts = [_placed(part, each, zero_s) for part, each in zip(parts, placements, strict=True)]
@@ -60,6 +60,12 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
         notes=tuple(dict.fromkeys(notes)),
     )
     return _in_order_of_rank(whole) if is_numbered else whole
+
+
+def _own_notes(run: Recording) -> tuple[str, ...]:
+    """Without those of an earlier merge, which name their ranks, and that on its ending, which gets a new one."""
+    ended = f"{how_it_ended(run.ending)}, so this run is incomplete."
+    return () if has_ranks(run) else tuple(note for note in run.notes if not note.endswith(ended))
 
 
 def _name(part: Recording) -> str:

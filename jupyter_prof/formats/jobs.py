@@ -32,6 +32,13 @@ def rank_in_name(path: Path) -> int | None:
     return int(found[1]) if found else None
 
 
+def named_as_other_ranks(traces: Sequence[Path], paths: Sequence[Path]) -> list[Path]:
+    """A rank's file can be too damaged to be recognised, except by a name that differs only in its numbers."""
+    ranks, forms = {None, *map(rank_in_name, traces)}, {re.sub("[0-9]+", "0", each.name) for each in traces}
+    others = (each for each in paths if rank_in_name(each) not in ranks)
+    return [each for each in others if re.sub("[0-9]+", "0", each.name) in forms]
+
+
 def newest_job(paths: Sequence[Path], read: Callable[[Path], Recording]) -> list[Member]:
     """Its ranks, and the damaged runs that may be some. Empty if the newest run is no rank among others."""
     counts, stamps = Counter(map(rank_in_name, paths)), {path: _stamp(path) for path in paths}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import Run
+from made_up import Run, awkward_runs
 from made_up_graphs import layered
 from made_up_processes import with_workers, worker
 from rich_runs import MB, full_run, with_counters
@@ -165,6 +165,15 @@ def test_a_clock_that_is_an_hour_off(host, off_s):
     assert merged._recording.provenance.started_at == NOON
 
 
+@pytest.mark.parametrize(("behind_s", "left_s"), [(0.3, 0), (0.01, 0.01)])
+def test_time_that_a_backend_took_off_the_clock(behind_s, left_s):
+    runs = recording_of(0), recording_of(1, setup_s=0.5 - behind_s)
+    runs = [replace(each, provenance=replace(each.provenance, options={"torch": True})) for each in runs]
+    merged = jp.merge(map(jp.Profile, runs))
+    assert step_starts(merged, "rank 0") - step_starts(merged, "rank 1") == pytest.approx([left_s] * 10, abs=1e-6)
+    assert len(merged.notes) == (not left_s)
+
+
 def test_the_uncertainty_is_how_much_the_ends_of_steps_disagree():
     other = recording_of(1, at=NOON + 0.04, host="other")
     ends_s = other.steps.start_s + other.steps.duration_s + 0.002 * (-1) ** np.arange(10)
@@ -250,6 +259,13 @@ def test_a_merged_profile_is_saved_whole(tmp_path):
     assert (str(loaded), loaded._recording.processes) == (str(merged), merged._recording.processes)
     for table in ("lines", "steps", "spans", "counters", "entries"):
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(merged, table))
+
+
+@pytest.mark.parametrize("name", awkward_runs())
+def test_awkward_runs(tmp_path, name):
+    merged = jp.merge([jp.Profile(awkward_runs()[name]), rank(1)])
+    merged.save(tmp_path / "all.jprof")
+    assert (str(jp.load(tmp_path / "all.jprof")), hits(merged)) == (str(merged), [10])
 
 
 def saved(folder, number, at=NOON, host="node", **traits):
@@ -353,6 +369,8 @@ def test_traces_with_the_rank_in_their_names(tmp_path):
     merged = jp.load(tmp_path)
     assert names(merged) == ["rank 0", "rank 0: Process 2", "rank 1", "rank 1: Process 2"]
     assert (merged.steps.step.tolist(), merged.wall_s) == ([0, 1, 2, 3], pytest.approx(400e-6))
+    (tmp_path / "trace_rank2.json").touch()
+    assert "The run of rank 2 in `trace_rank2.json` is left out: it is empty." in jp.load(tmp_path).notes
     mixed = jp.merge([jp.load(tmp_path / "trace_rank0.json"), rank(1)])
     assert (hits(mixed), "not measured alike" in str(mixed)) == ([10], True)
 
