@@ -244,7 +244,7 @@ class Profile:
 
     def __setstate__(self, state: tuple[str, Recording | None, tuple[int, int] | None, Path | None]) -> None:
         change, whole, self._selected_steps, self._folder = state
-        self._summary = Summary(self._totals, change, whole and Summary(Totals(whole)))
+        self._summary = Summary(self._totals, change, Summary(Totals(whole)) if whole else None)
 
     def __repr__(self) -> str:
         return f"<Profile {text_title(self._summary)}>"

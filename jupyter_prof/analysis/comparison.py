@@ -32,7 +32,7 @@ SLIGHT_SHARE, SLIGHT_S = 0.03, 0.001
 SAMPLE_S = 0.001
 MOST_SENTENCES, LEAST_PART = 3, 0.15
 MOST_LEVELLED = 50
-COSTLY_OPTIONS = ("level", "exact", "memory", "sync", "torch", "graph", "line_profiler")
+COSTLY_OPTIONS = ("level", "exact", "memory", "sync", "torch", "graph", "line_profiler", "workers", "dask")
 """These change how long the same code takes, or which lines its time is on."""
 
 Status = Literal["same", "edited", "added", "removed"]

@@ -84,12 +84,15 @@ class Heat:
         order = [each for members in kinds for each in members]
         cuts = {0, *np.cumsum([len(members) for members in kinds]).tolist()}
         place = {process: index for index, process in enumerate(order)}
-        for process in self.outliers():
+        lost = [each for each in order if self._use.is_lost[each]]
+        for process in [*lost[: most // 6], *self.outliers()]:
             wanted = cuts | {place[process], place[process] + 1}
             if len(wanted) - 1 <= most:
                 cuts = wanted
         while len(cuts) - 1 < most:
-            first, end = max(pairwise(sorted(cuts)), key=lambda pair: pair[1] - pair[0])
+            # Rows of the lost have no cells, so they are divided last.
+            rows = [(first, end) for first, end in pairwise(sorted(cuts)) if end - first > 1]
+            first, end = max(rows, key=lambda row: (row[0] < len(order) - len(lost), row[1] - row[0]))
             cuts.add((first + end) // 2)
         return [self._row(order[first:end]) for first, end in pairwise(sorted(cuts))]
 
@@ -159,13 +162,15 @@ class Heat:
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
-    return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
+    ratio: Floats = np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
+    return ratio
 
 
 def _lower_median(values: Floats) -> Floats:
     """Of each column, without its NaNs. Of two ranks, it is the quicker."""
     middle = (np.isfinite(values).sum(axis=0) - 1).clip(0) // 2
-    return np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
+    median: Floats = np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
+    return median
 
 
 def _excess(own_s: Floats) -> Floats:

@@ -68,7 +68,10 @@ def _header(difference: Difference, kind: str) -> list[str]:
 
 def _footnotes(difference: Difference) -> list[str]:
     lines = _shown(difference, "lines")
+    old, new = (len(each.recording.processes) or 1 for each in (difference.before, difference.after))
+    counts = f"{old:,}" if old == new else f"{old:,} before and {new:,} after"
     remarks = {
+        f"The tables add up over the processes, of which there are {counts}.": max(old, new) > 1,
         "A change in brackets is within that line’s own spread.": any(each.within_spread for each in lines),
         "~ is a sampled time.": not all(each.before.exact and each.after.exact for each in lines),
     }

@@ -14,7 +14,7 @@ from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.packing import deltas, floats, integers
 
 LEVELS, MOST_PLACES, MOST_NAMES, LONGEST_TEXT = 32, 100, 1000, 80
-FINE_SLICES = 200
+FINE_SLICES, MOST_PRECISE_CELLS = 200, 2500
 
 Fields = dict[str, Any]
 
@@ -31,6 +31,7 @@ def heat_fields(summary: Summary) -> Fields:
     nodes, place = _commonest(heat.costliest_nodes(rows).ravel(), MOST_PLACES)
     slowest = np.concatenate([np.where(len(row.members) > 1, row.slowest, -1) for row in rows])
     named, name = _commonest(slowest, MOST_NAMES)
+    planes = 3 if len(level) <= MOST_PRECISE_CELLS else 2
     return {
         "heat": {
             "rows": [_row(summary, row) for row in rows],
@@ -42,8 +43,8 @@ def heat_fields(summary: Summary) -> Fields:
         },
         "heat_first": deltas(heat.starts),
         "heat_level": integers(np.rint(np.nan_to_num(level * LEVELS, nan=-1)).astype(np.int64)),
-        "heat_busy_s": floats(busy_s, 2),
-        "heat_rest_s": floats(room_s - busy_s, 2),
+        "heat_busy_s": floats(busy_s, planes),
+        "heat_rest_s": floats(room_s - busy_s, planes),
         "heat_count": floats(count),
         "heat_place": integers(place),
         "heat_name": integers(name),

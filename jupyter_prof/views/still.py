@@ -97,7 +97,9 @@ def _swatch(colour: str) -> str:
     return f'<span style="color:{colour}">■</span> '
 
 
-def _picture(meaning: str, height: int, shapes: str, width: int = CHART_WIDTH) -> str:
+def _picture(meaning: str, height: int, shapes: str, summary: Summary) -> str:
+    """All of a report's are equally wide, so that they stay lined up where a narrow page shrinks them."""
+    width = CHART_WIDTH + NAMES_WIDTH * (summary.heat is not None)
     size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
     data = base64.b64encode(f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{shapes}</svg>'.encode()).decode()
     return f'<div><img alt="{meaning}" src="data:image/svg+xml;base64,{data}"></div>'
@@ -117,14 +119,16 @@ def _steps(summary: Summary, layers: Layers) -> str:
     ]
     pitch = min(CHART_WIDTH / -(-len(steps) // steps_a_bar), 40)
     parts = [
-        _picture("Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch)),
+        _picture(
+            "Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch), summary
+        ),
         _paragraph("&emsp; ".join(["Of the steps:", *legend])) if legend else "",
         _paragraph(title, FAINT),
     ]
     if (shares := shares_by_bar(summary.totals, steps_a_bar)) is not None:
         names = [_swatch(colour) + name for colour, name in zip(PART_COLOURS, PART_NAMES, strict=True)]
         parts += [
-            _picture("What the GPU did in each step", CURVE_HEIGHT, _split_bars(shares, pitch)),
+            _picture("What the GPU did in each step", CURVE_HEIGHT, _split_bars(shares, pitch), summary),
             _paragraph(
                 "&emsp; ".join(["GPU:", *names, *["blank: not recorded"] * bool(np.isnan(shares).any())]), FAINT
             ),
@@ -132,7 +136,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
     for series, text in series_with_captions(recording):
         curve = _curve(series.reduced(2 * MOST_BARS), steps.number, pitch / steps_a_bar)
         parts += [
-            _picture("A number against the steps", CURVE_HEIGHT, curve),
+            _picture("A number against the steps", CURVE_HEIGHT, curve, summary),
             _paragraph(escape(printable(text)), FAINT),
         ]
     return "".join(parts)
@@ -155,8 +159,7 @@ def _processes(summary: Summary) -> str:
     drawing = f'<g font-family="sans-serif" font-size="11" fill="{FAINT}">{drawing}</g>'
     losses = [f"Lost: {shorten(row.name, LONGEST_LINE)}; {shorten(loss_text(row), 200)}." for row in rows if row.loss]
     text = " ".join([caption(heat, rows, summary.recording, steps_a_bar), *losses])
-    width = min(CHART_WIDTH, round(pitch * len(columns))) + NAMES_WIDTH
-    picture = _picture("How busy each process was", len(rows) * ROW_HEIGHT, drawing, width)
+    picture = _picture("How busy each process was", len(rows) * ROW_HEIGHT, drawing, summary)
     return picture + _paragraph(escape(printable(text)), FAINT)
 
 

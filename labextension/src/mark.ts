@@ -39,16 +39,16 @@ export class Mark extends GutterMarker {
 
   override toDOM(): HTMLElement {
     const { view, line } = this;
-    const { time, recorded_s, lineHits } = view.sums;
+    const { time, full_s, lineHits } = view.sums;
     const total_s = time.lineTotal[line];
     const ran = total_s > 0 || lineHits[line] > 0;
     const node = el("div", "jupyter-prof-mark", ran && cost(total_s, view.report.line_exact[line]));
-    const percent = (time_s: number) => `${Math.min((100 * time_s) / recorded_s, 100) || 0}%`;
+    const percent = (time_s: number) => `${Math.min((100 * time_s) / full_s, 100) || 0}%`;
     node.style.setProperty("--jupyter-prof-own", percent(time.lineSelf[line]));
     node.style.setProperty("--jupyter-prof-total", percent(total_s));
     const extra_s = excess(view, "lineTotal", line);
     node.classList.toggle("jupyter-prof-slower", extra_s > 0 && standsOut(view, extra_s));
-    node.classList.toggle("jupyter-prof-idle", total_s < 0.005 * recorded_s);
+    node.classList.toggle("jupyter-prof-idle", total_s < 0.005 * full_s);
     node.addEventListener("pointerenter", () => this.#showTip(node));
     node.addEventListener("pointerleave", () => this.destroy(node));
     return node;
@@ -67,7 +67,7 @@ export class Mark extends GutterMarker {
     const rows = [
       ["Time", cost(total_s, isExact)],
       ["Self", cost(sums.time.lineSelf[line], isExact)],
-      ["Share", share(total_s, sums.recorded_s)],
+      [report.heat ? "Share, over processes" : "Share", share(total_s, sums.recorded_s)],
       ["Hits", hits(sums.lineHits[line], isExact)],
       ...(sums.usual ? [["vs typical", change(excess(view, "lineTotal", line))]] : []),
     ];

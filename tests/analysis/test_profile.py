@@ -98,7 +98,7 @@ def test_negative_steps_count_from_the_end(profile):
         (lambda p: p.between(1, 0.5), ValueError, "start before it ends"),
         (lambda p: p.between(0, float("nan")), ValueError, "start before it ends"),
         (lambda p: p.between(7, 14), ValueError, "outside this profile, which spans 0 to 1.629 s"),
-        (lambda p: p.plot("flame"), ValueError, "no plot called 'flame'. Choose from 'steps', 'lines', 'timeline'"),
+        (lambda p: p.plot("flame"), ValueError, "no plot called 'flame'. Choose from 'steps', 'processes', 'lines'"),
     ],
 )
 def test_bad_input(profile, call, error, message):

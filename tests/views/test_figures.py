@@ -65,7 +65,7 @@ def test_awkward_runs_give_small_figures_with_no_markup_of_the_user_s(name, kind
     text = json.dumps(json.loads(figure.to_json()))
     assert len(text) < 300_000
     assert not any(markup in text for markup in ("</script>", "<img", "$x$", "%{y}"))
-    assert (label(MARKUP)[:20] in text) == (name == "markup" and kind != "counters")
+    assert (label(MARKUP)[:20] in text) == (name == "markup" and kind not in ("counters", "processes"))
 
 
 def test_a_report_leaves_out_empty_figures_but_is_never_blank():

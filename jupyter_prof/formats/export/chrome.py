@@ -99,7 +99,8 @@ class _Trace:
     def add_rank_steps(self) -> None:
         for name, number, track in nest_rank_steps(self._recording):
             steps = self._recording.rank_steps.step[track.row].tolist()
-            fields = (f'"name":"ProfilerStep#{step}","cat":"step","args":{{"step":{step}}}' for step in steps)
+            # Not under PyTorch's name, or a reader might take one rank's steps for the run's.
+            fields = (_naming(f"step {step}", "range") for step in steps)
             self._add(track_name("Own steps", number), track, fields, self._processes.get(name, FIRST_PROCESS))
 
     def add_spans(self, totals: Totals) -> None:

@@ -248,10 +248,8 @@ export function heatMap(view, heat) {
     describe();
   });
   describe();
-  const processes = heat.rows.reduce((sum, { members }) => sum + members, 0);
-  const title = el("h3", "", processes === 1 ? "1 process" : `${count(processes)} processes`);
   const groupings = heat.groupings.length > 0 && el("div", "more faint", heat.groupings.join(" "));
-  return el("section", "heat", el("div", "bar", title, status), canvas, groupings);
+  return el("section", "heat", el("div", "bar", el("h3", "", "Processes"), status), canvas, groupings);
 }
 
 /** @param {string} measure */

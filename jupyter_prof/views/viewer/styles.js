@@ -202,6 +202,7 @@ footer code { font-size: 11px; }
 
 @container (max-width: 720px) {
   .meter, .share { width: 42px; }
+  .with-processes :is(.meter, .share) { width: 52px; }
   .hits { width: 58px; }
   .versus { width: 68px; }
   .trend { width: 48px; }
@@ -214,6 +215,6 @@ footer code { font-size: 11px; }
 @container (max-width: 560px) {
   :is(.parts, .ranking, .source) :is(.hits, .tag), .comparing .hits { display: none; }
   .with-memory :is(.meter, .share), .row:has(.gpu) :is(.meter:not(.gpu), .share) { display: none; }
-  .number:not(.versus, .share, .hits) { width: 54px; }
+  .report:not(.with-processes) .number:not(.versus, .share, .hits) { width: 54px; }
 }
 `;

@@ -21,6 +21,12 @@ export function lineOfRow({ line_row }, row = -1) {
   return line_row[line] === row ? line : -1;
 }
 
+/** @param {Report} report @param {number} index */
+export function nameOfLane({ lanes, heat }, index) {
+  const [name, , process] = lanes[index];
+  return heat ? `${name} of ${process}` : name;
+}
+
 /** For each label of the kind `line`, that line. For the others, -1. @param {Report} report */
 export function linesOfLabels(report) {
   const lines = report.labels.map(() => -1);
@@ -62,8 +68,7 @@ export function describe(view, { kind, lane, first = 0, start, end, label, merge
   if (kind === "collections") return [el("code", "", "Garbage collection"), ...times];
 
   const [name, role, , category, domain, detail] = report.labels[label[index]];
-  const [thread, laneKind, process] = lane ? report.lanes[lane.index] : [];
-  const laneName = report.heat ? `${thread} of ${process}` : thread;
+  const [laneName, laneKind] = lane ? [nameOfLane(report, lane.index), report.lanes[lane.index][1]] : [];
   const table = kind === "events" ? "event" : "span";
   const crowd = kind === "events" ? "events close together" : "short spans, most of their time under this name";
   const payload = payloadOf(report, table, first + index, role);

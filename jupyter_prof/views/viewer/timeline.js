@@ -7,7 +7,7 @@ import { counted, seconds } from "./format.js";
 import { firstOver } from "./report.js";
 import { colourOfLabel, familyOf, seriesOf, seriesOfLabel } from "./theme.js";
 import { AXIS, ROW, paintTimeline } from "./timeline-paint.js";
-import { describe, linesOfLabels } from "./timeline-tip.js";
+import { describe, linesOfLabels, nameOfLane } from "./timeline-tip.js";
 import { part } from "./tooltip.js";
 import { buildTracks, matching, rowsAtFirst, spanAt } from "./tracks.js";
 
@@ -26,7 +26,7 @@ const HELP = "Timeline. W and S or + and − zoom, A and D or the arrow keys pan
 export function timeline(view) {
   const { report } = view;
   const everyTrack = buildTracks(report);
-  const foldedRows = rowsAtFirst(everyTrack);
+  const foldedRows = rowsAtFirst(report, everyTrack);
   /** @type {Set<number>} The lanes that the reader has opened to their full depth. */
   const opened = new Set();
   const [earliest, latest] = [report.start_s, report.start_s + Math.max(report.wall_s, SHORTEST_S)];
@@ -122,7 +122,7 @@ export function timeline(view) {
   /** Where there is no span: a lane's whole name, or that nothing was recorded. @param {MouseEvent} event */
   function background(event) {
     const lane = scene.tracks[rowAt(event)]?.lane;
-    if (event.offsetX < scene.gutter) return lane ? [report.lanes[lane.index][0]] : [];
+    if (event.offsetX < scene.gutter) return lane ? [nameOfLane(report, lane.index)] : [];
     const time_s = timeAt(event.offsetX);
     const pause = firstOver(report.pause_end_s, time_s);
     return report.pause_start_s[pause] <= time_s ? [part(seconds(report.pause_s[pause]), "Not recorded")] : [];

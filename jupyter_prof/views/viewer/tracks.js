@@ -20,6 +20,7 @@ import { firstOver } from "./report.js";
 /** @type {Float64Array} */
 const NONE = new Float64Array();
 const [ROWS_IN_VIEW, FEWEST_ROWS] = [15, 2];
+const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /**
  * @param {Track["kind"]} kind @param {string} title @param {Float64Array} start @param {Float64Array} end
@@ -65,7 +66,9 @@ export function buildTracks(report) {
     processes.get(process)?.push({ ...track("spans", title, start, end, label, merged), lane, first });
     first += track_spans[row];
   });
-  for (const [name, members] of processes) {
+  const [own, ...others] = processes;
+  if (report.heat) others.sort(([a], [b]) => NATURAL.compare(a, b));
+  for (const [name, members] of own ? [own, ...others] : []) {
     // A heading over each worker's only thread would take half the rows.
     if (report.heat && members[0].lane?.rows === members.length) members[0].title = name;
     else if (processes.size > 1) tracks.push(track("process", name, NONE, NONE, NONE, NONE));
@@ -77,12 +80,13 @@ export function buildTracks(report) {
 }
 
 /** How many rows of each lane to show at first, so that one deep stack does not hide the other lanes.
- * @param {Track[]} tracks
+ * @param {Report} report @param {Track[]} tracks
  */
-export function rowsAtFirst(tracks) {
+export function rowsAtFirst({ heat }, tracks) {
   const lanes = tracks.filter(({ lane }) => lane?.depth === 0).length;
   if (tracks.length <= ROWS_IN_VIEW || lanes < 2) return Infinity;
-  let rows = FEWEST_ROWS;
+  // A worker's top row has its tasks.
+  let rows = heat?.rows.some(({ measure }) => measure === "tasks") ? 1 : FEWEST_ROWS;
   while (tracks.filter(({ lane }) => (lane?.depth ?? 0) <= rows).length <= ROWS_IN_VIEW) rows++;
   return rows;
 }

@@ -121,6 +121,7 @@ function draw(shadow, report, settle, editor) {
     (report.groups > 0 || report.labels.length > 0 || report.counters.length > 0) && timeline(view),
   ];
   if (!sections.slice(1).some(Boolean)) sections.push(el("div", "empty", "No line or function was measured."));
+  root.classList.toggle("with-processes", report.heat !== undefined);
   root.classList.toggle("with-memory", report.memory_slot.length > 0);
   root.append(...sections.filter((section) => section !== false), notes, view.tip.node, themeProbe(repaint));
   onKeys(root, { Escape: () => view.select(null) });
