@@ -24,6 +24,8 @@ def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
     """The first and last of the steps that show the finding best. A steady cost shows best in the whole run."""
     if finding.kind in (*STEADY_KINDS, "memory") or not finding.steps:
         return None
+    if finding.kind == "straggler" and 2 * len(finding.steps) > len(totals.recording.steps):
+        return None
     if finding.kind == "warmup":
         return finding.steps[0], finding.steps[-1]
     if finding.kind == "growth":

@@ -55,7 +55,7 @@ class Parts:
 
 def find_parts(places: Places, elapsed_s: Floats) -> Parts:
     """`elapsed_s` is for each row of the costs."""
-    steps, costs = places.recording.steps, places.recording.costs
+    steps, costs, elapsed_s = places.recording.steps, places.recording.costs, elapsed_s[places.rows]
     numbers = np.append(steps.number, OUTSIDE)
     parts: list[Part] = []
     tables = [PartCosts.from_rows()]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.fetching import Fetching, find_fetching
 from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.beneath import doing
 from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, device_names
+from jupyter_prof.analysis.findings.fetching import Fetching, find_fetching
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.splits import find_splits
@@ -30,7 +30,8 @@ def remarks(places: Places, findings: list[Finding], shown: list[Finding], is_pa
     said = " ".join(finding.message for finding in shown)
     fetching = find_fetching(places)
     sentences = gpu_remarks(places, is_part)
-    sentences += [*_phases(places, fetching), *_fetching(places, fetching), *_output(places), *_once(places, said)]
+    waiting = [] if any(finding.kind == "data_wait" for finding in shown) else _fetching(places, fetching)
+    sentences += [*_phases(places, fetching), *waiting, *_output(places), *_once(places, said)]
     if SYNC_ADVICE not in said and any(SYNC_ADVICE in finding.message for finding in findings):
         sentences.append(f"Some lines only wait for earlier {device_names(places.recording)} work. {SYNC_ADVICE}.")
     if not is_part and (hint := hint_for(places)):

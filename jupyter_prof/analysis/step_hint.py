@@ -28,6 +28,8 @@ def hint_for(places: Places) -> str:
         return ""
     costs, nearest = recording.costs, places.paths.nearest
     place = int(places.paths.own(places.sampled_s, len(places)).argmax())
+    if places.is_remote.any() and (places.is_relay[place] or places.is_elsewhere[place]):
+        return ""
     if places.hits[place] > 1 or places.total(costs.time_s)[place] < FILLS * recording.wall_s:
         return ""
     # A sample in a function of the user's has lost the library's frames above it, so it tells nothing.

@@ -10,7 +10,7 @@ from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
 from jupyter_prof.analysis.wording import code, format_amount, split_code
-from jupyter_prof.model.finding import GPU_KINDS, STEADY_KINDS, Finding
+from jupyter_prof.model.finding import GPU_KINDS, PROCESS_KINDS, STEADY_KINDS, Finding
 from jupyter_prof.model.recording import Recording, StepOrigin
 
 MOST_FINDINGS, MOST_IDLING = 4, 2
@@ -63,11 +63,16 @@ def verdict(findings: list[Finding]) -> list[Finding]:
     idling = [each for each in findings if each.kind == "gpu_idle"]
     findings = [each for each in findings if each not in idling[MOST_IDLING:]]
     findings = [each for each in findings if not any(_repeats(each, other) for other in idling[:MOST_IDLING])]
+    # A hotspot that says what the workers ran adds to what an idle pool says of its line.
+    serial = {(each.file, each.line) for each in findings if each.kind == "idle_pool"}
+    repeats = [each for each in findings if each.kind == "hotspot" and (each.file, each.line) in serial]
+    findings = [each for each in findings if each not in repeats or " to run `" in each.message]
     ranked = sorted(findings, key=lambda finding: (finding.kind in STEADY_KINDS, finding.kind == "hotspot"))
     kinds = [finding.kind for finding in ranked]
-    # No table of times would show memory, or what the GPU waits for.
+    # No table of times would show memory, or what the GPU and other processes wait for.
     order = sorted(
-        range(len(ranked)), key=lambda i: (kinds.index(kinds[i]) < i, kinds[i] not in ("memory", *GPU_KINDS))
+        range(len(ranked)),
+        key=lambda i: (kinds.index(kinds[i]) < i, kinds[i] not in ("memory", *GPU_KINDS, *PROCESS_KINDS)),
     )
     return [ranked[index] for index in sorted(order[: MOST_FINDINGS + bool(set(GPU_KINDS) & set(kinds))])]
 
@@ -94,7 +99,7 @@ def against_typical_step(part: Totals, whole: Totals) -> str:
         return f"{opening}. No lines were recorded {'there' if len(selected) == 1 else 'in some of them'}."
     middle = recorded.take(middle_steps(recorded.duration_s))
     weights = np.isin(costs.step, selected.number) / len(selected) - np.isin(costs.step, middle.number) / len(middle)
-    towards_s = places.own(elapsed_by_cost(places) * weights) * np.sign(change_s)
+    towards_s = places.own((elapsed_by_cost(places) * weights)[places.rows]) * np.sign(change_s)
     working_s = np.where(places.is_relay, 0, towards_s)
     for parts_s in (working_s, towards_s):
         if abs(change_s) > 0.1 * typical_s and parts_s.max(initial=0) >= abs(change_s) / 4:

@@ -17,7 +17,8 @@ FindingKind = Literal[
     "data_wait",
 ]
 GPU_KINDS: tuple[FindingKind, ...] = ("gpu_idle", "gpu_wait")
-STEADY_KINDS: tuple[FindingKind, ...] = ("hotspot", *GPU_KINDS)
+PROCESS_KINDS: tuple[FindingKind, ...] = ("straggler", "idle_pool", "data_wait")
+STEADY_KINDS: tuple[FindingKind, ...] = ("hotspot", *GPU_KINDS, "idle_pool", "data_wait")
 """They do not set steps apart."""
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.across import find_across
 from jupyter_prof.analysis.findings.arrivals import longest_gap
 from jupyter_prof.analysis.findings.causes import Cause, find_causes
 from jupyter_prof.analysis.findings.gpu import find_gpu
@@ -32,24 +33,31 @@ def find_in_part(part: Totals, in_whole: list[Finding]) -> list[Finding]:
     """A few steps cannot show what is unusual about them: those findings are the whole run's, where they touch it."""
     series, numbers = Series(places_of(part)), set(part.recording.steps.number.tolist())
     findings = [each for each in in_whole if each.kind not in STEADY_KINDS and not numbers.isdisjoint(each.steps)]
-    return _ranked(findings + _describe([], series, longest_gap(series) > 0))
+    return _ranked(findings + _describe([], series, longest_gap(series) > 0, is_part=True))
 
 
-def _describe(anomalies: list[Anomaly], series: Series, collects: bool) -> list[Finding]:
-    """The anomalies, the stalls of the GPU, and the hotspots that they leave."""
+def _describe(anomalies: list[Anomaly], series: Series, collects: bool, is_part: bool = False) -> list[Finding]:
+    """The anomalies, the findings across processes, the stalls of the GPU, and the hotspots that they leave."""
     places, anomalous_s = series.places, np.zeros(len(series.places))
+    across, anomalies = find_across(places, anomalies, is_part)
     causes: list[Cause] = [each.blamed.cause for each in anomalies if each.blamed]
     for cause in causes:
         if cause.place != NOWHERE:
             anomalous_s[cause.place] += cause.pattern.excess_s.sum()
+    for blame in across:
+        anomalous_s[list(blame.explained_s)] += list(blame.explained_s.values())
     hotspots = split_hotspots(find_hotspots(places, anomalous_s), series, causes)
     findings = [describe_anomaly(anomaly, collects) for anomaly in anomalies]
-    stalls = find_gpu(places, [step for each in findings if each.kind in ("warmup", "spike") for step in each.steps])
+    # A straggler that is slow in a few steps makes spikes.
+    is_rare = [each.kind == "straggler" and 4 * len(each.steps) < series.size for each in findings]
+    unusual = [each for each, rare in zip(findings, is_rare, strict=True) if rare or each.kind in ("warmup", "spike")]
+    stalls = find_gpu(places, [step for each in unusual for step in each.steps])
     hotspots = [each for each in hotspots if not any(each.place in stall.replaces for stall in stalls)]
-    findings += [stall.finding for stall in stalls]
+    findings += [stall.finding for stall in stalls] + [blame.finding for blame in across]
     findings += [describe_hotspot(hotspot, series, collects) for hotspot in hotspots]
     at = [each.blamed.cause.place if each.blamed else NOWHERE for each in anomalies]
-    return tell_apart(findings, at + [stall.place for stall in stalls] + [each.place for each in hotspots], places)
+    at += [stall.place for stall in stalls] + [blame.place for blame in across]
+    return tell_apart(findings, at + [each.place for each in hotspots], places)
 
 
 def _ranked(findings: list[Finding]) -> list[Finding]:

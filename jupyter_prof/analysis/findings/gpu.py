@@ -202,7 +202,7 @@ class _Finder:
             by_name = {labels[each].name: by_label[each] for each in np.flatnonzero(by_label).tolist()}
             waited_s = np.array([by_name.get(each.name, 0) for each in self._recording.functions], np.float64)
         is_judged = np.isin(costs.step, self._steps.number) | (not len(self._steps))
-        own_s = places.own(costs.time_s * is_judged) / self._processes
+        own_s = places.own(costs.time_s * is_judged) / (1 if places.ranks else self._processes)
         return frozenset(np.flatnonzero((waited_s > own_s / 2) & (waited_s > 0)).tolist())
 
     def _finding(

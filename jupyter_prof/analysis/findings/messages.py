@@ -7,6 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
+from jupyter_prof.analysis.findings.blame import finding_at
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.devices import (
     SYNC_ADVICE,
@@ -16,11 +17,14 @@ from jupyter_prof.analysis.findings.devices import (
     waits_for_device,
 )
 from jupyter_prof.analysis.findings.gpu import awaited_in
+from jupyter_prof.analysis.findings.handover import awaited_work, in_wall_time
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.items import level
+from jupyter_prof.analysis.findings.late_ranks import holding_up, name_ranks, ranks_behind, ranks_that_run
 from jupyter_prof.analysis.findings.library import call_that_costs, call_that_differs
 from jupyter_prof.analysis.findings.openings import opening
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
+from jupyter_prof.analysis.findings.process_names import count_processes
 from jupyter_prof.analysis.findings.ranges import range_that_differs
 from jupyter_prof.analysis.findings.series import OCCASIONAL, Series
 from jupyter_prof.analysis.findings.splits import Piece
@@ -31,7 +35,7 @@ from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_share
 from jupyter_prof.analysis.wording import code, list_steps
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.finding import Finding, FindingKind
+from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.frameworks import Activity
 
 MOSTLY, MOSTLY_AMONG_THREADS = 0.6, 0.95
@@ -49,10 +53,16 @@ def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
     amount += " a step" if kind == "warmup" and len(numbers) > 1 else ""
     if blamed is None:
         return Finding(kind, numbers, "", "", 0, seen.cause.cost_s, f"{start}: {amount} where no lines were recorded.")
-    message = f"{start}: {amount}{_blame(blamed.cause, blamed.series)}."
-    if blamed.cause.place == NOWHERE:
-        return Finding(kind, numbers, "", "", 0, seen.cause.cost_s, message)
-    return _finding(kind, numbers, blamed.series.places, blamed.cause.place, seen.cause.cost_s, message)
+    places, what = blamed.series.places, amount + _blame(blamed.cause, blamed.series)
+    message = f"{start}: {what}."
+    if places.ranks and (late := ranks_behind(blamed.cause, places)) is not None:
+        if len(late) and kind != "warmup":
+            who = holding_up(places, places.ranks, late, blamed.cause.cost_s)
+            kind, message = "straggler", f"{who}: {start[0].lower()}{start[1:]}, {what}."
+        else:
+            who = name_ranks(places, places.ranks, late) if len(late) else "one rank or another"
+            message = f"{start}: {what}, in {who}."
+    return finding_at(kind, numbers, places, blamed.cause.place, seen.cause.cost_s, message)
 
 
 def _blame(cause: Cause, series: Series) -> str:
@@ -127,8 +137,10 @@ def describe_hotspot(hotspot: Hotspot, series: Series, collects: bool) -> Findin
     else:
         aside = side_work(places, place, by_node)
         details = [*_nature(hotspot, places, cores, bool(aside)), *(aside or _callees(hotspot, places, calm, steady))]
+    if places.ranks and len(some := ranks_that_run(places, place)):
+        details.append(f"in {name_ranks(places, places.ranks, some)}")
     message = ", ".join([f"{label}: {subject}", share, *when, *details, *_lanes(places, place)]) + f"{ending}."
-    return _finding("hotspot", steps, places, place, hotspot.cost_s, message)
+    return finding_at("hotspot", steps, places, place, hotspot.cost_s, message)
 
 
 def _is_device_wait(hotspot: Hotspot, places: Places, by_node: Floats) -> bool:
@@ -170,6 +182,8 @@ def _nature(hotspot: Hotspot, places: Places, cores: float, is_explained: bool) 
         return [f"{format_share(collecting)} of it garbage collection", *_cores(cores)]
     if synchronizes(places, place):
         return ["spent waiting for the device"]
+    if awaited := awaited_work(places, place):
+        return [f"spent waiting {awaited}"]
     waits = _mostly_waits(places, place, places.wait_s[place] / (places.time_s[place] or 1))
     return ["spent waiting"] if waits and not (cores or hotspot.with_callees or is_explained) else _cores(cores)
 
@@ -244,10 +258,6 @@ def _python_caller(places: Places, place: int, weights: Floats) -> list[str]:
     return [] if caller == NOWHERE else [f"{extent}called from {places.name(caller)}"]
 
 
-def _finding(kind: FindingKind, steps: list[int], places: Places, place: int, cost_s: float, message: str) -> Finding:
-    return Finding(kind, steps, places.text(place), places.file(place), int(places.line[place]), cost_s, message)
-
-
 def _mostly_waits(places: Places, place: int, share: float) -> bool:
     among_threads = places.is_concurrent[place] and not places.sleeps(place)
     return share >= (MOSTLY_AMONG_THREADS if among_threads else MOSTLY) and not places.waits_for_turn[place]
@@ -268,6 +278,15 @@ def _lanes(places: Places, place: int, weights: Floats | float = 1.0) -> list[st
     if not lanes:
         return []
     first, is_device = lanes[0], lanes[0].kind == "device"
+    if places.is_remote[1:][is_named].all() and not is_device:
+        # A quick worker takes most of the tasks, which does not make a steady cost its own.
+        numbers = np.unique(places.process_of_lane[1:][time_s > 0 if np.isscalar(weights) else is_named]).tolist()
+        wall_s = in_wall_time(places) * weights * (places.of_cost == place)
+        cell = "the cell and in " * bool(wall_s[costs.lane == 0].sum() > wall_s.sum() / 4)
+        return [f"in {cell}{count_processes([recording.processes[number] for number in numbers])}"]
+    if places.ranks and len(lanes) == 1:
+        # One lane stands for its like in all ranks.
+        return ["on a device stream" if is_device else f"in another {first.kind}"]
     if len(lanes) > 1:
         return [f"on {len(lanes):,} device streams" if is_device else f"in {len(lanes):,} {first.kind}s"]
     if is_device:

@@ -9,13 +9,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
+from jupyter_prof.analysis.findings.critical_path import along_critical_path
+from jupyter_prof.analysis.findings.ranks import process_of_lanes, ranks_of
 from jupyter_prof.analysis.gpu import gpu_of
 from jupyter_prof.analysis.gpu_stalls import Stalls
+from jupyter_prof.analysis.process_frames import BLOCKING, DASK, POOLS, nodes_in
 from jupyter_prof.analysis.recorded import without_pauses
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.wording import code, name_line, without_arguments, without_comment
-from jupyter_prof.model.columns import Bools, Floats
-from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function
+from jupyter_prof.model.columns import Bools, Floats, Ints
+from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Function, Recording
 
 NOWHERE = -1
 
@@ -25,6 +28,7 @@ _WAIT_FOR_OTHERS = re.compile(
     r"|\.get\s*\(\s*(\)|timeout|block)|\b(gather|wait|wait_for|as_completed|to_thread|asyncio\.run|TaskGroup)\s*\("
     r"|\bawait\s+[\w.\[\]]+\s*($|[#,)\]]|for\b)|\bwith\s.*(?i:lock|sem|cond|pool|executor)"
 )
+_WAIT_FOR_PROCESSES = re.compile(r"\.(compute|apply|recv)\s*\(|\b(Parallel|spawn)\s*\(|\bn_jobs\b|\bin\s.*(?i:loader)")
 _JOINS_TEXT = re.compile(r"""(['"]|\bpath)\.join""")
 _CALL = re.compile(r"(\w*)\s*(?<=[\w\])])\(")
 _MAY_BLOCK = re.compile(r"\b(await|async|with|yield|import)\b|\bfor\b(?!.*\bin range\()")
@@ -37,8 +41,7 @@ _COORDINATING_FILE = re.compile(r"(^|[/\\])(threading\.py|queue\.py|concurrent[/
 class Places:
     def __init__(self, totals: Totals) -> None:
         self.whole = totals.recording
-        self.recording = recording = without_pauses(totals.recording)
-        """Only its recorded time, so that no pause is blamed on a line or thins out a share."""
+        recording = totals.recording
         self.are_lines = len(totals.lines) > 0
         if self.are_lines:
             lines, self.paths = totals.lines, totals.line_paths
@@ -50,6 +53,16 @@ class Places:
             self.exact = np.array([function.exact for function in functions], bool)
             self.hits = sum_by(recording.calls.function, recording.calls.count, len(functions)).astype(np.int64)
             self.paths = totals.function_paths
+        self.ranks = ranks_of(totals)
+        self.rows: Ints | slice = slice(None)
+        """Where its costs are in those of the whole."""
+        self.process_of_lane = process_of_lanes(recording)
+        self.is_remote = self.process_of_lane > 0
+        """For each lane, whether it is in a process that works for the cell or for its ranks."""
+        if recording.processes:
+            recording = self._with_telling_costs(recording)
+        self.recording = recording = without_pauses(recording)
+        """Only its recorded time, so that no pause is blamed on a line or thins out a share."""
         self.gpu = gpu_of(totals)
         self.stalls = self.gpu and Stalls(self.gpu)
         costs = recording.costs
@@ -60,17 +73,33 @@ class Places:
             self.recording = replace(recording, costs=costs)
         self.time_s, self.wait_s = self.own(costs.time_s), self.own(costs.wait_s)
 
+    def _with_telling_costs(self, recording: Recording) -> Recording:
+        """Those of one rank in each step. A worker's time outside all lines stays with the line that waits for it."""
+        rows = np.arange(len(recording.costs))
+        if self.ranks:
+            recording, rows = along_critical_path(recording, self.ranks, self.paths)
+            self.is_remote &= self.ranks.of_lane < 0
+            hits = sum_by(self.paths.nearest[recording.costs.node] + 1, recording.costs.hits, len(self) + 1)[1:]
+            self.hits = hits.astype(np.int64) if self.are_lines else -(-self.hits // len(self.ranks))
+        costs = recording.costs
+        is_kept = ~self.is_remote[costs.lane] | (self.paths.nearest[costs.node] >= 0)
+        self.rows = rows[is_kept]
+        return replace(recording, costs=costs.take(is_kept))
+
     def _reads_as_waiting(self) -> Bools:
         """For an engine that measures no waiting. In one thread alone, `map` and `join` are something else."""
-        has_threads = bool(self.recording.costs.lane.any())
+        has_threads = bool(self.recording.costs.lane.any() or self.is_remote.any())
         texts = [without_comment(self.text(place)[:500]) for place in range(len(self))]
         return np.array(
             [
-                bool(_SLEEP.search(text) or ((has_threads or "await" in text) and _WAIT_FOR_OTHERS.search(text)))
+                bool(_SLEEP.search(text) or ((has_threads or "await" in text) and self._names_a_wait(text)))
                 for text in (_JOINS_TEXT.sub("", text) for text in texts)
             ],
             bool,
         )
+
+    def _names_a_wait(self, text: str) -> bool:
+        return bool(_WAIT_FOR_OTHERS.search(text) or (self.is_remote.any() and _WAIT_FOR_PROCESSES.search(text)))
 
     def __len__(self) -> int:
         return len(self.line)
@@ -186,15 +215,17 @@ class Places:
 
     @cached_property
     def is_relay(self) -> Bools:
-        """Whether it waits for another thread or task, so that its time is a symptom of work done there."""
+        """Whether it waits for another thread, task or process, so that its time is a symptom of work done there."""
         recording, sampled = self.recording, self.sampled_s
         coordinates = np.array([bool(_COORDINATING_FILE.search(each.file)) for each in recording.sources], bool)
         source = np.array([function.source for function in recording.functions], np.int64)
         node_coordinates = coordinates[source[recording.sites.function[recording.nodes.site]]]
+        if self.is_remote.any():
+            node_coordinates |= nodes_in(recording, POOLS, DASK, BLOCKING)
         relays = self.paths.own(sampled * node_coordinates, len(self)) > self.paths.own(sampled, len(self)) / 2
         waits = self.wait_s > 0.3 * self.time_s
         for place in np.flatnonzero(waits & ~relays).tolist():
-            relays[place] = bool(_WAIT_FOR_OTHERS.search(self.text(place)))
+            relays[place] = self._names_a_wait(self.text(place))
         return relays & waits
 
 

@@ -36,6 +36,8 @@ _AWAITS_DEVICE = re.compile(r"(cu|hip)\w*Synchronize|aten::(item|_local_scalar_d
 def process_of_lanes(recording: Recording) -> Ints:
     """A trace with several processes has their names behind its own."""
     numbers = {process.name: number for number, process in enumerate(recording.processes)}
+    if not numbers:
+        return np.zeros(len(recording.lanes), np.int64)
     names = (lane.process for lane in recording.lanes)
     return np.array([numbers.get(name, numbers.get(name.partition(": ")[0], 0)) for name in names], np.int64)
 
@@ -86,6 +88,12 @@ class Ranks:
         rows = np.flatnonzero(np.append(places, False)[self.place])
         return self.matrix(self.cell[rows], self.time_s[rows] - self.waiting_s[rows])
 
+    def blocked_at(self, places: Bools) -> Floats:
+        """The part of that which was off the CPU."""
+        rows = np.flatnonzero(np.append(places, False)[self.place])
+        blocked_s = self._recording.costs.wait_s[self.rows[rows]] - self.waiting_s[rows]
+        return self.matrix(self.cell[rows], blocked_s.clip(0))
+
     def usual(self, matrix: Floats) -> Floats:
         """For each step, the lower median of the ranks that ran it. Of two ranks, that is the quicker."""
         ran = self.duration_s > 0
@@ -100,11 +108,9 @@ class Ranks:
         found: Ints = np.where(is_recorded | ~is_recorded.any(axis=0), self.own_s, -1).argmax(axis=0)
         return found
 
-    def name(self, rank: int) -> str:
-        return self._recording.processes[self.processes[rank]].name
-
     def _cells(self, lanes: Ints, steps: Ints) -> Ints:
-        return self.of_lane[lanes] * self.shape[1] + positions(self._recording.steps, steps)
+        cells: Ints = self.of_lane[lanes] * self.shape[1] + positions(self._recording.steps, steps)
+        return cells
 
     def _above_least(self, matrix: Floats) -> Floats:
         ran = (self.duration_s > 0) & (self.measured_s > 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.handover import in_wall_time
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
@@ -21,7 +22,7 @@ def time_by_step(hotspot: Hotspot, places: Places) -> Floats:
     rows = np.flatnonzero(places.of_cost == hotspot.place)
     if hotspot.with_callees or hotspot.callback >= 0:
         rows = np.flatnonzero(places.beneath(np.arange(len(places)) == hotspot.place)[costs.node])
-    return sum_by(positions(recording.steps, costs.step[rows]), costs.time_s[rows], len(recording.steps) + 1)
+    return sum_by(positions(recording.steps, costs.step[rows]), in_wall_time(places)[rows], len(recording.steps) + 1)
 
 
 def is_steady(hotspot: Hotspot, places: Places, by_step_s: Floats) -> bool:
