@@ -180,6 +180,11 @@ def locate(cause: Cause, series: Series) -> Cause:
     """For a pattern that no one line showed: the deepest line that explains most of it, or else the largest part."""
     places, pattern, costs = series.places, cause.pattern, series.places.recording.costs
     slow, usual = pattern.weights(series.size + 1)
+    if places.ranks and pattern.shape == "periodic":
+        # Ranks jitter in rhythms of their own, and one stall on the beat would pass for the cause of all.
+        rises_s = pattern.rise(series.step_s)
+        slow[pattern.slow[rises_s > 10 * abs(median(rises_s))]] = 0
+        slow /= slow.sum()
     weights = (slow - usual)[series.of_cost]
     own, total = places.own(costs.time_s * weights), places.total(costs.time_s * weights)
     rise_s = float(_dense(pattern, series)[pattern.slow].mean())

@@ -8,7 +8,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.blame import finding_at
-from jupyter_prof.analysis.findings.causes import Cause
+from jupyter_prof.analysis.findings.causes import Cause, Rank
 from jupyter_prof.analysis.findings.devices import (
     SYNC_ADVICE,
     cores_in_use,
@@ -56,7 +56,9 @@ def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
     places, what = blamed.series.places, amount + _blame(blamed.cause, blamed.series)
     message = f"{start}: {what}."
     if places.ranks and (late := ranks_behind(blamed.cause, places)) is not None:
-        if len(late) and kind != "warmup":
+        # A line that computes and is once kept off the CPU shows the machine, not the rank.
+        is_mishap = kind == "spike" and blamed.cause.rank == Rank.HELD_UP
+        if len(late) and kind != "warmup" and not is_mishap:
             who = holding_up(places, places.ranks, late, blamed.cause.cost_s)
             kind, message = "straggler", f"{who}: {start[0].lower()}{start[1:]}, {what}."
         else:

@@ -63,9 +63,14 @@ def find_slow_ranks(places: Places) -> list[Blame]:
         if is_slow.any() and _is_own_doing(places, ranks, first, among, is_slow, int(tries[first])):
             is_slow = (extra_s[is_alike] >= own_s[is_slow].min()).any(axis=0)
             cost_s = float(saved_s[is_slow].clip(0).sum())
-            if cost_s >= LEAST_SHARE * places.recording.wall_s and 2 * is_alike.sum() <= len(ranks):
+            if cost_s >= LEAST_SHARE * _judged_s(places) and 2 * is_alike.sum() <= len(ranks):
                 found.append(_describe(places, ranks, is_alike, place, among, is_slow, extra_s, cost_s))
     return found
+
+
+def _judged_s(places: Places) -> float:
+    """A script's start can take far longer than the few steps that are profiled."""
+    return float(places.recording.steps.duration_s.sum()) or places.recording.wall_s
 
 
 def _where(places: Places, ranks: Ranks, rank: int, is_late: Bools, is_judged: Bools) -> tuple[int, Bools]:
@@ -124,7 +129,7 @@ def _describe(
         is_waiting = ranks.blocked_at(among)[who][:, is_slow].sum() >= EXPLAINS * ranks.at(among)[who][:, is_slow].sum()
         where = [f"{'waiting ' * bool(is_waiting)}at {places.name(place)}", *_inside(places, place, steps, all_s)]
     amount = format_change(amount_s) + " a step" * (len(steps) > 1)
-    share = f"which costs {format_share(min(cost_s / places.recording.wall_s, 1))} of the time"
+    share = f"which costs {format_share(min(cost_s / _judged_s(places), 1))} of the {'steps’ ' * bool(steps)}time"
     text = f"{holding_up(places, ranks, np.flatnonzero(who), all_s)}{when}: {amount} {', '.join([*where, share])}."
     explained_s = {place: all_s} if among.sum() == 1 else {}
     return Blame(finding_at("straggler", steps, places, place, cost_s, text), place, explained_s, amount_s)

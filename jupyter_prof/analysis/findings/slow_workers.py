@@ -17,7 +17,7 @@ from jupyter_prof.model.columns import Bools, Floats, Ints
 SLOW, FEWEST_TASKS, LEAST_SHARE_OF_SLOW = 2.0, 3, 0.05
 FEW_BUSY = 0.1
 """A tail is where one of the pool's slots is busy, or this share of them."""
-LEAST_SHARE_OF_TAIL, LEAST_COST_S, MOST_NAMED = 0.15, 0.05, 3
+LEAST_SHARE_OF_TAIL, LEAST_COST_S, MOST_NAMED = 0.15, 0.1, 3
 
 
 def find_slow_workers(places: Places, pool: Pool) -> list[Blame]:
