@@ -40,7 +40,9 @@ def ranks_behind(cause: Cause, places: Places) -> Ints | None:
     greatest_s = rise_s.max(axis=0)
     is_late = (rise_s >= greatest_s / 2) & (rise_s > 0)
     is_late &= 2 * is_late.sum(axis=0) <= (ranks.duration_s[:, slow] > 0).sum(axis=0)
-    if greatest_s[is_late.any(axis=0)].sum() <= ALONE * greatest_s.clip(0).sum():
+    # Not by the ranks' own rises: those can hold another finding's stall.
+    weights = pattern.rise_s.clip(0) if pattern.shape == "spike" else np.ones(len(slow))
+    if weights[is_late.any(axis=0)].sum() <= ALONE * weights.sum():
         return None
     always = np.flatnonzero(is_late.mean(axis=1) >= ALONE)
     ever = np.flatnonzero(is_late.any(axis=1))
