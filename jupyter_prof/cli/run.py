@@ -13,7 +13,7 @@ from jupyter_prof.cli import exiting
 from jupyter_prof.cli.imports import Imports
 from jupyter_prof.cli.programs import Program, Script, module_program, script_program
 from jupyter_prof.contract.errors import OptionError
-from jupyter_prof.contract.flags import Flags
+from jupyter_prof.contract.flags import Flags, is_address
 from jupyter_prof.contract.options import DECLARATIONS, Options
 from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.run import Run
@@ -65,7 +65,7 @@ def _read(given_words: list[str]) -> Command | None:
         if word in ("-m", "--"):
             is_module = word == "-m"
             break
-        given.append(FLAGS.read(word, take_value))
+        given.append(FLAGS.read(word, take_value, lambda: bool(words) and is_address(words[0])))
     if not words:
         raise OptionError("Name a script, a notebook or -m and a module, as in `jupyter-prof run train.py`.")
     values = FLAGS.values(given, DEFAULTS)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
-BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "workers", "sync", "line_profiler")
+BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "dask", "workers", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
 
@@ -16,7 +16,8 @@ BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "wor
 class Declaration:
     flag: str
     help: str
-    kind: Literal["switch", "value", "list"] = "switch"
+    kind: Literal["switch", "value", "optional", "list"] = "switch"
+    """An optional one is a switch that can be given a value."""
     placeholder: str = ""
     choices: tuple[str, ...] = ()
 
@@ -83,6 +84,13 @@ class Options:
     workers: bool = _option(
         False, "--workers", "Also measure child processes: pools, joblib, DataLoader workers and forked ranks."
     )
+    dask: object = _option(
+        False,
+        "--dask",
+        "Also measure the workers of a Dask cluster: the default client's, this client's, or those at this address.",
+        "optional",
+        "[CLIENT]",
+    )
     backends: tuple[object, ...] = _option((), "--with", "Also run this backend.", "list", "NAME")
     name: str = _option("", "--name", "Label the run.", "value", "NAME")
     output_dir: str | None = _option(
@@ -108,7 +116,7 @@ class Options:
         backends = values.get("backends", ())
         for name in BACKEND_SWITCHES:
             if name in (each for each in backends if isinstance(each, str)):
-                values[name] = True
+                values[name] = values.get(name) or True
         if values.get("nsys"):
             values["nvtx"] = True
         options = cls(**values)
@@ -139,6 +147,10 @@ def _checked(name: str, value: object) -> object:
         return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
     if declaration.kind == "switch" and not isinstance(value, bool):
         raise OptionError(f"{name} is True or False, not {value!r}.")
+    if declaration.kind == "optional" and value is None:
+        return False
+    if declaration.kind == "optional" and not isinstance(value, bool) and not value:
+        raise OptionError(f"{declaration.flag} cannot take {value!r} as its value.")
     if declaration.choices and value not in declaration.choices and value is not getattr(Options, name):
         near = suggestion(value, declaration.choices) if isinstance(value, str) else ""
         raise OptionError(f"{declaration.flag} is one of {', '.join(declaration.choices)}, not {value!r}.{near}")

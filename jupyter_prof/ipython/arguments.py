@@ -1,7 +1,9 @@
 """Reads the magic's line. argparse cannot say where the options end and the statement of `%profile` begins."""
 
+import ast
 import keyword
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +18,8 @@ FLAGS = Flags({**DECLARATIONS, "variable": VARIABLE}, "%%profile?")
 WORD = re.compile(r"""\s*((?:[^\s'"]|'[^']*'|"[^"]*")+)(?=\s|$)""")
 QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 FLAG = re.compile(r"\s*(-[^\W\d]|--)")
+VALUE = re.compile(r"""\s*([\w.:/+$-]+|\w+://\S+|\{[^\s{}]+\}|'[^']*'|"[^"]*")\s+(?=\S)""")
+STATEMENT_START = re.compile(r"""[\w'"(\[{~]|[%!][^\s=]""")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,27 @@ def _next_word(text: str) -> tuple[str, str]:
     return QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", match[1]), text[match.end() :]
 
 
-def split(line: str) -> tuple[list[Given], str]:
+def _begins_with_value(text: str) -> bool:
+    """For `%profile`, where the word after an optional value's flag can be the statement's first."""
+    match = VALUE.match(text)
+    if not match or keyword.iskeyword(match[1]):
+        return False
+    rest = text[match.end() :]
+    if rest.split()[0].partition("=")[0] in FLAGS.names or rest.startswith("--"):
+        return True
+    return bool(STATEMENT_START.match(rest)) and not _is_python(text)
+
+
+def _is_python(text: str) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text.strip())
+    except (SyntaxError, ValueError):
+        return False
+    return True
+
+
+def split(line: str, is_cell: bool = False) -> tuple[list[Given], str]:
     """The leading options, and the rest of the line."""
 
     def take_value() -> str | None:
@@ -41,18 +65,21 @@ def split(line: str) -> tuple[list[Given], str]:
         value, line = _next_word(line)
         return value
 
+    def has_optional_value() -> bool:
+        return not line.lstrip().startswith("#") if is_cell else _begins_with_value(line)
+
     given = []
     while FLAG.match(line):
         word, line = _next_word(line)
         if word == "--":
             break
-        given.append(FLAGS.read(word, take_value))
+        given.append(FLAGS.read(word, take_value, has_optional_value))
     return given, line.strip()
 
 
 def parse(line: str, is_cell: bool, defaults: Mapping[str, Any], expand: Callable[[str], str]) -> Arguments:
     """With `is_cell`, the line holds nothing but options."""
-    given, rest = split(line)
+    given, rest = split(line, is_cell)
     if is_cell and rest and not rest.startswith("#"):
         word = rest.split()[0]
         raise OptionError(

@@ -50,6 +50,8 @@ def _trait(name: str, declaration: Declaration) -> Any:
     trait: Any
     if declaration.kind == "switch":
         trait = traitlets.Bool(default, help=declaration.help)
+    elif declaration.kind == "optional":
+        trait = traitlets.Union([traitlets.Bool(), traitlets.Unicode()], default_value=default, help=declaration.help)
     elif declaration.kind == "list":
         trait = traitlets.List(traitlets.Unicode(), help=declaration.help)
     elif declaration.choices:

@@ -19,6 +19,7 @@ BUILT_IN = {
     "graph": "GraphBackend",
     "hardware": "HardwareBackend",
     "memory": "MemoryBackend",
+    "dask": "DaskBackend",
     "workers": "WorkersBackend",
     "sync": "SyncBackend",
     "line_profiler": "LineProfilerEngine",
