@@ -16,6 +16,7 @@ def prepare(
     spans: bool,
     libraries: bool,
     trail: bool,
+    buffer_bytes: float,
 ) -> None:
     """The two sets are kept, and may grow during the run."""
 
@@ -59,8 +60,8 @@ def stop() -> None: ...
 def collect() -> dict[str, Any]:
     """Frees the run. backends/tracer/raw.py describes the result."""
 
-def snapshot(first_cut: int, /) -> dict[str, Any] | None:
-    """Makes a cut, and returns what came after the first so many, as `collect` does. `None` outside a run."""
+def snapshot(since: int, /) -> dict[str, Any] | None:
+    """Makes a cut, and returns what came after 0 or an earlier `last_cut`, as `collect` does. `None` outside a run."""
 
 def pause(reason: int, is_on: bool, /) -> None:
     """Takes a `Pause`."""

@@ -151,5 +151,9 @@ def added_up(table: Rows, is_sequence: bool = True) -> Rows:
         # A piece's peak counts from its own start.
         earlier = np.cumsum(table.growth_bytes) - table.growth_bytes
         table = replace(table, peak_bytes=table.peak_bytes + earlier - earlier[starts][np.cumsum(is_first) - 1])
-    rules = {"start_s": np.minimum, "peak_bytes": np.maximum} | dict.fromkeys(key, np.maximum)
-    return type(table)(*(rules.get(name, np.add).reduceat(column, starts) for name, column in vars(table).items()))
+    rules = {"start_s": np.minimum, "peak_bytes": np.maximum, "longest_s": np.fmax} | dict.fromkeys(key, np.maximum)
+    if isinstance(table, Steps):
+        # Of the pieces of a row, only the last can go on into further steps.
+        rules["count"] = np.maximum
+    columns = table.columns().items()
+    return type(table)(**{name: rules.get(name, np.add).reduceat(column, starts) for name, column in columns})

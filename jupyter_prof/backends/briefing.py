@@ -27,6 +27,7 @@ def brief(context: Context) -> Brief:
     options, scope = context.options, context.scope
     return {
         "exact": options.exact,
+        "buffer_mb": options.buffer_mb,
         "level": options.level,
         "schedule": vars(options.schedule) if isinstance(options.schedule, Schedule) else None,
         "has_step": options.step is not None,

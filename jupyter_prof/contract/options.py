@@ -1,13 +1,16 @@
 """The options of a run. The magic's flags, its help, `%config` and `Profiler`'s keywords all come from this class."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any, Literal, Self
 
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.schedule import Schedule
 
+LEAST_BUFFER_MB = 1
 BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "dask", "workers", "sync", "line_profiler")
 """`--with memory` is `--memory`."""
 
@@ -97,6 +100,13 @@ class Options:
         None, "--output-dir", "Also write the run to a new folder under this one, as it goes.", "value", "DIR"
     )
     keep_files: bool = _option(False, "--keep-files", "Keep the backends' intermediate files in that folder too.")
+    buffer_mb: float = _option(
+        256,
+        "--buffer-mb",
+        "The most memory that the recorder may hold. Beyond it, old detail is folded.",
+        "value",
+        "256",
+    )
     view: str | None = _option(
         None,
         "--view",
@@ -129,6 +139,10 @@ class Options:
         return options
 
     @property
+    def buffer_bytes(self) -> float:
+        return self.buffer_mb * 1e6
+
+    @property
     def has_lines(self) -> bool:
         return self.level in ("lines", "all")
 
@@ -158,6 +172,8 @@ def _checked(name: str, value: object) -> object:
         raise OptionError(f"name is a string, not {type(value).__name__}.")
     if name == "step" and isinstance(value, str) and value.removeprefix("-").isdecimal():
         return int(value)
+    if name == "buffer_mb":
+        return _megabytes(value)
     if name == "output_dir" and value is not None:
         if not isinstance(value, str | os.PathLike) or not os.fspath(value):
             raise OptionError(f"--output-dir is the path of a folder, not {value!r}.")
@@ -167,3 +183,13 @@ def _checked(name: str, value: object) -> object:
     if name == "schedule" and not (value is None or callable(value)):
         raise OptionError(f"schedule is what jp.schedule() returns, or a function of a step's number, not {value!r}.")
     return value
+
+
+def _megabytes(value: object) -> float:
+    try:
+        number = float(value) if isinstance(value, str | Real) and not isinstance(value, bool) else math.nan
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not LEAST_BUFFER_MB <= number < math.inf:
+        raise OptionError(f"--buffer-mb is a number of megabytes, {LEAST_BUFFER_MB} or more, not {value!r}.")
+    return int(number) if number.is_integer() else number

@@ -39,7 +39,7 @@ def check(recording: Recording, file: InputFile) -> None:
     """Raises `DamageError`, or the file's own error where the call tree is beyond its limits."""
     for place, owner, name, values in _numbers([recording], "recording"):
         low, high = _range_of(recording, owner, name)
-        if name == "launch_s":
+        if name in ("launch_s", "longest_s"):
             values = values[~np.isnan(values)]
         # NaN fails both comparisons.
         if len(values) and not (values.min() >= low and values.max() <= high):
@@ -47,7 +47,7 @@ def check(recording: Recording, file: InputFile) -> None:
     if not recording.lanes:
         raise DamageError("it has no lane")
     steps = recording.steps
-    if (np.diff(steps.number) <= 0).any():
+    if not ((steps.count >= 1) & (steps.count <= 2**40)).all() or (np.diff(steps.number) < steps.count[:-1]).any():
         raise DamageError("its steps are out of order")
     if len(recording.step_tags) not in (0, len(steps)):
         raise DamageError("its steps and their tags differ in number")

@@ -58,7 +58,7 @@ def _trait(name: str, declaration: Declaration) -> Any:
         trait = traitlets.Enum(declaration.choices, default, help=declaration.help)
         trait.allow_none = default is None
     else:
-        kinds = [traitlets.Unicode(), traitlets.Int()]
+        kinds = [traitlets.Unicode(), traitlets.Int(), traitlets.Float()]
         trait = traitlets.Union(kinds, default_value=default, allow_none=default is None, help=declaration.help)
     return trait.tag(config=True)
 

@@ -215,6 +215,10 @@ class Steps(Table):
     duration_s: Floats
     overhead_s: Floats
     """The part of the duration that is estimated to be the profiler's own."""
+    count: Ints = optional(1)
+    """Above 1, the row is a bucket of so many steps from `number` on. Its times and costs are their sums."""
+    longest_s: Floats = optional(math.nan)
+    """For a bucket, the longest of its steps."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,19 +94,33 @@ Code code_judged_by(PyObject *file)
     return code;
 }
 
+/* With a guess at what the object holds, which our reference may be keeping alive. */
+static size_t bytes_of(const PyCodeObject *object)
+{
+    return sizeof(Code) + 4 * sizeof(MapSlot) + 2 * sizeof(PyCodeObject) + 4 * (size_t)Py_SIZE(object) * CODE_UNIT_SIZE;
+}
+
+static Code *new_code(void)
+{
+    if (!run.spare_codes.length) return calloc(1, sizeof(Code));
+    return memset(ITEM(run.spare_codes, Code *, --run.spare_codes.length), 0, sizeof(Code));
+}
+
 Code *code_add(PyCodeObject *object, PyObject *globals)
 {
-    Code *code = calloc(1, sizeof(Code)), **slot = code ? PUSH(run.codes, Code *) : NULL;
+    Code *code = new_code(), **slot = code ? PUSH(run.codes, Code *) : NULL;
     if (!slot) {
         free(code);
         return run_fail(OUT_OF_MEMORY);
     }
     *slot = code;
     code->object = (PyCodeObject *)Py_NewRef(object);
-    code->id = (int)run.codes.length - 1;
+    code->id = run.code_count = run.code_count % (INT32_MAX - 1) + 1;
     code->unit.since = run.start;
     if (!map_set(&run.code_table, (uintptr_t)object, (uintptr_t)code)) return run_fail(OUT_OF_MEMORY);
     classify(code, file_of(object, globals));
+    if (run.is_tree_full && !code->is_cell) code->reach = NOWHERE;
+    fold_if((run.code_bytes += bytes_of(object)) > run.fold_at.code_bytes);
     code->is_framework =
         !code_is_module(code) && !(object->co_flags & SUSPENDING_FLAGS) && is_framework_file(object->co_filename);
     code->interest = code->is_framework ? IN_CALLS : IN_NOTHING;
@@ -156,6 +170,8 @@ bool code_make_plan(Code *code)
         probe->patience = code->is_cell && run.has_spans ? 256 : 0;
     }
     code_refresh(code);
+    tree_take_room(bytes_of(code->object) + (size_t)code->plan.probe_count * sizeof(Probe) +
+                   (size_t)code->plan.loop_count * sizeof(Loop) + (size_t)code->plan.units * sizeof(int));
     run.overhead += clock_now() - start;
     return true;
 }
@@ -215,8 +231,46 @@ void code_take_as_cell(Code *code)
     code_refresh(code);
 }
 
+static bool is_abandoned(const Code *code)
+{
+    return Py_REFCNT(code->object) == 1 && !code->plan.probes && !code->is_framework && !code->calls_as_steps &&
+           !code->range_attributes;
+}
+
+void codes_sweep(void)
+{
+    Vector gone = {0};
+    size_t kept = 0;
+    map_clear(&run.code_table);
+    run.code_bytes = 0;
+    EACH(Code *, each, run.codes) {
+        Code *code = *each, **spare = is_abandoned(code) ? PUSH(run.spare_codes, Code *) : NULL;
+        PyCodeObject **object = spare ? PUSH(gone, PyCodeObject *) : NULL;
+        if (object) {
+            *object = (*spare = code)->object;
+            continue;
+        }
+        run.spare_codes.length -= spare != NULL;
+        ITEM(run.codes, Code *, kept++) = code;
+        run.code_bytes += bytes_of(code->object);
+        if (!map_set(&run.code_table, (uintptr_t)code->object, (uintptr_t)code)) run_fail(OUT_OF_MEMORY);
+    }
+    run.codes.length = kept;
+    /* Code that is in use is as much as the program has, and sweeping it again would free nothing. */
+    run.fold_at.code_bytes = run.code_bytes + Py_MAX(run.room.code_bytes, run.code_bytes / 2);
+
+    /* Releasing a code object can run a weak reference's callback, in which no hook is to fire. */
+    PyThreadState *state = PyThreadState_Get();
+    PyThreadState_EnterTracing(state);
+    EACH(PyCodeObject *, object, gone) Py_DECREF(*object);
+    PyThreadState_LeaveTracing(state);
+    vector_clear(&gone);
+}
+
 void codes_clear(void)
 {
+    EACH(Code *, code, run.spare_codes) free(*code);
+    vector_clear(&run.spare_codes);
     /* Releasing a code object can run a weak reference's callback, so the table is emptied first. */
     Vector codes = run.codes;
     run.codes = (Vector){0};

@@ -75,10 +75,11 @@ static PyObject *export_loops(void)
     PyObject *loops = PyList_New(0);
     EACH(Loop *, each, run.loops) {
         const Loop *loop = *each;
-        append(&loops, Py_BuildValue("iiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent),
-                                     loop->line, loop->is_comprehension, loop->is_requested, loop->is_muted,
-                                     loop->unit.kept == RETIRED, loop->is_shared, (long long)loop->passes,
-                                     (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
+        append(&loops,
+               Py_BuildValue("iiiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent),
+                             loop->line, loop->is_comprehension, loop->is_requested, loop->is_muted,
+                             loop->unit.kept == RETIRED, loop->is_shared, loop->is_folded, (long long)loop->passes,
+                             (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
     }
     return loops;
 }
@@ -161,7 +162,7 @@ PyObject *export_run(size_t first_cut)
     put(&result, "descriptions", export_descriptions());
     put(&result, "contexts", export_contexts());
     put(&result, "costs", rows_from(&run.costs, sizeof(CostRow), (size_t)opening->costs_before));
-    put(&result, "intervals", ROWS_SINCE(run.intervals, IntervalRow, end, since + 1));
+    put(&result, "intervals", ROWS_ENDING_AFTER(run.intervals, IntervalRow, since));
     put(&result, "spans", ROWS_ENDING_AFTER(run.spans, SpanRow, since));
     put(&result, "trail", ROWS_ENDING_AFTER(run.trail, TrailRow, since));
     put(&result, "trail_lost_since", PyLong_FromLongLong(run.trail_lost_since));
@@ -172,13 +173,18 @@ PyObject *export_run(size_t first_cut)
     put(&result, "samples", ROWS_SINCE(sampled.samples, SampleRow, time, since));
     put(&result, "gauges", ROWS_SINCE(sampled.gauges, GaugeRow, time, since));
     put(&result, "first_cut", PyLong_FromSize_t(first_cut));
-    put(&result, "cut_count", PyLong_FromSize_t(run.cuts.length));
+    put(&result, "last_cut", PyLong_FromLongLong(run.last_cut));
     put(&result, "live_step", PyLong_FromLongLong(live_steps_current()));
     put(&result, "start", PyLong_FromLongLong(run.start));
     put(&result, "missed_samples", PyLong_FromLongLong(sampled.missed));
     put(&result, "dropped_spans", PyLong_FromLongLong(run.dropped_spans));
     put(&result, "last_cell_exit", PyLong_FromLongLong(run.last_cell_exit));
     put(&result, "overhead", PyLong_FromLongLong(run.overhead));
+    put(&result, "shared_threads", PyLong_FromLongLong(run.shared_threads));
+    put(&result, "folding_time", PyLong_FromLongLong(run.folding_time));
+    put(&result, "are_samples_thinned", PyBool_FromLong(sampled.is_thinned));
+    put(&result, "are_stacks_cut", PyBool_FromLong(sampled.stacks.is_cut));
+    put(&result, "is_tree_flat", PyBool_FromLong(run.is_tree_flat));
     put(&result, "is_tree_full", PyBool_FromLong(run.is_tree_full));
     put(&result, "followed_loop", PyLong_FromLong(id_of(live_steps.followed)));
     put(&result, "has_switched_loops", PyBool_FromLong(live_steps.has_switched));

@@ -65,6 +65,8 @@ static Code *discover(void)
 CALLBACK(on_start)
 {
     (void)arguments;
+    /* A library that keeps compiling code comes by no other hook. */
+    if (unlikely(run.must_fold) && run.is_active) folding_run();
     Code *code = discover();
     if (code && is_told(code)) {
         /* Never disabled, since the listener can come at any time. */

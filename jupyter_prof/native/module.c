@@ -124,13 +124,15 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
                             "spans",
                             "libraries",
                             "trail",
+                            "buffer_bytes",
                             NULL};
     PyObject *libraries, *hidden, *measured, *cell_files, *mentions, *threads;
     int is_exact, has_lines, has_spans, traces_libraries, keeps_trail;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!ppppp", names, &PyTuple_Type, &libraries,
+    double buffer_bytes;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppppd", names, &PyTuple_Type, &libraries,
                                      &PyTuple_Type, &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files,
                                      &PySet_Type, &mentions, &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans,
-                                     &traces_libraries, &keeps_trail))
+                                     &traces_libraries, &keeps_trail, &buffer_bytes))
         return NULL;
     if (!holds_only_text(libraries) || !holds_only_text(hidden) || !holds_only_text(measured)) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
@@ -146,6 +148,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
     run.has_spans = has_spans;
     run.traces_libraries = traces_libraries;
     run.keeps_trail = keeps_trail;
+    folding_prepare(Py_MIN(Py_MAX(buffer_bytes, 0), 1e15));
     run.start = clock_now();
     run.long_interval = from_ns(LONG_INTERVAL_NS);
     if (!loop_register(&live_steps.markers, NULL)) return PyErr_NoMemory();
@@ -239,10 +242,13 @@ static PyObject *collect(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 
 static PyObject *snapshot(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    size_t first_cut = PyLong_AsSize_t(argument);
+    Ticks since = PyLong_AsLongLong(argument);
     if (PyErr_Occurred()) return NULL;
-    if (!run.is_active || first_cut > run.cuts.length) Py_RETURN_NONE;
+    if (!run.is_active || (run.must_fold && !folding_run())) Py_RETURN_NONE;
+    size_t first_cut = cuts_until(since);
     pauses_settle(clock_now());
+    if (!run.is_active) Py_RETURN_NONE;
+    ITEM(run.cuts, CutRow, run.cuts.length - 1).kind = CUT_PART;
     bool collects = PyGC_Disable();
     sampler_lock();
     PyObject *result = export_run(first_cut);
@@ -363,6 +369,7 @@ static PyObject *on_collection(PyObject *Py_UNUSED(module), PyObject *const *arg
     else if (collection_start > run.start && now - collection_start >= from_ns(SHORTEST_COLLECTION_NS)) {
         CollectionRow *row = PUSH(run.collections, CollectionRow);
         if (row) *row = (CollectionRow){collection_start, now};
+        if (run.collections.length * sizeof(CollectionRow) > run.room.step_bytes / 16) collections_fold();
     }
     Py_RETURN_NONE;
 }

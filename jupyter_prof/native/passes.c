@@ -3,11 +3,11 @@
 #include "recorder.h"
 
 #define SHORT_PASS_NS 1e5
-#define MOST_COST_ROWS 4000000
+#define TINY_PASS_NS 1e4
 
 /* How many cuts a loop gets before it is looked at again. */
 #define CUTS_AT_FIRST 2000
-#define CUTS_FOR_SHORT_PASSES 250000
+#define CUTS_FOR_TINY_PASSES 250000
 #define CUTS_FOR_RUNS 25000
 
 bool loop_register(Loop *loop, Code *code)
@@ -29,16 +29,16 @@ bool loop_register(Loop *loop, Code *code)
     return true;
 }
 
-/* Bounds the memory: short passes of an inner loop will not be the steps, and others are marked in runs. */
+/* Saves time: short passes of an inner loop will not be the steps, and tiny ones that nobody named are marked in runs.
+ */
 static void ration_cuts(Loop *loop, Ticks now)
 {
-    Ticks busy = loop->busy + (loop->is_running ? now - loop->entered_at : 0);
-    bool is_short = busy<from_ns(SHORT_PASS_NS) * loop->passes, is_crowded = run.costs.length> MOST_COST_ROWS;
-    if (is_short && loop->entries > 1 && !loop->is_requested) {
+    Ticks pass = (loop->busy + (loop->is_running ? now - loop->entered_at : 0)) / loop->passes;
+    bool is_named = loop->is_requested && (run.step_is_requested || !loop->line);
+    if (pass < from_ns(SHORT_PASS_NS) && loop->entries > 1 && !loop->is_requested) {
         loop->is_muted = true;
     }
-    else if (loop->stride > 1 || (is_short && loop->passes >= CUTS_FOR_SHORT_PASSES) ||
-             (is_crowded && loop->passes >= CUTS_FOR_RUNS)) {
+    else if (loop->stride > 1 || (pass < from_ns(TINY_PASS_NS) && loop->passes >= CUTS_FOR_TINY_PASSES && !is_named)) {
         while (loop->passes / loop->stride >= CUTS_FOR_RUNS) loop->stride *= 10;
         loop->marked = (loop->passes + loop->stride - 1) / loop->stride * loop->stride;
     }

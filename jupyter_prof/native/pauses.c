@@ -73,6 +73,7 @@ static bool tell_listener(Thread *thread)
 
 bool pauses_run_errands(Thread *thread)
 {
+    if (run.must_fold && !folding_run()) return false;
     wake();
     if (run.is_telling) return true;
     run.has_errands = false;

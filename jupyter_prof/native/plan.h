@@ -41,8 +41,9 @@ typedef struct Loop {
     int id;
     bool is_requested, is_muted, is_running;
     bool is_shared; /* It was entered while it was running. */
+    bool is_folded; /* Some of its cuts are gone. */
     int64_t passes, entries, stride, marked, cut_limit;
-    size_t pending_cut, costs_limit;
+    size_t pending_cut;
     Ticks entered_at, busy;
 } Loop;
 

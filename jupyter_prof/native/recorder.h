@@ -46,7 +46,7 @@ typedef struct Code {
 typedef struct Node {
     int64_t count;
     Ticks time, wait;
-    struct Link *callees;
+    struct Context *callee; /* The latest. run.callees has them all. */
     struct Context *context;
     int32_t id;
     bool is_dirty; /* It is in run.dirty, to be written out at the next cut. */
@@ -88,7 +88,7 @@ typedef struct {
 
 typedef struct Thread {
     struct Thread *next;
-    uint64_t state_id;
+    _Atomic uint64_t state_id;
     unsigned long native_id, ident;
     int index;
     PyObject *name;
@@ -103,7 +103,7 @@ typedef struct Thread {
     Ticks since, wall_baseline, cpu_baseline;
     int owed_pops;
     size_t trail_end; /* One past its last row in run.trail, or 0. */
-    Node roots; /* Only its callees are used. */
+    Node roots; /* Only its callee and its id, which is below zero, are used. */
 #if !HAS_MONITORING
     Scope scope;
     Py_tracefunc chained;
@@ -116,7 +116,8 @@ typedef struct {
     int64_t node, count, time, wait;
 } CostRow;
 typedef struct {
-    int64_t node, start, end, wait;
+    int64_t start, end, time, wait;
+    int32_t node, is_settled; /* As in a cut. */
 } IntervalRow;
 typedef struct {
     int64_t start, end;
@@ -124,8 +125,13 @@ typedef struct {
 } SpanRow;
 typedef struct {
     int64_t time, overhead, costs_before, pass;
+    /* For a cut that opens a step: how many steps there are up to the next such cut, and the longest of them. */
+    uint32_t count;
+    float longest;
     int32_t loop;
-    int16_t kind, by_owner;
+    int16_t kind;
+    bool by_owner;
+    bool is_settled; /* A fold has been over the costs before it, and has dropped those of pauses. */
 } CutRow;
 typedef struct {
     int64_t start, end;
@@ -138,8 +144,16 @@ typedef struct {
     int32_t node, thread;
 } TrailRow;
 
-enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK, /* These make no cut: */ LOOP_ENTER, LOOP_WITHDRAW };
+/* LOOP_ENTER and LOOP_WITHDRAW make no cut. CUT_PART is where a snapshot ended. */
+enum { CUT_FETCH, CUT_PASS, CUT_EXIT, CUT_MARK, CUT_BREAK, LOOP_ENTER, LOOP_WITHDRAW, CUT_PART };
 enum { PAUSED_BY_SCHEDULE = 1, PAUSED_BY_USER = 2, PAUSED_OFF_CLOCK = 4 };
+
+/* How much each part of the recording may hold. */
+typedef struct {
+    size_t step_bytes, spans, trail_rows, tree_bytes, code_bytes;
+} Room;
+
+#define CACHED_THREADS 256
 
 typedef struct {
     bool is_active;
@@ -153,13 +167,14 @@ typedef struct {
     int step_first_line, step_last_line;
     bool step_is_requested;
 
-    Map code_table;
+    Map code_table, callees;
+    Vector spare_codes; /* Of code that is gone. They stay allocated, since a scope on 3.11 may still point into one. */
     Vector codes, loops, contexts, dirty;
     _Atomic(Thread *) threads;
-    Thread *owner, *recent;
+    Thread *owner, *recent, *next_to_share, *cached_threads[CACHED_THREADS];
     Frame *floor; /* The owner's frames from here outwards are not the profiled code's. */
     PyCodeObject *floor_code;
-    int thread_count, node_count, task_count;
+    int code_count, thread_count, node_count, task_count;
 
     _Atomic int paused; /* The reasons. */
     _Atomic uint32_t pause_edges; /* Pauses begun plus pauses ended. The NVTX listener reads it, from any thread. */
@@ -168,8 +183,12 @@ typedef struct {
     uint64_t wakings;
 
     Vector costs, intervals, spans, cuts, collections, switches, trail;
-    int64_t dropped_spans;
-    bool is_tree_full;
+    Room room, fold_at;
+    size_t tree_bytes, code_bytes;
+    int64_t dropped_spans, shared_threads;
+    bool must_fold;
+    bool is_tree_flat, is_tree_full; /* New call paths start at their function. They are not recorded at all. */
+    Ticks folding_time;
     Ticks start, last_cut, last_cell_exit, long_interval, trail_lost_since;
     _Atomic Ticks first_retirement;
 
@@ -195,6 +214,8 @@ void code_measure(PyCodeObject *object);
 void code_name(PyCodeObject *object);
 void code_mark_steps(PyCodeObject *object);
 void code_take_as_cell(Code *code);
+/* Lets go of library code that nothing else refers to. It can run Python code. */
+void codes_sweep(void);
 void codes_clear(void);
 
 static inline Code *code_find(PyCodeObject *object) { return (Code *)map_get(&run.code_table, (uintptr_t)object); }
@@ -216,11 +237,43 @@ Node *tree_within_task(Node *node);
 void tree_mark_dirty(Node *node);
 void tree_add_interval(Node *node, Ticks start, Ticks end, Ticks wait);
 CutRow *tree_cut(Ticks now, int loop, int kind, bool by_owner);
+/* How many cuts there are up to this time. */
+size_t cuts_until(Ticks time);
+void tree_take_room(size_t bytes);
 void tree_clear(void);
 
 static inline void touch(Node *node)
 {
     if (!node->is_dirty) tree_mark_dirty(node);
+}
+
+static inline bool cut_opens_step(const CutRow *cut) { return cut->kind == CUT_PASS || cut->kind == CUT_MARK; }
+
+/* Marks share the markers' loop with the passes of steps(), but are other steps. Their series is after the loops'. */
+static inline size_t series_of(const CutRow *cut)
+{
+    return cut->kind == CUT_MARK ? run.loops.length : (size_t)cut->loop;
+}
+
+/* folding.c, with fold_steps.c, fold_choice.c and fold_spans.c */
+void folding_prepare(double buffer_bytes);
+/* It moves cuts, costs and spans. It returns as pauses_run_errands() does. */
+bool folding_run(void);
+void steps_fold(size_t wanted_bytes);
+/* Of the first `old` cuts, with about `most` for each loop. False without memory. */
+bool steps_choose(size_t old, int64_t most, bool *is_kept);
+void collections_fold(void);
+void spans_fold(void);
+
+static inline size_t step_bytes(void)
+{
+    return run.costs.length * sizeof(CostRow) + run.cuts.length * sizeof(CutRow) +
+           run.intervals.length * sizeof(IntervalRow) + run.switches.length * sizeof(SwitchRow);
+}
+
+static inline void fold_if(bool is_over)
+{
+    if (unlikely(is_over)) run.must_fold = run.has_errands = true;
 }
 
 /* trail.c */
@@ -282,6 +335,7 @@ void suspension_end(Entry *entry, bool is_call, Ticks now);
 void suspension_abandon(Frame *frame, Ticks now);
 void suspensions_charge(Ticks now);
 void suspensions_forget(Code *code, Ticks now);
+void suspensions_visit(void (*visit)(Entry *, void *), void *context);
 void suspensions_close(Ticks now);
 
 /* passes.c */

@@ -22,6 +22,7 @@ typedef struct {
     unsigned long native_id;
     Ticks cpu, used; /* Its processor time at the last sample, and since the one before. Below zero if unknown. */
     Ticks last_busy;
+    Thread *thread; /* The tracer's record, as it was last found. */
     bool was_sampled;
     int32_t node, stack; /* Of the last sample. They stand while the thread uses no processor time. */
 } Target;
@@ -46,8 +47,23 @@ static struct {
     } gauge;
 } sampler;
 
+static size_t most_samples;
+
+void sampler_set_room(size_t sample_bytes, size_t stack_bytes)
+{
+    most_samples = sample_bytes / (sizeof(SampleRow) + sizeof(GaugeRow) / 2);
+    sampled.stacks.room = stack_bytes;
+}
+
 void sampler_lock(void) { pthread_mutex_lock(&mutex); }
 void sampler_unlock(void) { pthread_mutex_unlock(&mutex); }
+
+/* From 0 up to 1. */
+static double random_share(uint32_t *seed)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    return (*seed >> 8) / (double)(1 << 24);
+}
 
 static void scan_threads(Ticks now)
 {
@@ -99,8 +115,10 @@ static void give_native_time(size_t row, const Target *target)
 
 static void sample_thread(Target *target, Ticks weight, Ticks now)
 {
-    Thread *thread = run.threads;
-    while (thread && thread->state_id != target->id) thread = thread->next;
+    Thread *thread = target->thread;
+    if (!thread || thread->state_id != target->id)
+        for (thread = run.threads; thread && thread->state_id != target->id;) thread = thread->next;
+    target->thread = thread;
     Node *node = thread ? thread->node : NULL;
     /* Until something is retired, a thread outside watched code is running none of the user's. */
     if (run.paused || (thread && thread->is_on_errand) || (!node && !run.first_retirement)) {
@@ -146,6 +164,48 @@ static void sample_threads(Ticks weight, Ticks now)
     give_native_time(latest_row, latest);
 }
 
+/* Of two old samples of a thread, one comes to stand for both, by a chance in proportion to its weight. Pairs that are
+ * already heavy are left alone, so that all of the run keeps about the same resolution. */
+static void thin_samples(uint32_t *seed)
+{
+    SampleRow *rows = (SampleRow *)sampled.samples.items;
+    size_t old = sampled.samples.length - sampled.samples.length / 8, kept = 0;
+    double heaviest = 0;
+    for (size_t index = 0; index < old; index++) heaviest += 4 * (double)rows[index].weight / (double)old;
+    Map latest = {0};
+    for (size_t index = 0; index < sampled.samples.length; index++) {
+        SampleRow row = rows[index];
+        /* Threads that come and go would each keep a sample. */
+        uint64_t key = (uint64_t)row.thread % (most_samples / 8 + 1) + 1;
+        uintptr_t place = index < old ? map_get(&latest, key) : 0;
+        SampleRow *sum = place ? &rows[place - 1] : NULL;
+        if (!sum || (double)(sum->weight + row.weight) > heaviest) {
+            rows[kept++] = row;
+            map_set(&latest, key, kept);
+            continue;
+        }
+        SampleRow both = random_share(seed) * (double)(sum->weight + row.weight) < (double)row.weight ? row : *sum;
+        double scale = (double)(sum->weight + row.weight) / (double)Py_MAX(both.weight, 1);
+        *sum = (SampleRow){sum->time,
+                           sum->weight + row.weight,
+                           (Ticks)((double)both.wait * scale),
+                           sum->native + row.native,
+                           both.thread,
+                           both.node,
+                           both.stack};
+    }
+    sampled.samples.length = kept;
+    sampled.is_thinned = true;
+    map_clear(&latest);
+}
+
+static void thin_gauges(void)
+{
+    for (size_t index = 0; 2 * index < sampled.gauges.length; index++)
+        ITEM(sampled.gauges, GaugeRow, index) = ITEM(sampled.gauges, GaugeRow, 2 * index);
+    sampled.gauges.length = (sampled.gauges.length + 1) / 2;
+}
+
 static void read_gauge(Ticks now)
 {
     int64_t position;
@@ -162,8 +222,8 @@ static int64_t next_interval_ns(Ticks now, uint32_t *seed)
 {
     double elapsed = (double)(now - run.start) / ticks_per_ns;
     double interval = Py_MAX(Py_MIN(Py_MAX(elapsed / 2000, 1e6), 1e7), elapsed / 20000);
-    *seed = *seed * 1664525 + 1013904223; /* Jitter, so as not to fall in step with a loop. */
-    return (int64_t)(interval * (0.5 + (*seed >> 8) / (double)(1 << 24)));
+    /* Jitter, so as not to fall in step with a loop. */
+    return (int64_t)(interval * (0.5 + random_share(seed)));
 }
 
 /* Through a long pause, so as to take no time from a core that it shares. The limit makes up for a missed signal. */
@@ -197,6 +257,8 @@ static void *sample_until_stopped(void *Py_UNUSED(argument))
         bool has_new_thread = PyInterpreterState_ThreadHead(sampler.interpreter) != sampler.first_target;
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
         sample_threads(now - last, now);
+        if (sampled.samples.length > most_samples) thin_samples(&seed);
+        if (sampled.gauges.length > most_samples / 2) thin_gauges();
         last = now;
         paused_rounds = run.paused ? paused_rounds + 1 : 0;
         if (paused_rounds < ROUNDS_BEFORE_DOZING) continue;
@@ -247,7 +309,7 @@ void sampler_clear(void)
     stacks_clear(&sampled.stacks);
     vector_clear(&sampled.samples);
     vector_clear(&sampled.gauges);
-    sampled.missed = 0;
+    sampled = (Sampled){0};
 }
 
 /* The fork may have caught the sampler halfway through a change, so its memory is dropped unread. */

@@ -20,11 +20,14 @@ typedef struct {
     Stacks stacks;
     Vector samples, gauges;
     int64_t missed;
+    bool is_thinned;
 } Sampled;
 
 /* To be read while the sampler is stopped, or between sampler_lock() and sampler_unlock(). */
 extern Sampled sampled;
 
+/* Before the start. */
+void sampler_set_room(size_t sample_bytes, size_t stack_bytes);
 /* False where this process may not read its own memory, or start a thread. */
 bool sampler_start(void);
 void sampler_stop(void);

@@ -2,7 +2,6 @@
  * against the interpreter's own frames wherever the two disagree. */
 #include "recorder.h"
 
-#define MOST_SPANS 5000000
 #define MOST_UNWATCHED_CALLERS 64
 
 static size_t height(const Thread *thread) { return thread->top ? (size_t)(thread->top - thread->entries) + 1 : 0; }
@@ -20,7 +19,7 @@ static void end_span(Entry *entry, Ticks now)
 
 static void begin_span(Entry *entry, Ticks now)
 {
-    SpanRow *span = run.spans.length < MOST_SPANS ? PUSH(run.spans, SpanRow) : NULL;
+    SpanRow *span = PUSH(run.spans, SpanRow);
     if (!span) {
         run.dropped_spans++;
         return;
@@ -28,6 +27,7 @@ static void begin_span(Entry *entry, Ticks now)
     /* A span that never gets its end is left out of the recording. */
     *span = (SpanRow){now, 0, entry->code->id, entry->lane};
     entry->span = (int32_t)run.spans.length - 1;
+    fold_if(run.spans.length > run.fold_at.spans);
 }
 
 static void pop(Thread *thread, Departure how, Ticks now)
@@ -158,7 +158,7 @@ Entry *stack_enter(Thread *thread, Frame *frame, Code *code, bool is_call, Ticks
     if (entry) {
         if (!is_call) continue_where_it_was(entry);
         if (code->object->co_flags & SUSPENDING_FLAGS) {
-            if (starts_task(thread, entry)) entry->lane = -++run.task_count;
+            if (starts_task(thread, entry)) entry->lane = -(run.task_count = run.task_count % INT32_MAX + 1);
             suspension_end(entry, is_call, now);
         }
         if (is_call) {

@@ -4,6 +4,7 @@
 
 #define MOST_FRAMES 1024
 #define MOST_ROWS 1000000
+#define NO_ROOM (-2)
 #define FIELD_BITS 20
 #define LONGEST_TEXT 4096
 #define WINDOW_SIZE 4096
@@ -67,7 +68,15 @@ static void description_clear(Description *description)
     free(description->lines);
 }
 
-static int32_t describe(Stacks *stacks, const PyCodeObject *address, Ticks now)
+/* The last quarter is for the outermost frames, or a line that begins late would have no samples at all. */
+static bool has_room(Stacks *stacks, bool is_outermost)
+{
+    bool has = stacks->bytes < (is_outermost ? stacks->room : stacks->room - stacks->room / 4);
+    stacks->is_cut |= !has;
+    return has;
+}
+
+static int32_t describe(Stacks *stacks, const PyCodeObject *address, bool is_outermost, Ticks now)
 {
     int32_t index = (int32_t)map_get(&stacks->descriptions_by_address, (uintptr_t)address) - 1;
     Description *known = index < 0 ? NULL : &ITEM(stacks->descriptions, Description, index);
@@ -82,8 +91,8 @@ static int32_t describe(Stacks *stacks, const PyCodeObject *address, Ticks now)
         known->checked_at = now;
         return index;
     }
-    if (code.ob_base.ob_size <= 0 || code.ob_base.ob_size >> FIELD_BITS || stacks->descriptions.length >> FIELD_BITS)
-        return NONE;
+    if (code.ob_base.ob_size <= 0 || code.ob_base.ob_size >> FIELD_BITS) return NONE;
+    if (!has_room(stacks, is_outermost) || stacks->descriptions.length >> FIELD_BITS) return NO_ROOM;
     Description fresh = {.address = address,
                          .name_address = code.co_qualname,
                          .file_address = code.co_filename,
@@ -99,6 +108,8 @@ static int32_t describe(Stacks *stacks, const PyCodeObject *address, Ticks now)
         return NONE;
     }
     *slot = fresh;
+    stacks->bytes += sizeof fresh + 4 * sizeof(MapSlot) + (size_t)fresh.units * sizeof(int) +
+                     (size_t)(fresh.name.length * fresh.name.kind + fresh.file.length * fresh.file.kind);
     map_set(&stacks->descriptions_by_address, (uintptr_t)address, stacks->descriptions.length);
     return (int32_t)stacks->descriptions.length - 1;
 }
@@ -108,8 +119,10 @@ static int32_t intern(Stacks *stacks, int32_t parent, int32_t description, int32
     uint64_t key = ((uint64_t)(parent + 2) << FIELD_BITS | (uint64_t)description) << FIELD_BITS | (uint64_t)offset;
     int32_t index = (int32_t)map_get(&stacks->rows_by_key, key) - 1;
     if (index >= 0) return index;
-    StackRow *row = stacks->rows.length < MOST_ROWS ? PUSH(stacks->rows, StackRow) : NULL;
+    bool fits = stacks->rows.length < MOST_ROWS && has_room(stacks, parent == NO_STACK);
+    StackRow *row = fits ? PUSH(stacks->rows, StackRow) : NULL;
     if (!row) return NO_STACK;
+    stacks->bytes += sizeof *row + 4 * sizeof(MapSlot);
     const Description *code = &ITEM(stacks->descriptions, Description, description);
     int at = offset;
     while (at && code->lines[at] == NONE) at--;
@@ -129,7 +142,9 @@ static int32_t intern_seen(Stacks *stacks, int count)
             if (row->description == seen[count].description && row->offset == seen[count].offset) break;
         }
         if (above != NO_STACK) continue;
-        if ((stack = intern(stacks, stack, seen[count].description, seen[count].offset)) == NO_STACK) break;
+        int32_t inner = intern(stacks, stack, seen[count].description, seen[count].offset);
+        if (inner == NO_STACK) break;
+        stack = inner;
     }
     return stack;
 }
@@ -153,8 +168,12 @@ int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anch
         if (!read_frame(&frame, address)) return NO_STACK;
         if (address == floor.frame && frame_code(&frame) == floor.code) break;
         if (frame_is_python(&frame)) {
-            int32_t description = describe(stacks, frame_code(&frame), now);
-            if (description == NONE) return NO_STACK;
+            int32_t description = describe(stacks, frame_code(&frame), address == anchor, now);
+            if (description == NONE || (description == NO_ROOM && address == anchor)) return NO_STACK;
+            if (description == NO_ROOM) {
+                count = 0;
+                continue;
+            }
             Py_ssize_t offset = frame_offset(&frame);
             if (offset < -1 || offset >= ITEM(stacks->descriptions, Description, description).units) return NO_STACK;
             seen[count].description = description;

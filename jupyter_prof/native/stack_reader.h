@@ -35,6 +35,8 @@ typedef struct {
 typedef struct {
     Vector descriptions, rows;
     Map descriptions_by_address, rows_by_key;
+    size_t bytes, room;
+    bool is_cut; /* For lack of room, some stacks end at a frame that was known already. */
 } Stacks;
 
 /* A frame's address alone does not tell it from a later one in its place. */

@@ -94,6 +94,12 @@ void suspensions_forget(Code *code, Ticks now)
         if (in_slot(index) && in_slot(index)->entry.code == code) release(in_slot(index), now);
 }
 
+void suspensions_visit(void (*visit)(Entry *, void *), void *context)
+{
+    for (size_t index = 0; suspensions.slots && index <= suspensions.mask; index++)
+        if (in_slot(index)) visit(&in_slot(index)->entry, context);
+}
+
 void suspensions_close(Ticks now)
 {
     for (size_t index = 0; suspensions.slots && index <= suspensions.mask; index++) {

@@ -1,21 +1,64 @@
 /* One record for each thread that the hooks have seen, and the split of its time into running and waiting. */
 #include "recorder.h"
 
-Thread *thread_look_up(PyThreadState *state)
+/* Beyond so many, or once half of the tree's room is used, a new thread takes over the record of one that has ended. */
+#define MOST_THREADS 1000
+
+static bool has_ended(const Thread *thread)
 {
-    Thread *thread = run.threads;
-    while (thread && thread->state_id != state->id) thread = thread->next;
-    if (thread) return run.recent = thread;
-    if (!(thread = calloc(1, sizeof(Thread)))) return run_fail(OUT_OF_MEMORY);
-    thread->next = run.threads;
+    if (thread->top || thread == run.owner) return false;
+    for (PyThreadState *state = first_thread_state(); state; state = PyThreadState_Next(state))
+        if (state->id == thread->state_id) return false;
+    return true;
+}
+
+static Thread *ended_thread(void)
+{
+    if (run.thread_count < MOST_THREADS && run.tree_bytes < run.room.tree_bytes / 2) return NULL;
+    for (int tries = Py_MIN(run.thread_count, 16); tries--;) {
+        Thread *thread = run.next_to_share ? run.next_to_share : run.threads;
+        run.next_to_share = thread->next;
+        if (has_ended(thread)) return thread;
+    }
+    return NULL;
+}
+
+static Thread *add_thread(PyThreadState *state)
+{
+    Thread *thread = ended_thread();
+    bool is_new = !thread;
+    if (is_new && !(thread = calloc(1, sizeof(Thread)))) return run_fail(OUT_OF_MEMORY);
     thread->state_id = state->id;
     thread->ident = state->thread_id;
     thread->native_id = state->native_thread_id;
-    thread->index = run.thread_count++;
     thread->since = thread->wall_baseline = clock_now();
     thread->cpu_baseline = thread_cpu_time(thread->native_id);
+    if (!is_new) {
+        thread->is_dormant = thread->callee_awaits = false;
+        thread->owed_pops = 0;
+#if !HAS_MONITORING
+        thread->scope = (Scope){0};
+        thread->chained = NULL;
+        thread->reached_asleep = NULL;
+#endif
+        run.shared_threads++;
+        return thread;
+    }
+    thread->next = run.threads;
+    thread->index = run.thread_count++;
+    thread->roots.id = -run.thread_count;
+    tree_take_room(sizeof(Thread) + 16 * sizeof(Entry));
     run.threads = thread; /* Published to the sampler. The list only grows, at its head. */
-    return run.recent = thread;
+    return thread;
+}
+
+Thread *thread_look_up(PyThreadState *state)
+{
+    Thread **cached = &run.cached_threads[state->id % CACHED_THREADS], *thread = *cached;
+    if (!thread || thread->state_id != state->id)
+        for (thread = run.threads; thread && thread->state_id != state->id;) thread = thread->next;
+    if (!thread && !(thread = add_thread(state))) return NULL;
+    return run.recent = *cached = thread;
 }
 
 /* Reading the processor clock is a system call, so short intervals are taken to be all running time. */

@@ -1,8 +1,6 @@
 /* When each line ran, so that what another tool timed can be joined to it. Kept only where a backend asks. */
 #include "recorder.h"
 
-#define MOST_TRAIL_ROWS 2000000
-
 /* Called before the thread is charged. A thread's rows are in order, and never overlap. */
 void trail_extend(Thread *thread, Ticks now)
 {
@@ -13,7 +11,7 @@ void trail_extend(Thread *thread, Ticks now)
         last->end = now;
         return;
     }
-    TrailRow *row = run.trail.length < MOST_TRAIL_ROWS ? PUSH(run.trail, TrailRow) : NULL;
+    TrailRow *row = run.trail.length < run.room.trail_rows ? PUSH(run.trail, TrailRow) : NULL;
     if (!row) {
         run.keeps_trail = false;
         run.trail_lost_since = thread->since;

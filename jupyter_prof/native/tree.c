@@ -1,12 +1,8 @@
 /* The call tree, and the cuts that split its costs in time. Steps are chosen from the cuts after the run. */
 #include "recorder.h"
 
-#define MOST_NODES 2000000
-
-typedef struct Link {
-    Context *context;
-    struct Link *next;
-} Link;
+/* What a context takes besides itself: its place in run.contexts, and in run.callees, which is at least half empty. */
+#define CONTEXT_UPKEEP (sizeof(Context *) + 4 * sizeof(MapSlot))
 
 static int node_count_of(const Code *code) { return code->plan.probe_count + code->plan.loop_count + 1; }
 
@@ -20,6 +16,7 @@ static Context *add_context(Thread *thread, Node *caller, Code *code)
         return run_fail(OUT_OF_MEMORY);
     }
     *slot = context;
+    tree_take_room(sizeof(Context) + (size_t)count * sizeof(Node) + CONTEXT_UPKEEP);
     context->caller = caller;
     context->code = code;
     context->thread = thread;
@@ -39,33 +36,40 @@ static bool repeats_a_caller(const Node *node)
     return false;
 }
 
-static Context *link_callee(Thread *thread, Node *caller, Code *code)
+void tree_take_room(size_t bytes)
 {
-    Context *context;
-    if (caller && repeats_a_caller(caller)) {
-        /* A calling line is on a path once, so recursion of any depth needs few nodes and counts its time once. */
-        context = tree_enter(thread, caller->context->caller, code);
-    }
-    else if (caller && run.node_count > MOST_NODES) {
-        run.is_tree_full = true;
-        return tree_enter(thread, NULL, code);
-    }
-    else {
-        context = add_context(thread, caller, code);
-    }
-    Link *link = context ? malloc(sizeof(Link)) : NULL;
-    if (!link) return run_fail(OUT_OF_MEMORY);
-    Node *owner = caller ? caller : &thread->roots;
-    *link = (Link){context, owner->callees};
-    owner->callees = link;
-    return context;
+    run.tree_bytes += bytes;
+    run.is_tree_full = run.tree_bytes > run.room.tree_bytes;
 }
 
+static Context *find_callee(Thread *thread, Node *caller, Code *code, bool *is_worth_keeping)
+{
+    /* A calling line is on a path once, so recursion of any depth needs few nodes and counts its time once. */
+    if (caller && repeats_a_caller(caller)) return tree_enter(thread, caller->context->caller, code);
+    /* The last quarter of the room is for functions that have not been seen yet. */
+    if (caller && run.tree_bytes > run.room.tree_bytes - run.room.tree_bytes / 4) {
+        run.is_tree_flat = true;
+        *is_worth_keeping = false;
+        return tree_enter(thread, NULL, code);
+    }
+    if (!run.is_tree_full || code->is_cell) return add_context(thread, caller, code);
+    code->was_missed = true;
+    return NULL;
+}
+
+/* NULL where there is no room for it. */
 Context *tree_enter(Thread *thread, Node *caller, Code *code)
 {
-    for (Link *link = (caller ? caller : &thread->roots)->callees; link; link = link->next)
-        if (link->context->code == code) return link->context;
-    return link_callee(thread, caller, code);
+    Node *owner = caller ? caller : &thread->roots;
+    if (owner->callee && owner->callee->code == code) return owner->callee;
+    uint64_t key = (uint64_t)(uint32_t)owner->id << 32 | (uint32_t)(code->id + 1);
+    Context *context = (Context *)map_get(&run.callees, key);
+    if (!context) {
+        bool is_worth_keeping = true;
+        if (!(context = find_callee(thread, caller, code, &is_worth_keeping))) return NULL;
+        if (is_worth_keeping && !map_set(&run.callees, key, (uintptr_t)context)) return run_fail(OUT_OF_MEMORY);
+    }
+    return owner->callee = context;
 }
 
 /* The same line, on a path that starts at its task. Tasks wait side by side, and the line that runs their event loop
@@ -103,8 +107,9 @@ void tree_add_interval(Node *node, Ticks start, Ticks end, Ticks wait)
     }
     /* It began before the last cut, so it is shared out over the steps later. */
     IntervalRow *row = PUSH(run.intervals, IntervalRow);
-    if (row) *row = (IntervalRow){node->id, start, end, wait};
+    if (row) *row = (IntervalRow){start, end, end - start, wait, node->id, false};
     else run_fail(OUT_OF_MEMORY);
+    fold_if(step_bytes() > run.fold_at.step_bytes);
 }
 
 /* The cutting thread must be charged before, and must touch its node after. */
@@ -124,27 +129,26 @@ CutRow *tree_cut(Ticks now, int loop, int kind, bool by_owner)
     run.last_cut = now = Py_MAX(now, run.last_cut);
     CutRow *cut = PUSH(run.cuts, CutRow);
     if (!cut) return run_fail(OUT_OF_MEMORY);
-    *cut = (CutRow){now, run.overhead, (int64_t)run.costs.length, 0, loop, (int16_t)kind, by_owner};
+    *cut = (CutRow){now, run.overhead, (int64_t)run.costs.length, 0, 1, 0, loop, (int16_t)kind, by_owner, false};
+    fold_if(step_bytes() > run.fold_at.step_bytes);
     return cut;
 }
 
-static void free_links(Node *node)
+size_t cuts_until(Ticks time)
 {
-    while (node->callees) {
-        Link *link = node->callees;
-        node->callees = link->next;
-        free(link);
+    size_t low = 0, high = run.cuts.length;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (ITEM(run.cuts, CutRow, middle).time <= time) low = middle + 1;
+        else high = middle;
     }
+    return low;
 }
 
-/* It reads the threads and the codes, so they are cleared after it. */
 void tree_clear(void)
 {
-    for (Thread *thread = run.threads; thread; thread = thread->next) free_links(&thread->roots);
-    EACH(Context *, context, run.contexts) {
-        for (int index = 0; index < node_count_of((*context)->code); index++) free_links(&(*context)->nodes[index]);
-        free(*context);
-    }
+    EACH(Context *, context, run.contexts) free(*context);
+    map_clear(&run.callees);
     Vector *vectors[] = {&run.contexts, &run.dirty, &run.costs, &run.intervals, &run.cuts, &run.switches, &run.trail};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(vectors); index++) vector_clear(vectors[index]);
 }

@@ -60,7 +60,7 @@ def _stored(value: object) -> Any:
         return vars(value).copy()
     if type(value) is tuple:
         return [_stored(each) for each in value]
-    return value if value is None or type(value) in (bool, int, str) else name_of(value)
+    return value if value is None or type(value) in (bool, int, float, str) else name_of(value)
 
 
 def versions(context: Context, files: Iterable[str]) -> dict[str, str]:

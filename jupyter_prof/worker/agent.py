@@ -78,6 +78,7 @@ class Agent:
         step = (brief["loop"][1] if brief["loop"] else "given") if brief["has_step"] else None
         return Options(
             exact=brief["exact"],
+            buffer_mb=brief["buffer_mb"],
             level=brief["level"],
             schedule=Schedule(**brief["schedule"]) if brief["schedule"] and is_stepping else None,
             step=step if is_stepping else "tasks",

@@ -46,6 +46,7 @@ class Tracer(Engine):
             spans=options.has_functions,
             libraries=options.level == "all",
             trail=context.wants_trail or context.may_want_trail,
+            buffer_bytes=options.buffer_bytes,
         )
         frameworks = self._frameworks = FrameworkLoops(_native.mark_framework)
         trains = tuple(each.known.trains for each in frameworks.loops)

@@ -73,7 +73,7 @@ class CostReader:
         rows, intervals = raw.costs[has_time], raw.intervals
         start = np.concatenate([self._periods[0][has_time], raw.times(intervals["start"])])
         end = np.concatenate([self._periods[1][has_time], raw.times(intervals["end"])])
-        time_s = np.concatenate([rows["time"], intervals["end"] - intervals["start"]]) * raw.tick_s
+        time_s = np.concatenate([rows["time"], intervals["time"]]) * raw.tick_s
         wait_s = np.concatenate([rows["wait"], intervals["wait"]]) * raw.tick_s
         nodes = np.concatenate([rows["node"], intervals["node"]])
         # A task or thread can still be waiting when the cell ends. The recorder stops later, after any traceback.

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.analysis.units import format_count
+from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.tracer.raw import NONE, Raw
+from jupyter_prof.backends.tracer.steps import FoundSteps
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.recording import Costs
 
 MOST_NAMES = 3
-NOTABLE_MISSED_SHARE = 0.1
+NOTABLE_MISSED_SHARE, NOTABLE_FOLDING_S = 0.1, 0.1
 
 
 def _listed(names: list[str]) -> str:
@@ -33,7 +34,8 @@ def _sampled_functions(assembly: Assembly, tree: Tree, costs: Costs) -> list[str
     return list(dict.fromkeys(assembly.functions[function].name for function in ranked))
 
 
-def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, step_loop: int) -> Iterator[str]:
+def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, found: FoundSteps) -> Iterator[str]:
+    step_loop = found.loop
     if raw.failure:
         yield f"Recording stopped early, because {raw.failure}. What ran after that is missing."
     elif sampled := _sampled_functions(assembly, tree, costs):
@@ -54,10 +56,7 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
         )
     if raw.missed_samples > max(NOTABLE_MISSED_SHARE * len(raw.samples), 10):
         yield f"{format_count(raw.missed_samples, 'sample')} of a changing stack could not be read, and were left out."
-    if raw.dropped_spans:
-        yield f"The timeline is full, and leaves out the last {format_count(raw.dropped_spans, 'call')}."
-    if raw.is_tree_full:
-        yield "The call tree is full, so later call paths start at their function, and callers' totals are too low."
+    yield from _folding_notes(raw, found, context.options.buffer_mb)
     if np.isin(assembly.nodes().site[costs.node], list(tree.uncounted_sites)).any():
         yield "A loop whose body opens with a `while` can share that loop's instructions. Its header then has no hits."
     for file in sorted(tree.stale_files):
@@ -75,3 +74,27 @@ def _step_range_notes(raw: Raw, step_loop: int) -> Iterator[str]:
         yield "NVTX `step` ranges mark single passes, not the report's runs of passes."
     elif _followed_another(raw, step_loop):
         yield "For part of the run, NVTX `step` ranges followed another loop than the report's. Use --step to fix one."
+
+
+def _folding_notes(raw: Raw, found: FoundSteps, buffer_mb: float) -> Iterator[str]:
+    within = f"To keep within --buffer-mb {buffer_mb:g}"
+    if found.counts is not None:
+        buckets = found.counts[found.counts > 1]
+        yield (
+            f"{within}, {format_count(int(buckets.sum()), 'older step')} were folded into "
+            f"{format_count(len(buckets), 'bucket')}. Totals are exact, and the slowest steps kept their own rows."
+        )
+    if raw.dropped_spans:
+        yield f"{within}, the timeline leaves out {format_count(raw.dropped_spans, 'older, short call')}."
+    if raw.are_samples_thinned:
+        yield f"{within}, older samples were thinned out."
+    if raw.are_stacks_cut:
+        yield f"{within}, later samples leave out the frames that had not been seen before."
+    if raw.is_tree_flat:
+        yield f"{within}, later call paths start at their function, so their callers' totals are too low."
+    if raw.is_tree_full:
+        yield f"{within}, functions that were first called late have no hits, and their time is on their callers."
+    if raw.shared_threads:
+        yield f"{format_count(raw.shared_threads, 'thread')} took over the lanes of threads that had ended."
+    if raw.folding_s > NOTABLE_FOLDING_S:
+        yield f"Folding took {format_seconds(raw.folding_s)}, which is off the clock."

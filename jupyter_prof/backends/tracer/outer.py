@@ -14,14 +14,16 @@ def epochs_of(raw: Raw, finder: StepFinder, found: FoundSteps) -> Epochs | None:
     starts, ends, own = found.boundaries[:-1], found.boundaries[1:], raw.loops[found.loop]
     if not found.origin or found.origin.passes != 1:
         return None
+    numbers = np.arange(len(starts)) if found.numbers is None else found.numbers
     if found.framework and found.framework.known.trains:
-        return epochs_beginning_at(np.array(found.framework.first_steps), len(starts))
+        return epochs_beginning_at(np.searchsorted(numbers, found.framework.first_steps), len(starts))
     # Whatever came before it, a step that `jp.step()` ends has its end inside its epoch.
     moments = ends if (raw.cuts["kind"] == StepEvent.MARK).any() else starts
     outer = [
         _outer_loop(raw, finder, loop)
         for loop in finder.user_loops()
         if loop.passes > 1 and loop.entries < len(starts) and loop.id != own.id and _has_every_cut(raw, loop)
+        if not loop.is_folded
     ]
     return find_epochs(moments, outer) or _entries(raw, own, len(starts))
 
@@ -43,6 +45,8 @@ def _entries(raw: Raw, loop: Loop, count: int) -> Epochs | None:
     if not loop.line or loop.is_shared:
         return None
     kinds = raw.cuts["kind"][raw.cuts["loop"] == loop.id]
+    if (kinds == StepEvent.EXIT).sum() < loop.entries - 1 and loop.is_folded:
+        return None
     return epochs_beginning_at(np.append(0, np.cumsum(kinds == StepEvent.PASS)[kinds == StepEvent.EXIT]), count)
 
 
@@ -53,4 +57,5 @@ def early_end_notes(raw: Raw, finder: StepFinder, found: FoundSteps) -> Iterator
     kinds = raw.cuts["kind"][raw.cuts["loop"] == loop.id][-2:].tolist()
     is_for = finder.header(loop).iterable and not loop.is_comprehension
     if is_for and _has_every_cut(raw, loop) and kinds == [StepEvent.PASS, StepEvent.EXIT]:
-        yield f"The loop ended early, in step {len(found.boundaries) - 2:,}, which may be shorter for that."
+        last = len(found.boundaries) - 2 if found.numbers is None else found.numbers[-1]
+        yield f"The loop ended early, in step {last:,}, which may be shorter for that."

@@ -62,6 +62,8 @@ class Loop(NamedTuple):
     is_retired: bool
     is_shared: bool
     """It ran in several threads, tasks or recursive calls at once."""
+    is_folded: bool
+    """Some of its cuts are gone."""
     passes: int
     entries: int
     stride: int
@@ -109,7 +111,9 @@ class Raw:
 
         self.contexts = _rows(exported["contexts"], first_node="i4", caller="i4", code="i4", thread="i4")
         self.costs = _rows(exported["costs"], node="i8", count="i8", time="i8", wait="i8")
-        self.intervals = _rows(exported["intervals"], node="i8", start="i8", end="i8", wait="i8")
+        self.intervals = _rows(
+            exported["intervals"], start="i8", end="i8", time="i8", wait="i8", node="i4", is_settled="i4"
+        )
         self.spans = _rows(exported["spans"], start="i8", end="i8", code="i4", lane="i4")
         self.trail = _rows(exported["trail"], start="i8", end="i8", node="i4", thread="i4")
         self.trail_end_s = self._time(exported["trail_lost_since"]) or np.inf
@@ -119,9 +123,12 @@ class Raw:
             overhead="i8",
             costs_before="i8",
             number="i8",
+            count="u4",
+            longest="f4",
             loop="i4",
             kind="i2",
-            by_owner="i2",
+            by_owner="?",
+            is_settled="?",
         )
         self.collections = _rows(exported["collections"], start="i8", end="i8")
         self.switches = _rows(exported["switches"], time="i8", reasons="i8")
@@ -139,12 +146,17 @@ class Raw:
         opening = self.cuts[0] if exported["first_cut"] else {"time": self._origin, "overhead": 0, "costs_before": 0}
         self.start_s = float(opening["time"] - self._origin) * self.tick_s
         self._earlier_costs = int(opening["costs_before"])
-        self.cut_count: int = exported["cut_count"]
+        self.last_cut: int = exported["last_cut"]
         self.live_step: int = exported["live_step"]
         overhead_s = float(exported["overhead"] - opening["overhead"]) * self.tick_s
         self.overhead_s = min(overhead_s, self.wall_s - self.start_s)
         self.missed_samples: int = exported["missed_samples"]
         self.dropped_spans: int = exported["dropped_spans"]
+        self.shared_threads: int = exported["shared_threads"]
+        self.folding_s: float = exported["folding_time"] * self.tick_s
+        self.are_samples_thinned: bool = exported["are_samples_thinned"]
+        self.are_stacks_cut: bool = exported["are_stacks_cut"]
+        self.is_tree_flat: bool = exported["is_tree_flat"]
         self.is_tree_full: bool = exported["is_tree_full"]
         self.followed_loop: int = exported["followed_loop"]
         self.has_switched_loops: bool = exported["has_switched_loops"]
@@ -155,10 +167,14 @@ class Raw:
     def _drop_what_was_paused(self) -> None:
         """The recorder keeps nothing in a pause, but it can learn afterwards that a fetch belonged to one."""
         pauses, intervals = self.pauses[0], self.intervals
-        self.costs, is_paused = self.costs.copy(), is_paused_at(pauses, np.add(*self.cost_periods()) / 2)
-        for column in ("count", "time", "wait"):
-            self.costs[column][is_paused] = 0
-        self.intervals = intervals[~is_paused_at(pauses, self.times((intervals["start"] + intervals["end"]) // 2))]
+        edges_s = self._period_edges()
+        is_dropped = is_paused_at(pauses, (edges_s[:-1] + edges_s[1:]) / 2) & ~np.append(self.cuts["is_settled"], False)
+        if (is_paused := np.repeat(is_dropped, self._period_sizes())).any():
+            self.costs = self.costs.copy()
+            for column in ("count", "time", "wait"):
+                self.costs[column][is_paused] = 0
+        is_paused = is_paused_at(pauses, self.times((intervals["start"] + intervals["end"]) // 2))
+        self.intervals = intervals[~is_paused | (intervals["is_settled"] != 0)]
         self.samples = self.samples[~is_paused_at(pauses, self.times(self.samples["time"]))]
 
     @cached_property
@@ -178,10 +194,15 @@ class Raw:
     def thread_of(self, nodes: Ints) -> Ints:
         return np.asarray(self.contexts["thread"][self.context_of(nodes)], np.int64)
 
+    def _period_edges(self) -> Floats:
+        return np.concatenate([[0.0], self.cut_times, self.cut_times[-1:] if len(self.cuts) else [0.0]])
+
+    def _period_sizes(self) -> Ints:
+        """How many rows of `costs` lie before each cut, and after the last."""
+        counts = np.diff(self.cuts["costs_before"], prepend=self._earlier_costs)
+        return np.append(counts, len(self.costs) - int(counts.sum()))
+
     def cost_periods(self) -> tuple[Floats, Floats]:
         """For each row of `costs`, the two cuts that it lies between."""
-        counts = np.diff(self.cuts["costs_before"], prepend=self._earlier_costs)
-        unfinished = len(self.costs) - int(counts.sum())
-        times = np.concatenate([[0.0], self.cut_times, self.cut_times[-1:] if len(self.cuts) else [0.0]])
-        cuts = np.repeat(np.arange(len(counts) + 1), np.append(counts, unfinished))
-        return times[cuts], times[cuts + 1]
+        edges_s, sizes = self._period_edges(), self._period_sizes()
+        return np.repeat(edges_s[:-1], sizes), np.repeat(edges_s[1:], sizes)

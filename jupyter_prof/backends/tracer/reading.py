@@ -20,7 +20,7 @@ from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
 from jupyter_prof.model.trail import Trail
 
@@ -66,16 +66,16 @@ class Reader:
             costs=costs,
             calls=calls,
             samples=as_samples(landed),
-            steps=_steps(raw, found.boundaries, shares.numbers),
+            steps=_steps(raw, found, shares.numbers),
             step_origin=found.origin,
             collections=_collections(raw, shares),
             native_work=native_work(landed),
             pauses=pauses,
-            notes=tuple(notes(raw, context, assembly, tree, costs, found.loop)),
+            notes=tuple(notes(raw, context, assembly, tree, costs, found)),
         )
         if not is_part:
             recording = self._with_all_steps(recording, raw, finder, found)
-        return Part(recording, raw.monotonic_origin, gaps, raw.cut_count, trail)
+        return Part(recording, raw.monotonic_origin, gaps, raw.last_cut, trail)
 
     def _with_all_steps(self, recording: Recording, raw: Raw, finder: StepFinder, found: FoundSteps) -> Recording:
         if found.origin and (epochs := epochs_of(raw, finder, found)):
@@ -104,10 +104,13 @@ def _add_spans(raw: Raw, timeline: Timeline, thread_lanes: Ints) -> None:
     timeline.add(np.array(labels, np.int64)[inverse], lanes, raw.times(rows["start"]), raw.times(rows["end"]))
 
 
-def _steps(raw: Raw, boundaries: Floats, numbers: Ints) -> Steps:
+def _steps(raw: Raw, found: FoundSteps, numbers: Ints) -> Steps:
+    boundaries = found.boundaries
     overhead = np.interp(boundaries, np.append(0.0, raw.cut_times), np.append(0, raw.cuts["overhead"])) * raw.tick_s
     duration_s = np.diff(boundaries)
-    return Steps(numbers, boundaries[:-1], duration_s, np.diff(overhead).clip(0, duration_s))
+    steps = Steps(numbers, boundaries[:-1], duration_s, np.diff(overhead).clip(0, duration_s))
+    steps = steps if found.counts is None else replace(steps, count=found.counts)
+    return steps if found.longest_s is None else replace(steps, longest_s=found.longest_s)
 
 
 def _collections(raw: Raw, shares: StepShares) -> Collections:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jupyter_prof.analysis.pauses import paused_before
 from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s, without_set_up_s
@@ -36,6 +37,13 @@ class FoundSteps:
     numbers: Ints | None = None
     """Where they do not count from 0."""
     framework: Followed | None = None
+    counts: Ints | None = None
+    longest_s: Floats | None = None
+    """Both where old steps have been folded into buckets."""
+
+    def first(self, count: int) -> "FoundSteps":
+        columns = {name: getattr(self, name) for name in ("numbers", "counts", "longest_s")}
+        return replace(self, **{name: each[:count] for name, each in columns.items() if each is not None})
 
 
 class StepFinder:
@@ -43,17 +51,28 @@ class StepFinder:
         self._frameworks = {FIRST_FRAMEWORK + each.index: each for each in frameworks.loops}
         self._raw, self._context, self._tree, self._assembly = raw, context, tree, assembly
         self._passes_a_step = 1
+        self._openings: NDArray[Any] | None = None
+        """The cuts at which the steps begin, once they are found."""
         self._pauses, self._gaps = raw.pauses
 
     def find(self) -> FoundSteps:
-        found = self._find()
+        found = self._with_buckets(self._find())
         # The user's code can run on after the cell, as in a thread or while a traceback is formatted.
         starts = found.boundaries[:-1][found.boundaries[:-1] < self._raw.wall_s]
         if not len(starts) or not found.origin:
             return FoundSteps()
         end_s = min(found.boundaries[len(starts)], self._raw.wall_s)
         origin = replace(found.origin, passes=self._passes_a_step)
-        return replace(found, boundaries=np.append(starts, end_s), origin=origin)
+        return replace(found.first(len(starts)), boundaries=np.append(starts, end_s), origin=origin)
+
+    def _with_buckets(self, found: FoundSteps) -> FoundSteps:
+        cuts, size = self._openings, self._passes_a_step
+        if cuts is None or not (cuts["count"] > 1).any():
+            return found
+        cuts = cuts[: len(found.boundaries) - 1]
+        counts = cuts["count"].astype(np.int64) if size == 1 else np.diff(cuts["number"] // size, append=0).clip(1)
+        longest_s = np.where((counts > 1) & (size == 1), cuts["longest"].astype(np.float64) * self._raw.tick_s, np.nan)
+        return replace(found, numbers=np.cumsum(counts) - counts, counts=counts, longest_s=longest_s)
 
     def followed(self) -> FoundSteps:
         """The steps of a part of the run, as they are followed while it lasts."""
@@ -74,7 +93,12 @@ class StepFinder:
             origin = StepOrigin(self._description(loop))
         else:
             origin = self._loop_origin(loop, []) if loop.line else self._call_origin(loop)
-        return FoundSteps(boundaries, origin, loop.id, numbers)
+        found = FoundSteps(boundaries, origin, loop.id, numbers)
+        if not loop.is_folded or loop.stride > 1:
+            return found
+        # The part's first step may have begun before it, and then has no cut here.
+        counts = np.diff(numbers, append=numbers[-1:] + 1)
+        return replace(found, counts=counts) if (counts > 1).any() else found
 
     def _find(self) -> FoundSteps:
         if marked := self._from_markers():
@@ -91,9 +115,13 @@ class StepFinder:
 
     def _from_markers(self) -> FoundSteps | None:
         marks, markers = self._cuts([MARKERS], StepEvent.MARK), self._raw.loops[MARKERS]
-        if len(self._cuts([MARKERS], StepEvent.PASS)) > len(marks):
+        counts = self._raw.cuts["count"]
+        if counts[self._cuts([MARKERS], StepEvent.PASS)].sum() > counts[marks].sum():
             return FoundSteps(self._boundaries([markers]), StepOrigin("jp.steps()"), MARKERS)
         if len(marks):
+            # Step 0 has no cut, and is never folded.
+            self._openings = self._raw.cuts[np.append(marks[0], marks)]
+            self._openings["count"][0] = 1
             return FoundSteps(np.append(0.0, self._raw.cut_times[marks]), StepOrigin("jp.step()"), MARKERS)
         return None
 
@@ -142,7 +170,7 @@ class StepFinder:
         origin = StepOrigin(followed.known.name, others=tuple(map(self._description, others[:MOST_OTHERS])))
         boundaries = self._boundaries([loop])
         if loop.stride == 1 and len(boundaries) == followed.passes + 1:
-            boundaries = np.delete(boundaries, followed.merged_passes)
+            boundaries, self._openings = np.delete(boundaries, followed.merged_passes), None
         return FoundSteps(boundaries, origin, loop.id, framework=followed)
 
     def _description(self, loop: Loop) -> str:
@@ -157,7 +185,7 @@ class StepFinder:
         """Without the shell's work between statements, which would outweigh the loop of a short cell."""
         raw = self._raw
         nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
-        ticks = np.concatenate([raw.costs["time"], raw.intervals["end"] - raw.intervals["start"]])
+        ticks = np.concatenate([raw.costs["time"], raw.intervals["time"]])
         paused_s = float(self._pauses.duration_s.sum() - self._gaps.duration_s.sum())
         return min(raw.wall_s, float(ticks[raw.thread_of(nodes) == 0].sum()) * raw.tick_s + paused_s)
 
@@ -238,7 +266,7 @@ class StepFinder:
         if (stride := max(loop.stride for loop in loops)) > 1:
             passes = passes[raw.cuts["number"][passes] % stride == 0]
             self._note_runs(stride)
-        starts = raw.cut_times[passes]
+        starts, self._openings = raw.cut_times[passes], raw.cuts[passes]
         return np.append(starts[starts <= end_s], end_s)
 
     def _note_runs(self, size: int, remark: str = "") -> None:
