@@ -5,6 +5,9 @@ VENV = .venv
 PIP_OPTIONS =
 PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
+STRESS_ROUNDS = 1
+STRESS_MB = 4000
+STRESS_SECONDS = $(shell echo $$((1200 * $(STRESS_ROUNDS))))
 
 # An environment cannot change its interpreter, so one that is asked for by name gets its own.
 ifeq ($(origin PYTHON),command line)
@@ -17,12 +20,13 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP
 NATIVE_FOLDERS = jupyter_prof/native jupyter_prof/native/memory jupyter_prof/native/listener
 NATIVE_SOURCES = $(foreach folder,$(NATIVE_FOLDERS),$(folder) $(wildcard $(folder)/*.[ch]))
 
-.PHONY: help demo lab test frameworks bench lint plugin clean
+.PHONY: help demo lab test stress frameworks bench lint plugin clean
 
 help:
 	@echo "make demo       execute an example notebook and print its profile"
 	@echo "make lab        open the examples in JupyterLab"
 	@echo "make test       run the tests"
+	@echo "make stress     run the long tests, under a cap on memory and time"
 	@echo "make frameworks install torch, Transformers and the others that some tests need"
 	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
 	@echo "make lint       check the style, the types and the layers"
@@ -37,6 +41,10 @@ lab: $(VENV)/.with-lab
 
 test: $(VENV)/.with-test+browser
 	$(BIN)/python -m pytest $(PYTEST_OPTIONS)
+
+stress: $(VENV)/.with-test
+	STRESS_ROUNDS=$(STRESS_ROUNDS) $(BIN)/python tests/stress/capped.py $(STRESS_MB) $(STRESS_SECONDS) \
+	  $(BIN)/python -m pytest -m stress --timeout $(STRESS_SECONDS) tests/stress $(PYTEST_OPTIONS)
 
 # torch comes first, or a package that depends on it would choose its version.
 frameworks: $(VENV)/.torch $(VENV)/.with-frameworks
