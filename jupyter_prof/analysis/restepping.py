@@ -7,10 +7,22 @@ import numpy as np
 from jupyter_prof.analysis.pauses import between_pauses, is_paused_at, paused_before
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.step_shares import StepShares, merged
-from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Costs, Recording, StepMemory, StepTags
+from jupyter_prof.analysis.totals import Paths
+from jupyter_prof.model.columns import Bools, Floats, Ints
+from jupyter_prof.model.recording import OUTSIDE, Costs, Pauses, Recording, StepMemory, StepTags
 
 THINNED = "There are too many steps to give each its share of the other processes' lines, so some steps hold several."
+
+
+class _Periods:
+    """On a clock that stands in the pauses."""
+
+    def __init__(self, start_s: Floats, end_s: Floats, pauses: Pauses) -> None:
+        self.start_s, self.end_s = (each - paused_before(pauses, each) for each in (start_s, end_s))
+        is_live, length_s = ~is_paused_at(pauses, start_s), end_s - start_s
+        share = np.divide(self.end_s - self.start_s, length_s, out=is_live.astype(np.float64), where=length_s > 0)
+        self.recorded_share: Floats = share.clip(0, 1)
+        self.is_counted: Bools = is_live | (share > 0.5)
 
 
 def in_steps_of(main: Recording, recording: Recording, most_rows: int, stagger: int = 0) -> Recording:
@@ -19,13 +31,7 @@ def in_steps_of(main: Recording, recording: Recording, most_rows: int, stagger: 
     Where that would make more than `most_rows`, only every so many steps get costs, beginning at `stagger`.
     """
     costs, pauses, steps = recording.costs, main.pauses, main.steps
-    start_s, end_s = _periods(recording)
-    live_start_s, live_end_s = (each - paused_before(pauses, each) for each in (start_s, end_s))
-    length_s = end_s - start_s
-    is_live = ~is_paused_at(pauses, start_s)
-    kept = np.divide(live_end_s - live_start_s, length_s, out=is_live.astype(np.float64), where=length_s > 0).clip(0, 1)
-    is_counted = is_live | (kept > 0.5)
-
+    of_steps, of_costs = (_Periods(*each, pauses) for each in (_step_periods(recording), _cost_periods(recording)))
     edges_s = np.append(steps.start_s, (steps.start_s + steps.duration_s)[-1:])
     live_edges_s = edges_s - paused_before(pauses, edges_s)
     each_step = StepShares(live_edges_s, steps.number)
@@ -34,20 +40,16 @@ def in_steps_of(main: Recording, recording: Recording, most_rows: int, stagger: 
     shares = each_step if chosen is None else StepShares(live_edges_s[np.append(chosen, -1)], steps.number[chosen])
 
     def begun_in(own_step: Ints) -> Ints:
-        return each_step.step_at(live_start_s[positions(recording.steps, own_step)])
+        return each_step.step_at(of_steps.start_s[positions(recording.steps, own_step)])
 
-    at = positions(recording.steps, costs.step)
+    amounts = costs.time_s * of_costs.recorded_share, costs.wait_s * of_costs.recorded_share
     step, key, (time_s, wait_s) = shares.spread(
-        costs.lane << 32 | costs.node,
-        live_start_s[at],
-        live_end_s[at],
-        costs.time_s * kept[at],
-        costs.wait_s * kept[at],
+        costs.lane << 32 | costs.node, of_costs.start_s, of_costs.end_s, *amounts
     )
-    nothing = np.zeros(len(costs))
-    hits = replace(costs, step=begun_in(costs.step), hits=costs.hits * is_counted[at], time_s=nothing, wait_s=nothing)
-    times = Costs(step, key >> 32, key & 0xFFFFFFFF, np.zeros_like(step), time_s, wait_s)
-    calls = recording.calls.take(is_counted[positions(recording.steps, recording.calls.step)])
+    times, nothing = Costs(step, key >> 32, key & 0xFFFFFFFF, np.zeros_like(step), time_s, wait_s), np.zeros(len(costs))
+    hit_step = each_step.step_at(of_costs.start_s)
+    hits = Costs(hit_step, costs.lane, costs.node, costs.hits * of_costs.is_counted, nothing, nothing)
+    calls = recording.calls.take(of_steps.is_counted[positions(recording.steps, recording.calls.step)])
     samples = recording.samples.take(~is_paused_at(pauses, recording.samples.time_s))
     by_time = StepShares(edges_s, steps.number)
     return replace(
@@ -66,8 +68,8 @@ def in_steps_of(main: Recording, recording: Recording, most_rows: int, stagger: 
     )
 
 
-def _periods(recording: Recording) -> tuple[Floats, Floats]:
-    """For each step and, last, for the costs outside them: the longer of the times before and after the steps."""
+def _step_periods(recording: Recording) -> tuple[Floats, Floats]:
+    """For each step and, last, for what lies outside them: the longer of the times before and after the steps."""
     steps, process = recording.steps, recording.processes[0]
     start_s, end_s, ends_s = process.start_s, process.start_s + process.duration_s, steps.start_s + steps.duration_s
     if len(steps) and (len(recording.tasks) or steps.start_s[0] - start_s >= end_s - ends_s[-1]):
@@ -76,3 +78,18 @@ def _periods(recording: Recording) -> tuple[Floats, Floats]:
     elif len(steps):
         start_s = ends_s[-1]
     return np.append(steps.start_s, start_s), np.append(ends_s, end_s)
+
+
+def _cost_periods(recording: Recording) -> tuple[Floats, Floats]:
+    """Without steps, a line ran from its first sample to its last. One that has none is put at the start."""
+    costs, samples, size = recording.costs, recording.samples, len(recording.nodes)
+    start_s, end_s = (each[positions(recording.steps, costs.step)] for each in _step_periods(recording))
+    if len(recording.steps) or not len(samples):
+        return start_s, end_s
+    has_cost = np.bincount(costs.node[costs.step == OUTSIDE], minlength=size) > 0
+    owner = Paths(recording.nodes.parent, np.where(has_cost, np.arange(size), -1)).nearest[samples.node]
+    first_s, last_s = np.full(size + 1, np.inf), np.full(size + 1, -np.inf)
+    np.minimum.at(first_s, owner, samples.time_s - samples.weight_s / 2)
+    np.maximum.at(last_s, owner, samples.time_s + samples.weight_s / 2)
+    is_seen = np.isfinite(last_s[costs.node])
+    return np.where(is_seen, first_s[costs.node], start_s), np.where(is_seen, last_s[costs.node], start_s)

@@ -125,3 +125,13 @@ def test_travelled_code_is_traced_to_the_text_that_it_was_compiled_from():
     for file, found in (("new", "new"), ("old", "old"), ("same", "old")):
         assert origins.file_of("f", 1, compile(texts[file], "", "exec").co_consts[0]) == found
     assert origins.file_of("<lambda>", 1) == "<dynamic-code>"
+
+
+def test_the_lines_of_a_process_without_steps_fall_where_their_samples_were():
+    run = Run()
+    run.spend(1, ("prepare", "x = f()"))
+    run.spend(2, "launch()")
+    process = as_process(run.recording(), Process("main", "main", duration_s=3))
+    assert by_step(
+        with_workers(waiting(3, 1), [replace(process, processes=(Process("p", "child", duration_s=3),))])
+    ) == {0: 1}
