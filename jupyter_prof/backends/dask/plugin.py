@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from distributed.comm import connect
+from distributed.core import send_recv
 from distributed.diagnostics.plugin import WorkerPlugin
 
 RECORDER = "jupyter_prof.worker.dask_recorder"
@@ -45,6 +46,9 @@ class Plugin(WorkerPlugin):  # type: ignore[misc]
         try:
             comm = await connect(worker.scheduler.address, 5 * PATIENCE_S, **worker.connection_args)
             try:
+                # After a hang, the run may be over. The scheduler would log a message to the relay as an error.
+                if not await send_recv(comm, op="get_metadata", keys=[self.name], default=False):
+                    return
                 address = worker.contact_address or worker.address
                 description = {"address": address, "name": str(worker.name), "slots": worker.state.nthreads, "pid": 0}
                 await comm.write({"op": self.name, "reply": False, "worker": description})
@@ -61,7 +65,7 @@ class Plugin(WorkerPlugin):  # type: ignore[misc]
     async def _converse(self, comm: Any, loss: str) -> None:
         if loss:
             self._withdraw()
-        # A scheduler whose run is over answers nothing to the first message, and hangs up at this one.
+        # If the relay has gone just now, the scheduler itself takes this, and hangs up.
         await comm.write({"op": "echo", "close": True, "reply": False, "data": loss})
         self._comm = comm
         if self._is_leaving:

@@ -161,6 +161,8 @@ class Plugin(SchedulerPlugin):  # type: ignore[misc]
         if self.name in scheduler.worker_plugins and (state := scheduler.workers.get(worker)):
             description = {"address": worker, "name": str(state.name), "slots": state.nthreads, "pid": state.pid}
             self._expected[worker] = self._enlist(description)
+            # For each worker, since a restart clears it.
+            scheduler.task_metadata[self.name] = True
 
     def remove_worker(self, scheduler: Any, worker: str, **_details: Any) -> None:
         """One that is connected may still hand in."""
@@ -226,6 +228,7 @@ class Plugin(SchedulerPlugin):  # type: ignore[misc]
 
     def _unregister(self) -> None:
         self._close_doors()
+        self._scheduler.task_metadata.pop(self.name, None)
         self._scheduler.handlers.pop(self.name, None)
         self._scheduler.plugins.pop(self.name, None)
 
