@@ -90,3 +90,6 @@ def progress() -> tuple[int, list[float], list[tuple[str, int, float]]] | None:
 def flow(code: CodeType, /) -> list[tuple[int, int, tuple[int, int, int]]]:
     """From the first RESUME on: each instruction's offset, its line, and the indices of the next instruction, its
     jump's target and its handler. Whatever is missing is -1."""
+
+def fix_interval(nanoseconds: int, /) -> None:
+    """For stress tests: the time between samples, in all runs from now on. With 0 the sampler chooses again."""

@@ -397,6 +397,14 @@ static PyObject *flow(PyObject *Py_UNUSED(module), PyObject *code)
                               : PyErr_Format(PyExc_TypeError, "flow() takes a code object");
 }
 
+static PyObject *fix_interval(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int nanoseconds;
+    if (!PyArg_ParseTuple(arguments, "i", &nanoseconds)) return NULL;
+    sampler_fix_interval(nanoseconds);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"prepare", _PyCFunction_CAST(prepare), METH_VARARGS | METH_KEYWORDS, NULL},
     {"watch", watch, METH_VARARGS, NULL},
@@ -420,6 +428,7 @@ static PyMethodDef methods[] = {
     {"clocks", clocks, METH_NOARGS, NULL},
     {"progress", progress, METH_NOARGS, NULL},
     {"flow", flow, METH_O, NULL},
+    {"fix_interval", fix_interval, METH_VARARGS, NULL},
     {NULL},
 };
 

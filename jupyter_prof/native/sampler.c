@@ -48,6 +48,9 @@ static struct {
 } sampler;
 
 static size_t most_samples;
+static _Atomic int64_t fixed_interval_ns;
+
+void sampler_fix_interval(int64_t nanoseconds) { fixed_interval_ns = nanoseconds; }
 
 void sampler_set_room(size_t sample_bytes, size_t stack_bytes)
 {
@@ -222,6 +225,7 @@ static int64_t next_interval_ns(Ticks now, uint32_t *seed)
 {
     double elapsed = (double)(now - run.start) / ticks_per_ns;
     double interval = Py_MAX(Py_MIN(Py_MAX(elapsed / 2000, 1e6), 1e7), elapsed / 20000);
+    if (fixed_interval_ns > 0) interval = (double)fixed_interval_ns;
     /* Jitter, so as not to fall in step with a loop. */
     return (int64_t)(interval * (0.5 + random_share(seed)));
 }

@@ -28,6 +28,8 @@ extern Sampled sampled;
 
 /* Before the start. */
 void sampler_set_room(size_t sample_bytes, size_t stack_bytes);
+/* For stress tests. With 0 the sampler chooses again. */
+void sampler_fix_interval(int64_t nanoseconds);
 /* False where this process may not read its own memory, or start a thread. */
 bool sampler_start(void);
 void sampler_stop(void);
