@@ -17,7 +17,7 @@ endif
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 # The folders are listed so that adding or removing a source counts as a change.
-NATIVE_FOLDERS = jupyter_prof/native jupyter_prof/native/memory jupyter_prof/native/listener
+NATIVE_FOLDERS = jupyter_prof/native $(addprefix jupyter_prof/native/,system memory listener)
 NATIVE_SOURCES = $(foreach folder,$(NATIVE_FOLDERS),$(folder) $(wildcard $(folder)/*.[ch]))
 
 .PHONY: help demo lab test stress frameworks bench lint plugin clean

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 import sys
 import sysconfig
 import tempfile
@@ -11,11 +12,18 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
 
+SYSTEM_SOURCES = {
+    "linux": ["system/linux.c", "system/posix.c"],
+    "darwin": ["system/macos.c", "system/posix.c"],
+    "win32": ["system/windows.c"],
+}
+
 
 def interpreter_is_supported() -> bool:
     """The recorder reads the interpreter's frames, whose layout it knows for these builds only."""
     return (
         sys.implementation.name == "cpython"
+        and sys.platform in SYSTEM_SOURCES
         and sys.version_info[:2] <= (3, 14)
         and not sysconfig.get_config_var("Py_GIL_DISABLED")
     )
@@ -25,22 +33,34 @@ def source_patterns() -> dict[str, list[str]]:
     """For each module that this system can have. The memory tracker changes the tables of glibc's loader."""
     has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
     tracks_memory = has_glibc and platform.machine() in ("x86_64", "aarch64") and sys.maxsize > 2**32
-    modules = {"_native": ["*.c"]}
+    modules = {"_native": ["*.c", *SYSTEM_SOURCES[sys.platform]]}
     if tracks_memory:
         modules["_memory"] = ["memory/*.c"]
     if sys.platform == "linux" and sys.maxsize > 2**32:
         # A plain library, which cannot be imported. So it goes into a folder that is no package.
-        modules["native._listener"] = ["listener/*.c", "system.c"]
+        modules["native._listener"] = ["listener/*.c", "system/linux.c"]
     return modules
 
 
+def compiler_flags(strict: bool) -> list[str]:
+    if sysconfig.get_platform().startswith("win"):
+        # MSVC has C11's atomics from Visual Studio 2022 17.5.
+        return ["/std:c11", "/experimental:c11atomics", "/utf-8"]
+    return ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"] + ["-Werror"] * strict
+
+
+def given_flags(variable: str) -> list[str]:
+    """They come last, so that they win over ours. setuptools puts them first, and does not give them to MSVC."""
+    return shlex.split(os.environ.get(variable, ""), posix=os.name != "nt")
+
+
 def compile_module(name: str, sources: list[Path], folder: Path, strict: bool) -> Path | None:
-    flags = [] if os.name == "nt" else ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"]
     extension = Extension(
         f"jupyter_prof.{name}",
         sources=sorted(map(str, sources)),
         libraries=[] if name == "_native" else ["dl", "pthread"],
-        extra_compile_args=flags + ["-Werror"] * strict,
+        extra_compile_args=compiler_flags(strict) + given_flags("CFLAGS"),
+        extra_link_args=given_flags("LDFLAGS"),
         optional=not strict,
     )
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")

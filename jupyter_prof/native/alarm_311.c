@@ -36,7 +36,7 @@ static void tick(Alarm *alarm, bool has_item)
         thread->reached_asleep = alarm->pass;
 }
 
-static __attribute__((noinline)) PyObject *next_with_ticks(Alarm *alarm)
+static NOT_INLINED PyObject *next_with_ticks(Alarm *alarm)
 {
     tick(alarm, false);
     PyObject *item = alarm->next(alarm->iterator);

@@ -1,5 +1,6 @@
 /* The Python code that hooks call: the steps' listener, the follower of frameworks' loops, and backends' own.
  * Any of it can end the run, or let another thread do so. */
+#include "paths.h"
 #include "recorder.h"
 
 Callouts callouts;
@@ -25,7 +26,7 @@ static bool is_still(uint64_t generation) { return generation == run.generation 
 bool is_framework_file(PyObject *file)
 {
     for (Py_ssize_t index = 0; callouts.files && index < PyTuple_GET_SIZE(callouts.files); index++)
-        if (PyUnicode_Tailmatch(file, PyTuple_GET_ITEM(callouts.files, index), 0, PY_SSIZE_T_MAX, 1) > 0) return true;
+        if (path_ends_with(file, PyTuple_GET_ITEM(callouts.files, index))) return true;
     return false;
 }
 

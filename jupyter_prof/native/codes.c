@@ -1,13 +1,9 @@
 /* The code table: one decision for each code object. */
+#include "paths.h"
 #include "recorder.h"
 
 /* The file name that cloudpickle gives to code that it sends. model/names.py repeats it. */
 #define TRAVELLED "<dynamic-code>"
-
-static bool starts_with(PyObject *text, PyObject *prefix)
-{
-    return PyUnicode_Tailmatch(text, prefix, 0, PY_SSIZE_T_MAX, -1) > 0;
-}
 
 static bool starts_with_ascii(PyObject *text, const char *prefix)
 {
@@ -22,9 +18,9 @@ static bool is_under(PyObject *file, PyObject *prefixes)
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(prefixes); index++) {
         PyObject *prefix = PyTuple_GET_ITEM(prefixes, index);
         Py_ssize_t length = PyUnicode_GET_LENGTH(prefix);
-        if (!length || !starts_with(file, prefix)) continue;
-        if (length == PyUnicode_GET_LENGTH(file) || PyUnicode_READ_CHAR(file, length) == '/') return true;
-        if (PyUnicode_READ_CHAR(prefix, length - 1) == '/') return true;
+        if (!length || !path_holds_at(file, prefix, 0)) continue;
+        if (length == PyUnicode_GET_LENGTH(file) || path_character(file, length) == '/') return true;
+        if (path_character(prefix, length - 1) == '/') return true;
     }
     return false;
 }
@@ -54,8 +50,8 @@ static bool is_generated(PyObject *file)
     if (!PyUnicode_CompareWithASCIIString(file, "__init__")) return true;
     for (size_t index = 0; index < Py_ARRAY_LENGTH(typed); index++)
         if (starts_with_ascii(file, typed[index])) return false;
-    return starts_with_ascii(file, "<") || holds_ascii(file, "/torchinductor_") ||
-           holds_ascii(file, "/__autograph_generated_");
+    return starts_with_ascii(file, "<") || holds_ascii(file, SEPARATOR "torchinductor_") ||
+           holds_ascii(file, SEPARATOR "__autograph_generated_");
 }
 
 static PyObject *file_of(PyCodeObject *object, PyObject *globals)

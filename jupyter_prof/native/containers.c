@@ -1,27 +1,15 @@
 #include "containers.h"
 
+#include "system.h"
+
 #include <stdlib.h>
-#include <sys/mman.h>
-
-#define HUGE_PAGE ((uintptr_t)2 << 20)
-
-/* A page fault for every 170 spans would cost a tenth of recording them. */
-static void prefer_huge_pages(char *items, size_t size)
-{
-#ifdef MADV_HUGEPAGE
-    /* A block this large is a mapping of its own. Advice for only a part would split it, and realloc would copy. */
-    uintptr_t start = (uintptr_t)items & ~(uintptr_t)4095;
-    if (size >= 2 * HUGE_PAGE) madvise((void *)start, (uintptr_t)items + size - start, MADV_HUGEPAGE);
-#else
-    (void)items, (void)size;
-#endif
-}
 
 bool vector_grow(Vector *vector, size_t item_size)
 {
     size_t capacity = vector->capacity ? 2 * vector->capacity : 16;
     char *items = realloc(vector->items, capacity * item_size);
     if (!items) return false;
+    /* A page fault for every 170 spans would cost a tenth of recording them. */
     prefer_huge_pages(items, capacity * item_size);
     vector->items = items;
     vector->capacity = capacity;

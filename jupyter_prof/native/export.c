@@ -20,18 +20,25 @@ static void put(PyObject **dictionary, const char *key, PyObject *item)
 
 #define ROWS(vector, Type) rows_from(&(vector), sizeof(Type), 0)
 
-/* The rows from the first with this field at `since` or later. They are in order of it. */
-#define ROWS_SINCE(vector, Type, field, since)                                                                         \
-    ({                                                                                                                 \
-        size_t first = (vector).length;                                                                                \
-        while (first && ITEM(vector, Type, first - 1).field >= (since)) first--;                                       \
-        rows_from(&(vector), sizeof(Type), first);                                                                     \
-    })
-
 static PyObject *rows_from(const Vector *vector, size_t size, size_t first)
 {
     return PyBytes_FromStringAndSize(first < vector->length ? vector->items + first * size : "",
                                      (Py_ssize_t)((vector->length - first) * size));
+}
+
+static Ticks time_in_row(const Vector *vector, size_t size, size_t index, size_t offset)
+{
+    return *(const Ticks *)(vector->items + index * size + offset);
+}
+
+/* The rows from the first with this field at `since` or later. They are in order of it. */
+#define ROWS_SINCE(vector, Type, field, since) rows_since(&(vector), sizeof(Type), offsetof(Type, field), since)
+
+static PyObject *rows_since(const Vector *vector, size_t size, size_t offset, Ticks since)
+{
+    size_t first = vector->length;
+    while (first && time_in_row(vector, size, first - 1, offset) >= since) first--;
+    return rows_from(vector, size, first);
 }
 
 static int id_of(const Loop *loop) { return loop ? loop->id : NONE; }
@@ -140,16 +147,20 @@ static PyObject *export_descriptions(void)
 }
 
 /* The rows that end after `since`. They are in no order of it. */
-#define ROWS_ENDING_AFTER(vector, Type, since)                                                                         \
-    ({                                                                                                                 \
-        size_t count = 0;                                                                                              \
-        EACH(Type, row, vector) count += row->end > (since);                                                           \
-        PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(Type)));                         \
-        char *at = bytes ? PyBytes_AS_STRING(bytes) : NULL;                                                            \
-        EACH(Type, row, vector)                                                                                        \
-            if (at && row->end > (since)) at = (char *)memcpy(at, row, sizeof *row) + sizeof *row;                     \
-        bytes;                                                                                                         \
-    })
+#define ROWS_ENDING_AFTER(vector, Type, since) rows_after(&(vector), sizeof(Type), offsetof(Type, end), since)
+
+static inline PyObject *rows_after(const Vector *vector, size_t size, size_t offset, Ticks since)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < vector->length; index++) count += time_in_row(vector, size, index, offset) > since;
+    if (count == vector->length) return rows_from(vector, size, 0);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * size));
+    char *at = bytes ? PyBytes_AS_STRING(bytes) : NULL;
+    for (size_t index = 0; at && index < vector->length; index++)
+        if (time_in_row(vector, size, index, offset) > since)
+            at = (char *)memcpy(at, vector->items + index * size, size) + size;
+    return bytes;
+}
 
 PyObject *export_run(size_t first_cut)
 {

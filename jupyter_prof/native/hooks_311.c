@@ -270,7 +270,8 @@ static void look_at_call(Frame *frame, Code *code, Probe *probe)
         opcode = (uint8_t)PyBytes_AS_STRING(code->object->_co_code)[frame_offset(frame) * CODE_UNIT_SIZE];
     if (opcode != PRECALL && opcode != CALL_FUNCTION_EX) return;
     PyObject **top = frame->localsplus + frame->stacktop;
-    PyObject *callable = opcode == PRECALL ? top[-argument - 2] ?: top[-argument - 1] : top[-2 - (argument & 1)];
+    PyObject *callable = opcode == PRECALL ? top[-argument - 2] : top[-2 - (argument & 1)];
+    if (!callable && opcode == PRECALL) callable = top[-argument - 1];
     name_callee(probe, callable);
     /* sys.settrace() is about to replace the hook. Pending calls run when it returns. */
     if (code->sets_trace && PyCFunction_Check(callable) &&

@@ -10,10 +10,14 @@
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe_structs.h>
 #endif
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+#endif
 #include <internal/pycore_frame.h>
+#ifdef __GNUC__
 #pragma GCC diagnostic pop
+#endif
 #undef Py_BUILD_CORE
 
 #define HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)

@@ -3,8 +3,6 @@
 #include "recorder.h"
 #include "sampler.h"
 
-#include <pthread.h>
-
 #define LONG_INTERVAL_NS 1e5
 #define SHORTEST_COLLECTION_NS 1e5
 #define MOST_ADOPTED_FRAMES 256
@@ -445,7 +443,7 @@ PyMODINIT_FUNC PyInit__native(void)
                                      .m_methods = methods};
     if (hooks_initialize() < 0) return NULL;
     clock_calibrate();
-    pthread_atfork(NULL, NULL, forget_in_child);
+    call_in_forked_child(forget_in_child);
     Py_AtExit(at_exit);
     return PyModule_Create(&definition);
 }

@@ -3,13 +3,16 @@
 
 #define MOST_WRAPPERS 8
 
+typedef enum { FUNC, DUNDER_CALL, FORWARD, DUNDER_INIT } Attribute;
+
 /* Borrowed, or NULL. Names are interned once and kept for the life of the process. */
-#define TYPE_ATTRIBUTE(type, name)                                                                                     \
-    ({                                                                                                                 \
-        static PyObject *key;                                                                                          \
-        if (!key) key = PyUnicode_InternFromString(name);                                                              \
-        key ? _PyType_Lookup(type, key) : (PyErr_Clear(), NULL);                                                       \
-    })
+static PyObject *type_attribute(PyTypeObject *type, Attribute attribute)
+{
+    static const char *const names[] = {"func", "__call__", "forward", "__init__"};
+    static PyObject *keys[DUNDER_INIT + 1];
+    if (!keys[attribute] && !(keys[attribute] = PyUnicode_InternFromString(names[attribute]))) PyErr_Clear();
+    return keys[attribute] ? _PyType_Lookup(type, keys[attribute]) : NULL;
+}
 
 static PyObject *wrapped_in(PyObject *dictionary)
 {
@@ -19,7 +22,7 @@ static PyObject *wrapped_in(PyObject *dictionary)
 static PyObject *inside_native_wrapper(PyObject *callable)
 {
     PyTypeObject *type = Py_TYPE(callable);
-    PyObject *member = TYPE_ATTRIBUTE(type, "func");
+    PyObject *member = type_attribute(type, FUNC);
     if (member && Py_IS_TYPE(member, &PyMemberDescr_Type) && !strcmp(type->tp_name, "functools.partial")) {
         PyObject *function = Py_TYPE(member)->tp_descr_get(member, callable, (PyObject *)type);
         if (!function) PyErr_Clear();
@@ -31,9 +34,9 @@ static PyObject *inside_native_wrapper(PyObject *callable)
 
 static PyObject *behind_instance(PyObject *callable)
 {
-    PyObject *call = TYPE_ATTRIBUTE(Py_TYPE(callable), "__call__");
+    PyObject *call = type_attribute(Py_TYPE(callable), DUNDER_CALL);
     if (!call || !PyFunction_Check(call)) return inside_native_wrapper(callable);
-    PyObject *forward = TYPE_ATTRIBUTE(Py_TYPE(callable), "forward");
+    PyObject *forward = type_attribute(Py_TYPE(callable), FORWARD);
     return forward && PyFunction_Check(forward) ? forward : call;
 }
 
@@ -69,7 +72,7 @@ bool name_callee(Probe *probe, PyObject *callable)
             callable = inner;
         }
         else if (PyType_Check(callable)) {
-            callable = TYPE_ATTRIBUTE((PyTypeObject *)callable, "__init__");
+            callable = type_attribute((PyTypeObject *)callable, DUNDER_INIT);
         }
         else {
             callable = behind_instance(callable);

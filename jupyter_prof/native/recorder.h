@@ -3,6 +3,7 @@
  * The GIL guards all of it. A hook runs no Python code, so no other thread gets in, no signal handler raises and the
  * user's exception state is untouched. The exceptions are ranges_prepare(), pauses_run_errands() and callouts.c.
  * The sampler reads only what is marked _Atomic here, and what does not change once it is published.
+ * What it follows is published by a release, or on arm64 it could see the pointer before the contents.
  */
 #pragma once
 
@@ -10,8 +11,6 @@
 #include "plan.h"
 
 #include <stdatomic.h>
-
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* Where the calls of a code object are recorded. */
 typedef enum { NOWHERE, UNDER_CELL, UNDER_USER_CODE, EVERYWHERE } Reach;
@@ -310,7 +309,7 @@ static inline void thread_publish(Thread *thread)
 {
     Entry *top = thread->top;
     if (top) touch(top->node);
-    atomic_store_explicit(&thread->node, top ? top->node : NULL, memory_order_relaxed);
+    atomic_store_explicit(&thread->node, top ? top->node : NULL, memory_order_release);
     atomic_store_explicit(&thread->anchor, top ? top->frame : NULL, memory_order_relaxed);
 }
 
@@ -459,7 +458,7 @@ static inline void reach_probe(Thread *thread, Entry *entry, Probe *probe, Ticks
     node->count++;
     touch(node);
     entry->node = node;
-    atomic_store_explicit(&thread->node, node, memory_order_relaxed);
+    atomic_store_explicit(&thread->node, node, memory_order_release);
 }
 
 /* May retire the code and so take its entries off the stack: call it last. */

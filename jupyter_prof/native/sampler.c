@@ -3,13 +3,11 @@
 #include "flow.h"
 #include "recorder.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #define MOST_THREADS 512
 #define MOST_ATTEMPTS 4
 #define RESCAN_NS 2e7
 #define LEAST_NATIVE_NS 2e5
+#define LARGEST_LUMP_NS 2e7
 #define ROUNDS_BEFORE_DOZING 4
 #define DOZE_NS 50000000
 
@@ -22,18 +20,23 @@ typedef struct {
     unsigned long native_id;
     Ticks cpu, used; /* Its processor time at the last sample, and since the one before. Below zero if unknown. */
     Ticks last_busy;
+    Ticks in_hand; /* The part of a lump of processor time that no sample has been given yet. */
     Thread *thread; /* The tracer's record, as it was last found. */
     bool was_sampled;
     int32_t node, stack; /* Of the last sample. They stand while the thread uses no processor time. */
 } Target;
 
-/* The mutex guards `sampled` and all of this. The sampler holds it except while it waits. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* The field of an iterator that moves by one with each item. */
+typedef struct {
+    const void *address;
+    size_t size;
+    int64_t direction;
+} Counter;
+
+/* The background lock guards `sampled` and all of this. The sampler holds it except while it waits. */
 static struct {
-    pthread_t thread;
-    pthread_cond_t wake;
     bool is_running, must_stop;
-    volatile bool is_dozing;
+    _Atomic bool is_dozing;
     PyInterpreterState *interpreter;
     Target targets[MOST_THREADS];
     int target_count;
@@ -42,8 +45,8 @@ static struct {
     Ticks other_cpu; /* Of the whole process, but for this thread. */
     Ticks native; /* What Python's threads do not account for, and no sample has been given yet. */
     struct {
-        const int64_t *counter;
-        int64_t direction, at_zero, loop;
+        Counter counter;
+        int64_t at_zero, loop;
     } gauge;
 } sampler;
 
@@ -58,8 +61,8 @@ void sampler_set_room(size_t sample_bytes, size_t stack_bytes)
     sampled.stacks.room = stack_bytes;
 }
 
-void sampler_lock(void) { pthread_mutex_lock(&mutex); }
-void sampler_unlock(void) { pthread_mutex_unlock(&mutex); }
+void sampler_lock(void) { background_lock(); }
+void sampler_unlock(void) { background_unlock(); }
 
 /* From 0 up to 1. */
 static double random_share(uint32_t *seed)
@@ -116,6 +119,14 @@ static void give_native_time(size_t row, const Target *target)
     sampler.native = 0;
 }
 
+/* A lump is spread over the samples that follow it. The limit is for one that came while no samples were taken. */
+static Ticks share_of_lump(Target *target, Ticks weight)
+{
+    Ticks in_hand = target->in_hand + target->used, share = Py_MIN(in_hand, weight);
+    target->in_hand = Py_MIN(in_hand - share, from_ns(LARGEST_LUMP_NS));
+    return share;
+}
+
 static void sample_thread(Target *target, Ticks weight, Ticks now)
 {
     Thread *thread = target->thread;
@@ -128,12 +139,12 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
         target->was_sampled = false;
         return;
     }
-    Ticks used = target->used < 0 ? weight : target->used;
+    Ticks used = target->used < 0 ? weight : cpu_time_comes_in_lumps ? share_of_lump(target, weight) : target->used;
     if (!target->was_sampled) used = Py_MAX(used, 1);
     target->was_sampled = true;
     if (!used && !(thread && thread->has_run_watched_code)) return;
     /* A stack that changed under the read is tried again. To drop it would hide code that makes many calls. */
-    if (used) target->stack = NO_STACK;
+    if (used || cpu_time_comes_in_lumps) target->stack = NO_STACK;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && target->stack == NO_STACK; attempt++) {
         PyThreadState copy;
         if (!read_memory(&copy, target->address, sizeof copy) || copy.id != target->id) return;
@@ -209,14 +220,23 @@ static void thin_gauges(void)
     sampled.gauges.length = (sampled.gauges.length + 1) / 2;
 }
 
+/* Unsigned, since the memory can hold anything once the loop is over. No counter is below zero before that. */
+static bool read_counter(Counter counter, uint64_t *position)
+{
+    uint32_t narrow = 0;
+    bool is_narrow = counter.size == sizeof narrow;
+    if (!counter.address || !read_memory(is_narrow ? (void *)&narrow : position, counter.address, counter.size))
+        return false;
+    *position = (is_narrow ? narrow : *position) * (uint64_t)counter.direction;
+    return true;
+}
+
 static void read_gauge(Ticks now)
 {
-    int64_t position;
-    if (!sampler.gauge.counter || !read_memory(&position, sampler.gauge.counter, sizeof position)) return;
+    uint64_t position;
+    if (!read_counter(sampler.gauge.counter, &position)) return;
     GaugeRow *row = PUSH(sampled.gauges, GaugeRow);
-    /* Once the loop is over the memory can hold anything, so this must not overflow. */
-    int64_t passes =
-        (int64_t)((uint64_t)position * (uint64_t)sampler.gauge.direction - (uint64_t)sampler.gauge.at_zero);
+    int64_t passes = (int64_t)(position - (uint64_t)sampler.gauge.at_zero);
     if (row) *row = (GaugeRow){now, sampler.gauge.loop, passes};
 }
 
@@ -234,27 +254,23 @@ static int64_t next_interval_ns(Ticks now, uint32_t *seed)
 static void doze(void)
 {
     sampler.is_dozing = true;
-    while (run.paused && !sampler.must_stop && !sampler.gauge.counter) {
-        int64_t due = monotonic_ns() + DOZE_NS;
-        pthread_cond_timedwait(&sampler.wake, &mutex, &(struct timespec){due / 1000000000, due % 1000000000});
-    }
+    while (run.paused && !sampler.must_stop && !sampler.gauge.counter.address) background_wait(DOZE_NS);
     sampler.is_dozing = false;
 }
 
-/* Without the mutex, whose holder may be waiting for the GIL. */
+/* Without the lock, whose holder may be waiting for the GIL. */
 void sampler_rouse(void)
 {
-    if (sampler.is_running && sampler.is_dozing) pthread_cond_signal(&sampler.wake);
+    if (sampler.is_running && sampler.is_dozing) background_wake();
 }
 
-static void *sample_until_stopped(void *Py_UNUSED(argument))
+static void sample_until_stopped(void)
 {
     uint32_t seed = (uint32_t)run.start;
     int paused_rounds = 0;
     sampler_lock();
     for (Ticks last = run.start; !sampler.must_stop;) {
-        int64_t due = monotonic_ns() + next_interval_ns(last, &seed);
-        pthread_cond_timedwait(&sampler.wake, &mutex, &(struct timespec){due / 1000000000, due % 1000000000});
+        background_wait(next_interval_ns(last, &seed));
         if (sampler.must_stop) break;
         Ticks now = clock_now();
         read_gauge(now);
@@ -271,7 +287,6 @@ static void *sample_until_stopped(void *Py_UNUSED(argument))
         last = clock_now();
     }
     sampler_unlock();
-    return NULL;
 }
 
 bool sampler_start(void)
@@ -280,19 +295,7 @@ bool sampler_start(void)
     if (!read_memory(&copy, &original, sizeof copy)) return false;
     memset(&sampler, 0, sizeof sampler);
     sampler.interpreter = PyInterpreterState_Get();
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-#ifdef __linux__
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-#endif
-    pthread_cond_init(&sampler.wake, &attributes);
-    pthread_condattr_destroy(&attributes);
-    /* The thread inherits a full mask, so that an interrupt always goes to a thread that can act on it. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    sampler.is_running = pthread_create(&sampler.thread, NULL, sample_until_stopped, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sampler.is_running = background_start(sample_until_stopped);
     return sampler.is_running;
 }
 
@@ -301,10 +304,9 @@ void sampler_stop(void)
     if (!sampler.is_running) return;
     sampler_lock();
     sampler.must_stop = true;
-    pthread_cond_signal(&sampler.wake);
+    background_wake();
     sampler_unlock();
-    pthread_join(sampler.thread, NULL);
-    pthread_cond_destroy(&sampler.wake);
+    background_join();
     sampler.is_running = false;
 }
 
@@ -320,52 +322,51 @@ void sampler_clear(void)
 void sampler_forget_in_child(void)
 {
     if (!sampler.is_running) return;
-    pthread_mutex_init(&mutex, NULL);
     sampler.is_running = false;
     sampled = (Sampled){0};
 }
 
 /* The words after an iterator's header, from the structs in CPython's Objects/ and Python/bltinmodule.c. */
-static const int64_t *find_counter(const PyObject *iterator, int64_t *direction)
+static Counter find_counter(const PyObject *iterator)
 {
     for (int wrappers = 0; wrappers < 4; wrappers++) {
         struct {
             PyObject head;
             const PyObject *words[2];
         } copy;
-        if (!read_memory(&copy, iterator, sizeof copy)) return NULL;
+        if (!read_memory(&copy, iterator, sizeof copy)) break;
         PyTypeObject *type = copy.head.ob_type;
-        const int64_t *words = (const int64_t *)(iterator + 1);
+        const Py_ssize_t *words = (const Py_ssize_t *)(iterator + 1);
         bool is_range = type == &PyRangeIter_Type;
         bool is_dict = type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type;
-        *direction = is_dict || (is_range && HAS_MONITORING) ? -1 : 1;
-        if (is_range) return words + (HAS_MONITORING ? 2 : 0);
-        if (is_dict) return words + 4;
+        /* A range's fields are longs, which on Windows are half a word. */
+        if (is_range)
+            return (Counter){(const long *)words + (HAS_MONITORING ? 2 : 0), sizeof(long), HAS_MONITORING ? -1 : 1};
+        if (is_dict) return (Counter){words + 4, sizeof *words, -1};
         if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PySeqIter_Type || type == &PyEnum_Type)
-            return words;
+            return (Counter){words, sizeof *words, 1};
 #if !HAS_MONITORING
         if (type == &alarm_type) {
             iterator = copy.words[0];
             continue;
         }
 #endif
-        if (type != &PyZip_Type) return NULL;
+        if (type != &PyZip_Type) break;
         if (!read_memory(&iterator, (const char *)copy.words[1] + offsetof(PyTupleObject, ob_item), sizeof iterator))
-            return NULL;
+            break;
     }
-    return NULL;
+    return (Counter){0};
 }
 
 void sampler_gauge(Loop *loop, Frame *frame)
 {
-    if (loop->iterator_slot < 0 || sizeof(void *) != sizeof(int64_t)) return;
-    int64_t direction, position;
-    const int64_t *counter = find_counter(stack_item(frame, loop->iterator_slot), &direction);
-    if (!counter || !read_memory(&position, counter, sizeof position)) return;
+    if (loop->iterator_slot < 0) return;
+    uint64_t position;
+    Counter counter = find_counter(stack_item(frame, loop->iterator_slot));
+    if (!read_counter(counter, &position)) return;
     sampler_lock();
     sampler.gauge.counter = counter;
-    sampler.gauge.direction = direction;
-    sampler.gauge.at_zero = (int64_t)((uint64_t)position * (uint64_t)direction - (uint64_t)loop->passes);
+    sampler.gauge.at_zero = (int64_t)(position - (uint64_t)loop->passes);
     sampler.gauge.loop = loop->id;
     read_gauge(clock_now());
     sampler_unlock();

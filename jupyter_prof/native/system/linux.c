@@ -1,16 +1,21 @@
 #define _GNU_SOURCE
-#include "system.h"
+#include "../system.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
+#define HUGE_PAGE ((uintptr_t)2 << 20)
+
 bool clock_uses_counter;
 double ticks_per_ns = 1;
+bool cpu_time_comes_in_lumps;
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -51,6 +56,7 @@ static bool counter_is_steady(void)
 void clock_calibrate(void)
 {
     clock_uses_counter = counter_is_steady();
+    if (!clock_uses_counter) return;
     double lowest = 0;
     for (int attempt = 0; attempt < 3; attempt++) {
         Ticks first = clock_now();
@@ -69,10 +75,6 @@ Ticks other_threads_cpu_time(void)
     int64_t own = read_clock(CLOCK_THREAD_CPUTIME_ID);
     return from_ns((double)(read_clock(CLOCK_PROCESS_CPUTIME_ID) - own));
 }
-
-#ifdef __linux__
-
-#include <sys/syscall.h>
 
 bool thread_waits_for_no_thread(unsigned long native_id)
 {
@@ -102,24 +104,10 @@ bool read_memory(void *into, const void *from, size_t size)
     return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
-#else
-
-bool thread_waits_for_no_thread(unsigned long native_id)
+void prefer_huge_pages(void *block, size_t size)
 {
-    (void)native_id;
-    return false;
+    if (size < 2 * HUGE_PAGE) return;
+    /* A block this large is a mapping of its own. Advice for only a part would split it, and realloc would copy. */
+    uintptr_t start = (uintptr_t)block & ~((uintptr_t)getpagesize() - 1);
+    madvise((void *)start, (uintptr_t)block + size - start, MADV_HUGEPAGE);
 }
-
-Ticks thread_cpu_time(unsigned long native_id)
-{
-    (void)native_id;
-    return -1;
-}
-
-bool read_memory(void *into, const void *from, size_t size)
-{
-    (void)into, (void)from, (void)size;
-    return false;
-}
-
-#endif
