@@ -14,20 +14,24 @@ import gc
 import importlib.util
 import io
 import json
+import os
 import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import types
 from pathlib import Path
 
+import samplers
+
 WORKLOADS = Path(__file__).with_name("workloads")
 OURS = {"default": "--nvtx", "--exact": "--exact"}
-PEERS = ("line_profiler", "cProfile", "pyinstrument", "viztracer")
+PEERS = ("line_profiler", "cProfile", "pyinstrument", "viztracer", "py_spy", "scalene")
 TOOLS = ("plain", *OURS, *PEERS)
-FEW_ROUNDS = 3
-"""For the tracers, whose ratios are far from the noise and take long, except where one is divided by another."""
+ROUNDS, SOME_ROUNDS, FEW_ROUNDS = 21, 7, 3
+"""The tracers are far from the noise and take long, so they get few, except where one is divided by another."""
 COMPARED = ("tight_loop", "tiny_calls")
 NEEDS = {"hf_trainer": "transformers", "train_loop": "torch", "epochs_tqdm": "torch"}
 MIXED_PARTS = ("many_calls", "inline_arithmetic", "native_sort", "wait")
@@ -41,7 +45,8 @@ class Bench:
         self.setup, self.cell = (
             (WORKLOADS / f"{workload}.py").read_text().split("# %% setup\n")[1].split("# %% profile\n")
         )
-        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+        compiler = {"compiler_class": samplers.FileCompiler} if samplers.CELLS in os.environ else {}
+        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), **compiler)
         self.stamps = []
         self.shell.user_ns["stamp"] = lambda: self.stamps.append(time.perf_counter())
         self.execute("%load_ext jupyter_prof")
@@ -68,6 +73,8 @@ class Bench:
 
     def under_plain(self):
         return contextlib.nullcontext()
+
+    under_py_spy, under_scalene = staticmethod(samplers.py_spy), staticmethod(samplers.scalene)
 
     def under_cProfile(self):
         return cProfile.Profile()
@@ -105,8 +112,10 @@ class Bench:
 
 
 def rounds_of(tool, workload, rounds):
-    is_close = tool in ("plain", "default") or (workload in COMPARED and tool in ("--exact", "line_profiler"))
-    return rounds if is_close else min(rounds, FEW_ROUNDS)
+    if tool in ("plain", "default"):
+        return rounds
+    is_close = tool in ("py_spy", "scalene") or (workload in COMPARED and tool in ("--exact", "line_profiler"))
+    return min(rounds, SOME_ROUNDS if is_close else FEW_ROUNDS)
 
 
 def paired(bench, rounds_by_tool):
@@ -139,6 +148,8 @@ def part_times(tool, result):
         rows = [(each.code.co_name, each.totaltime) for each in result.getstats() if not isinstance(each.code, str)]
     elif tool == "line_profiler":
         rows = [(label[2], row[2]) for label, lines in result.get_stats().timings.items() for row in lines]
+    elif tool in ("py_spy", "scalene"):
+        rows = result.items()
     elif tool == "pyinstrument":
         frames, rows = [result.last_session.root_frame()], []
         while frames:
@@ -150,7 +161,7 @@ def part_times(tool, result):
     for name, time_s in rows:
         if name in times:
             times[name] += time_s
-    return list(times.values()) if all(times.values()) else None
+    return list(times.values()) if all(times.values()) or tool != "viztracer" else None
 
 
 def share_error(bench, tool, rounds):
@@ -211,27 +222,57 @@ def report(results, tools):
         table(list(errors), [["overflows" if each is None else f"{each:.1f}" for each in errors.values()]])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=sorted(path.stem for path in WORKLOADS.glob("*.py")))
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--tools", type=lambda text: text.split(","), default=TOOLS, help=f"of {','.join(TOOLS)}")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.child:
-        print(json.dumps(measure(arguments.workloads[0], arguments.tools, arguments.rounds)))
-        return
+def in_child(workload, tools, rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "results.json")
+        words = [f"--child={path}", workload, f"--rounds={rounds}", f"--tools={','.join(tools)}"]
+        command, variables = [sys.executable, __file__, *words], {}
+        if tools == ["scalene"]:
+            command, variables = samplers.under_scalene(__file__, words, folder), {samplers.CELLS: folder}
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True, env=os.environ | variables)
+        return json.loads(path.read_text())
+
+
+def measure_all(workloads, tools, rounds):
     results = {}
-    for workload in arguments.workloads:
+    for workload in workloads:
         if workload in NEEDS and not importlib.util.find_spec(NEEDS[workload]):
             print(f"Leaving out {workload}, which needs {NEEDS[workload]}.")
             continue
-        options = [f"--rounds={arguments.rounds}", f"--tools={','.join(arguments.tools)}"]
-        child = subprocess.run(
-            [sys.executable, __file__, "--child", workload, *options], stdout=subprocess.PIPE, check=True
-        )
-        results[workload] = json.loads(child.stdout.splitlines()[-1])
-    report(results, list(arguments.tools))
+        groups = [each for each in tools if each != "scalene"], [each for each in tools if each == "scalene"]
+        results[workload] = {
+            tool: row for group in groups if group for tool, row in in_child(workload, group, rounds).items()
+        }
+    return results
+
+
+def usable(tools):
+    """py-spy needs the right to trace another process."""
+    try:
+        with samplers.py_spy() if "py_spy" in tools else contextlib.nullcontext():
+            return list(tools)
+    except OSError as error:
+        print(f"Leaving out py-spy: {error}")
+        return [each for each in tools if each != "py_spy"]
+
+
+def parser_for(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("workloads", nargs="*", default=sorted(path.stem for path in WORKLOADS.glob("*.py")))
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    parser.add_argument("--tools", type=lambda text: text.split(","), default=TOOLS, help=f"of {','.join(TOOLS)}")
+    return parser
+
+
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        arguments.child.write_text(json.dumps(measure(arguments.workloads[0], arguments.tools, arguments.rounds)))
+        return
+    tools = usable(arguments.tools)
+    report(measure_all(arguments.workloads, tools, arguments.rounds), tools)
 
 
 if __name__ == "__main__":
