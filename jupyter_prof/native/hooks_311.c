@@ -16,6 +16,9 @@
 /* Under an evaluator each Python call is a C call. Past this depth the trace function works alone. */
 #define DEEPEST_SCOPE 200
 #define SHARE_FOR_DARKNESS 0.003
+/* A caller also answers for so many calls beneath each of its own. A loop over a deep tree of lukewarm functions then
+ * goes dark as a whole, but a function that only calls one long set-up does not. */
+#define MOST_CALLS_BENEATH 64u
 
 static void go_dark(PyThreadState *state, Thread *thread)
 {
@@ -117,7 +120,7 @@ static inline void open_scope(PyThreadState *state, Thread *thread, Frame *frame
     /* The event loop resumes the cell, however seldom it has done so yet. */
     bool may_darken =
         !is_hooked && !code->is_framework && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
-    *scope = (Scope){frame, may_darken ? &code->shade : NULL, NULL, scope->depth + 1, is_hooked, is_dark && may_darken};
+    *scope = (Scope){frame, may_darken ? &code->shade : NULL, NULL, scope->depth + 1, 0, is_hooked, is_dark && may_darken};
     if (unlikely(scope->depth > DEEPEST_SCOPE)) scope->is_hooked |= is_watched || run.fuse == INT64_MAX;
 }
 
@@ -211,6 +214,11 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     if (reached) {
         outer.reached = likelier_lead(outer.reached, reached);
         if (outer.shade) outer.shade->leads_to = likelier_lead(outer.shade->leads_to, reached);
+    }
+    if (!is_watched) {
+        unsigned beneath = Py_MIN(thread->scope.calls, MOST_CALLS_BENEATH);
+        outer.calls += beneath + 1;
+        if (outer.shade) outer.shade->unit.cost += beneath * run.unwatched_call_cost;
     }
     thread->scope = outer;
     apply_scope(state, thread);

@@ -3,7 +3,7 @@
 
 #if !HAS_MONITORING
 
-#define UNWATCHED_CALL_NS 40
+#define UNWATCHED_CALL_NS 70
 
 int hooks_initialize(void) { return PyType_Ready(&alarm_type); }
 

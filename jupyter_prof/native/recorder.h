@@ -81,6 +81,7 @@ typedef struct {
     Shade *shade; /* Pays for unwatched calls; none while lines are traced. */
     Code *reached;
     int depth;
+    unsigned calls; /* Unwatched ones, at any depth beneath it. */
     bool is_hooked, is_dark;
 } Scope;
 #endif
