@@ -12,6 +12,7 @@ SHOWN = {
     "fine_tuning": ["24 steps of `Trainer.train()` in 3 epochs", "checkpoint", "backward"],
     "training_loop": ["30 steps of `for step in range(30)`", "gzip.compress(data, 9)", "np.median(X, axis=0)"],
     "pandas_job": ["before: ", "after: ", "100 steps of `for day in days`", "which no longer runs"],
+    "pools_and_clusters": ["Add --workers", "if position not in visited", "10 steps of", "Processes by step"],
     "threads_and_asyncio": ["50 steps of", "if link not in seen", "32 steps of", "hashlib.pbkdf2_hmac"],
 }
 
@@ -22,6 +23,8 @@ def test_example(start_kernel, path):
         require_installed("transformers", "accelerate")
     if path.stem == "below_the_line":
         require_installed("torch", "nvtx")
+    if path.stem == "pools_and_clusters":
+        require_installed("joblib", "distributed")
     kernel, texts = start_kernel(), []
     for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
         if cell["cell_type"] == "code":
