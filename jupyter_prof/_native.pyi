@@ -66,6 +66,9 @@ def snapshot(since: int, /) -> dict[str, Any] | None:
 def pause(reason: int, is_on: bool, /) -> None:
     """Takes a `Pause`."""
 
+def switches() -> bytes:
+    """For each change in the reasons for a pause, two 64-bit integers: its tick, and the reasons from then on."""
+
 def pause_edges() -> int:
     """See `Engine.pause_edges`."""
 

@@ -40,7 +40,7 @@ def sampling():
 
 
 def series(context, name):
-    return [(each.time, each.value) for each in context.reported.readings if each.name == name]
+    return [(each.time, each.value) for each in context.reported.between().readings if each.name == name]
 
 
 def amount(context, name):
@@ -153,9 +153,9 @@ def test_a_forked_child_stops_without_waiting_or_reading():
     backend.prepare(context)
     backend.start()
     if not (child := os.fork()):
-        count = len(context.reported.readings)
+        count = len(context.reported.between().readings)
         backend.stop()
-        os._exit(len(context.reported.readings) != count or bool(context.notes))
+        os._exit(len(context.reported.between().readings) != count or bool(context.notes))
     backend.stop()
     assert os.waitpid(child, 0)[1] == 0
 
@@ -181,18 +181,20 @@ import json, os, sys, time
 import jupyter_prof as jp
 from jupyter_prof.backends.hardware import HardwareBackend
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.options import Options
 results = {}
 for visible in [None, "1", "GPU-bbbb,0", "0,7,1", "-1"]:
     if visible is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = visible
-    context, backend = Context(None, None), HardwareBackend()
+    context, backend = Context(Options(), None), HardwareBackend()
     backend.prepare(context)
     backend.start()
-    while visible is None and not any(each.name == "GPU 1 PCIe sent" for each in context.reported.readings):
+    while visible is None and not any(each.name == "GPU 1 PCIe sent" for each in context.reported.between().readings):
         time.sleep(0.02)
     backend.stop()
     backend.collect()
-    results[visible or "all"] = [each for each in context.reported.readings if each.device != "cpu"], context.notes
+    readings = context.reported.between().readings
+    results[visible or "all"] = [each for each in readings if each.device != "cpu"], context.notes
 print(json.dumps(results))
 """
 

@@ -18,11 +18,12 @@ from jupyter_prof.model.recording import (
     Readings,
     Recording,
     Spans,
+    SpanSums,
     Steps,
     Tasks,
 )
 
-Timed = TypeVar("Timed", Spans, Pauses, Tasks)
+Timed = TypeVar("Timed", Spans, Pauses, Tasks, SpanSums)
 Bound = float | Floats
 """One for all rows, or one for each."""
 
@@ -88,6 +89,15 @@ def clipped_tasks(tasks: Tasks, start_s: float, end_s: float) -> Tasks:
     cut = clipped(tasks, start_s, end_s)
     share = np.divide(cut.duration_s, tasks.duration_s, out=np.ones(len(cut)), where=tasks.duration_s > 0)
     return replace(cut, busy_s=cut.busy_s * share, count=np.rint(cut.count * share).astype(np.int64).clip(1))
+
+
+def _clipped_sums(sums: SpanSums, start_s: float, end_s: float) -> SpanSums:
+    """A row that is cut keeps its share of the spans, if that is one or more."""
+    sums = sums.take(_overlap(sums.start_s, sums.duration_s, start_s, end_s))
+    cut = clipped(sums, start_s, end_s)
+    share = np.divide(cut.duration_s, sums.duration_s, out=np.ones(len(cut)), where=sums.duration_s > 0)
+    count = np.rint(cut.count * share).astype(np.int64)
+    return replace(cut, busy_s=cut.busy_s * share, count=count).take(count > 0)
 
 
 def _clipped_process(process: Process, start_s: float, end_s: float) -> Process:
@@ -162,6 +172,7 @@ def _window(recording: Recording, steps: Steps, start_s: float, end_s: float) ->
         calls=recording.calls.take(np.isin(recording.calls.step, steps.number)),
         samples=samples.take(kept_samples),
         spans=_spans_in(recording, steps, start_s, end_s),
+        span_sums=_clipped_sums(recording.span_sums, start_s, end_s),
         watches=watches_of(recording),
         pauses=clipped(recording.pauses, start_s, end_s),
         step_tags=tags.take(np.isin(recording.steps.number, steps.number)) if len(tags) else tags,

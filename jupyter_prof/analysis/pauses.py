@@ -117,6 +117,7 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         steps=replace(steps, overhead_s=np.minimum(steps.overhead_s, steps.duration_s)),
         spans=spans,
         graph=graph,
+        span_sums=shortened(recording.span_sums),
         collections=shortened(recording.collections),
         watches=shortened(recording.watches),
         pauses=pauses.take(pauses.duration_s > ROUNDING_S),

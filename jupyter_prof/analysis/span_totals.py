@@ -1,6 +1,5 @@
 """Sums over spans by their label. They are all that a trace without lines or functions can be ranked by."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,17 +14,16 @@ from jupyter_prof.analysis.pauses import ROUNDING_S
 from jupyter_prof.analysis.process_lanes import with_own_steps
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
+from jupyter_prof.model.names import without_numbers
 from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
 
 DEEPEST_PHASE, LARGEST_PHASE, SMALLEST_PHASE = 8, 0.9, 0.002
 SMALLEST_FAMILY = 5
-# Digits that are no part of a word. A pattern that begins with a digit is searched for faster.
-_NUMBER = re.compile(r"\d(?<![^\W_].)\d*(?![^\W_])")
 
 
 @dataclass(frozen=True, eq=False)
 class SpanCosts(Table):
-    """One row a span. It counts in the step in which it starts, or was launched."""
+    """One row a span, which counts in the step in which it starts or was launched. Folded ones count in no step."""
 
     label: Ints
     step: Ints
@@ -33,6 +31,7 @@ class SpanCosts(Table):
     """Without the part directly inside a span of the same label, so that recursion counts once."""
     self_s: Floats
     node: Ints = optional(-1)  # noqa: RUF009
+    count: Ints = optional(1)  # noqa: RUF009
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +44,19 @@ class LabelTotals(Table):
 
 def span_costs(recording: Recording) -> SpanCosts:
     """Without the spans of functions and lines, where their own tables have those already."""
+    costs, sums, size = _costs_of_spans(recording), recording.span_sums, len(recording.labels)
+    if not len(sums):
+        return costs
+    total_s = sums.busy_s * (sums.outer_label != sums.label)
+    folded = SpanCosts(sums.label, np.full(len(sums), OUTSIDE), total_s, sums.busy_s, count=sums.count)
+    costs = SpanCosts.concat([costs, folded])
+    # Only the label is known of the span around a folded one, so all of that label's give up their share.
+    inside_s, own_s = sum_by(sums.outer_label + 1, sums.busy_s, size + 1)[1:], sum_by(costs.label, costs.self_s, size)
+    left = np.divide(own_s - inside_s, own_s, out=np.zeros(size), where=own_s > inside_s)
+    return replace(costs, self_s=costs.self_s * left[costs.label])
+
+
+def _costs_of_spans(recording: Recording) -> SpanCosts:
     spans = recording.spans
     left_out = ("line", "function") if len(recording.costs) else ("line",)
     is_kept = np.array([label.kind not in left_out for label in recording.labels], bool)[spans.label]
@@ -100,7 +112,7 @@ def innermost_nodes(spans: Spans, time_s: Floats) -> Ints:
 
 def label_totals(costs: SpanCosts) -> LabelTotals:
     """The greatest own time comes first."""
-    counts = np.bincount(costs.label)
+    counts = np.bincount(costs.label, costs.count).astype(np.int64)
     total_s, self_s = (sum_by(costs.label, each, len(counts)) for each in (costs.total_s, costs.self_s))
     order = np.argsort(-self_s, kind="stable")
     return LabelTotals(np.arange(len(counts)), counts, total_s, self_s).take(order[counts[order] > 0])
@@ -112,9 +124,12 @@ def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
     families = defaultdict(list)
     for index, (name, kind) in enumerate(labels):
         if kind == "range" and counts[index]:
-            families[_NUMBER.sub("N", name)].append(index)
+            families[without_numbers(name)].append(index)
     for name, members in families.items():
-        if len(members) >= SMALLEST_FAMILY and counts[members].max() == 1:
+        # A fold can have given many of them the family's name already.
+        numbered = [index for index in members if names[index] != name]
+        is_family = len(members) >= SMALLEST_FAMILY or 0 < len(numbered) < len(members)
+        if is_family and counts[numbered].max(initial=0) == 1:
             for index in members:
                 names[index] = name
     return names
@@ -122,18 +137,21 @@ def family_names(labels: Sequence[tuple[str, str]], counts: Ints) -> list[str]:
 
 def with_families(recording: Recording) -> Recording:
     """With one more label for each family of numbered ranges, and for each operator whatever its shapes."""
-    labels, spans = list(recording.labels), recording.spans
-    names = family_names([(each.name, each.kind) for each in labels], np.bincount(spans.label, minlength=len(labels)))
+    labels, spans, sums = list(recording.labels), recording.spans, recording.span_sums
+    counts = np.bincount(spans.label, minlength=len(labels)) + sum_by(sums.label, sums.count, len(labels))
+    names = family_names([(each.name, each.kind) for each in labels], counts.astype(np.int64))
+    families = {(name, each.kind) for name, each in zip(names, labels, strict=True) if name != each.name}
     merged, added = np.arange(len(labels)), dict[tuple[str, str], int]()
     with_shapes = {each.name for each in labels if each.kind == "op" and each.detail}
     for index, (label, name) in enumerate(zip(recording.labels, names, strict=True)):
-        if name != label.name or (label.kind == "op" and name in with_shapes):
+        if (name, label.kind) in families or (label.kind == "op" and name in with_shapes):
             merged[index] = added.setdefault((name, label.kind), len(labels))
             if merged[index] == len(labels):
                 labels.append(replace(label, name=name, detail=""))
     if not added:
         return recording
-    return replace(recording, labels=tuple(labels), spans=replace(spans, label=merged[spans.label]))
+    sums = replace(sums, label=merged[sums.label], outer_label=np.append(merged, -1)[sums.outer_label])
+    return replace(recording, labels=tuple(labels), spans=replace(spans, label=merged[spans.label]), span_sums=sums)
 
 
 def phases(recording: Recording, most: int) -> dict[str, Floats]:

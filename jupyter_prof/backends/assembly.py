@@ -174,7 +174,7 @@ class Timeline:
             np.array([self.label(each.name, "range", each.color, each.category) for each in ranges], np.int64),
             np.array([-each.task or self.lane(each.thread, each.thread_name) for each in ranges], np.int64),
             np.array([each.start for each in ranges], np.float64) - origin,
-            np.array([np.inf if each.end is None else each.end for each in ranges], np.float64) - origin,
+            np.array([each.end for each in ranges], np.float64) - origin,
         )
 
     def finish(self, wall_s: float) -> Spans:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jupyter_prof.contract.engine import Engine, Part
 from jupyter_prof.contract.folder import RunFolder
+from jupyter_prof.contract.notes import Notes
 from jupyter_prof.contract.options import Options
-from jupyter_prof.contract.reported import Reading, Reported, Span
+from jupyter_prof.contract.reported import Reported, Reports
 from jupyter_prof.contract.sources import FindSource, SourceText
 
 if TYPE_CHECKING:
@@ -107,8 +108,8 @@ class Context:
     options: Options
     target: Target
     scope: Scope = field(default_factory=Scope)
-    notes: list[str] = field(default_factory=list)
-    reported: Reported = field(default_factory=Reported)
+    notes: Notes = field(default_factory=Notes)
+    reported: Reported = field(init=False)
     folder: RunFolder = field(default_factory=RunFolder)
     emitter: Emitter | None = None
     """Set where NVTX ranges are wanted and a tool receives them."""
@@ -136,7 +137,7 @@ class Context:
     """By `jp.pause`."""
     before_hand_over: list[Callable[[], None]] = field(default_factory=list)
     """For a backend that sees the whole run, and has to report a cycle's part before `on_trace_ready` gets it."""
-    add_memory: Callable[[Part, Reported, Any], tuple[Part, Any]] | None = None
+    add_memory: Callable[[Part, Reports, Any], tuple[Part, Any]] | None = None
     """Completes a part and its reports. The last of both is what was held as a part ended, or `None` for the first."""
 
     ending: str = ""
@@ -148,6 +149,9 @@ class Context:
     """The recording's start."""
     step_loop: LoopPlace | None = None
     """The loop whose passes were taken as the steps."""
+
+    def __post_init__(self) -> None:
+        self.reported = Reported(self.options.buffer_mb)
 
     @property
     def run_folder(self) -> Path | None:
@@ -161,11 +165,11 @@ class Context:
         """Put a span on the timeline, in the lane of this name."""
         if not float(start) <= float(end):
             raise ValueError(f"The span {name!r} ends at {end}, before its start at {start}.")
-        self.reported.spans.append(Span(str(name), str(kind), str(lane), float(start), float(end)))
+        self.reported.spans.add((str(name), str(kind), str(lane), float(start), float(end)))
 
     def add_event(self, name: str, time: float) -> None:
         """Put an instant on the timeline, as `jp.mark` does."""
-        self.reported.events.append((str(name), float(time)))
+        self.reported.events.add((str(name), float(time), 1))
 
     def add_entry(self, category: str, name: str, value: object) -> None:
         """Keep a value, as `jp.track` does."""
@@ -175,5 +179,4 @@ class Context:
         self, name: str, unit: str, time: float, value: float, *, device: str = "", is_total: bool = False
     ) -> None:
         """Add to a counter track. `is_total` is for one that only rises, such as energy."""
-        reading = Reading(str(name), str(unit), str(device), bool(is_total), float(time), float(value))
-        self.reported.readings.append(reading)
+        self.reported.readings.add((str(name), str(unit), str(device), bool(is_total), float(value), float(time)))

@@ -117,6 +117,10 @@ class Engine(Backend):
     def pause(self, reason: Pause, is_on: bool, /) -> None:
         pass
 
+    def switches(self) -> list[tuple[float, int]]:
+        """During the run: when on `time.monotonic` the reasons for a pause changed, and to what."""
+        return []
+
     def pause_edges(self) -> int:
         """For C code: the address of a 32-bit count of the starts and ends of pauses, or 0 if there is none."""
         return 0

@@ -2,19 +2,48 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from jupyter_prof.contract.buffer import BATCH, SHARE_FOR_LOGS, Buffer, Log, Position, Row
+from jupyter_prof.contract.fold_ranges import Label, RangeFold, Sum, is_sum
+from jupyter_prof.contract.fold_values import CurveFold, MarkFold, TagFold
 from jupyter_prof.contract.values import plain
 
 if TYPE_CHECKING:
     from jupyter_prof.model.columns import Floats, Ints
     from jupyter_prof.model.recording import Recording, SpanLabel
 
+OPEN_RANGE_BYTES, FEWEST_OPEN_RANGES = 500, 10_000
+LONG_TEXT = 200
 
-@dataclass(slots=True, eq=False)
-class Range:
+# For each degree of `Loss`, how the note goes on.
+_RANGE_LOSSES = (
+    "the timeline leaves out older, short ranges. The table of spans still has their counts and times.",
+    "rare names of older ranges were merged. Put a counter in `jp.track`, not in a name.",
+)
+_MARK_LOSSES = (
+    "older marks were thinned out. The table of events still counts them all.",
+    "rare names of older marks were merged. Put a counter in `jp.track`, not in a name.",
+)
+_ENTRY_LOSSES = (
+    "older tracked values were thinned out. Each name kept its extremes and its latest value.",
+    "some of the older tracked names were left out, since there were too many.",
+)
+_READING_LOSSES = (
+    "older readings were thinned out. Each counter kept its extremes, and totals are exact.",
+    "some of the older counters were left out, since there were too many.",
+)
+_TAG_LOSS = "older steps share their items evenly with their neighbours, and keep only labels that those have too."
+
+Made = TypeVar("Made", bound=Row)
+
+
+class Range(NamedTuple):
     """An annotation's."""
 
     name: str
@@ -26,7 +55,7 @@ class Range:
     color: str
     category: str
     start: float
-    end: float | None = None
+    end: float
 
 
 class Span(NamedTuple):
@@ -73,69 +102,122 @@ class Reading(NamedTuple):
     unit: str
     device: str
     is_total: bool
-    time: float
     value: float
+    time: float
 
 
 class StepTag(NamedTuple):
+    """Of one step or, after a fold, of all from `first_time` to `time`."""
+
+    first_time: float
     time: float
     label: str | None
     items: float | None
 
 
-class Position(NamedTuple):
-    """How much of each kind has been reported."""
+@dataclass
+class Reports:
+    """All that was reported in a run, or in a part of one."""
 
-    ranges: int = 0
-    spans: int = 0
-    events: int = 0
-    entries: int = 0
-    readings: int = 0
-    step_tags: int = 0
-    work: int = 0
-
-
-@dataclass(eq=False)
-class Reported:
-    ranges: list[Range] = field(default_factory=list)
-    """Those that have ended."""
     spans: list[Span] = field(default_factory=list)
-    events: list[tuple[str, float]] = field(default_factory=list)
+    sums: list[Sum] = field(default_factory=list)
+    """Of the ranges and spans that were folded."""
+    events: list[tuple[str, float, int]] = field(default_factory=list)
+    """Each with the number of marks that it stands for."""
     entries: list[tuple[str, str, Any, float]] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     step_tags: list[StepTag] = field(default_factory=list)
     work: list[Work] = field(default_factory=list)
-    followed: list[Followed] = field(default_factory=list)
-    """In the order of their lanes. They come only when the run is over."""
-    open_ranges: set[Range] = field(default_factory=set)
+    ranges: list[Range] = field(default_factory=list)
+    """Those that have ended."""
     reference_time: float | None = None
-    has_step_markers: bool = False
-    _cleared_entries: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+class Reported:
+    def __init__(self, buffer_mb: float = 256) -> None:
+        self._within = f"To keep within --buffer-mb {buffer_mb:g}"
+        self.buffer = buffer = Buffer(buffer_mb * 1e6 * SHARE_FOR_LOGS)
+        self.open_ranges: dict[object, Row] = {}
+        """Each as a `Range` without its end."""
+        self.most_open_ranges = max(int(buffer.room / OPEN_RANGE_BYTES), FEWEST_OPEN_RANGES)
+        self.has_refused_ranges = False
+        self.ranges = Log(buffer, RangeFold(_of_range, partial(_as_ended, self.open_ranges)))
+        self.spans = Log(buffer, RangeFold(_of_span, list))
+        self.events, self.step_tags = Log(buffer, MarkFold()), Log(buffer, TagFold())
+        self.entries, self.readings = Log(buffer, CurveFold()), Log(buffer, CurveFold())
+        self.work: list[Work] = []
+        self.followed: list[Followed] = []
+        """In the order of their lanes. They come only when the run is over."""
+        self.reference_time: float | None = None
+        self.has_step_markers = False
 
     def add_entry(self, category: object, name: object, value: object) -> None:
-        self.entries.append((str(category), str(name), plain(value), time.monotonic()))
-
-    def clear_entries(self) -> None:
-        count = len(self.entries)
-        del self.entries[:count]
-        self._cleared_entries += count
+        if type(value) is float or (type(value) is int and value.bit_length() < 64):
+            self.entries.add((str(category), str(name), value, time.monotonic()))
+            return
+        kept = plain(value)
+        is_large = len(kept) > LONG_TEXT if isinstance(kept, str) else type(kept) in (list, dict)
+        (self.entries.add_large if is_large else self.entries.add)((str(category), str(name), kept, time.monotonic()))
 
     def all_ranges(self) -> list[Range]:
-        return list(dict.fromkeys([*self.open_ranges, *self.ranges]))
+        """With those that are open, whose end is `inf`."""
+        still_open, rows = _as_ended(self.open_ranges), self.ranges.read()[0]
+        # Another thread can have ended one meanwhile.
+        ended = {row[:-1] for row in rows[-len(still_open) - BATCH :]} if still_open else set()
+        return _made(Range, [row for row in still_open if row[:-1] not in ended] + rows)
 
-    def position(self) -> Position:
-        sizes = Position(*(len(getattr(self, name)) for name in Position._fields))
-        return sizes._replace(entries=sizes.entries + self._cleared_entries)
+    def extent(self) -> Extent:
+        return Extent(self.buffer.position(), len(self.work))
 
-    def between(self, start: Position, end: Position) -> Reported:
-        entries = slice(*(max(each.entries - self._cleared_entries, 0) for each in (start, end)))
-        return Reported(
-            self.ranges[start.ranges : end.ranges],
-            self.spans[start.spans : end.spans],
-            self.events[start.events : end.events],
-            self.entries[entries],
-            self.readings[start.readings : end.readings],
-            self.step_tags[start.step_tags : end.step_tags],
-            self.work[start.work : end.work],
-            reference_time=self.reference_time,
+    def between(self, start: Extent | None = None, end: Extent | None = None) -> Reports:
+        notes: list[str] = []
+
+        def read(log: Log, *losses: str) -> list[Any]:
+            rows, loss = log.read(start and start.logs, end and end.logs)
+            notes.extend(f"{self._within}, {each}" for each in losses[:loss])
+            return rows
+
+        ranges, spans = read(self.ranges, *_RANGE_LOSSES), read(self.spans, *_RANGE_LOSSES)
+        reports = Reports(
+            _made(Span, spans),
+            [Sum._make(each) for each in chain(ranges, spans) if is_sum(each)],
+            read(self.events, *_MARK_LOSSES),
+            read(self.entries, *_ENTRY_LOSSES),
+            _made(Reading, read(self.readings, *_READING_LOSSES)),
+            _made(StepTag, read(self.step_tags, _TAG_LOSS)),
+            self.work[start.work if start else 0 : end.work if end else None],
+            # The engine has had those of a whole run.
+            _made(Range, ranges) if end else [],
+            self.reference_time,
+            notes,
         )
+        if self.has_refused_ranges:
+            notes.append(f"Annotations that began while {self.most_open_ranges:,} were open are left out.")
+        if self.buffer.fault:
+            notes.append(f"What was reported could not be folded, and outgrew --buffer-mb: {self.buffer.fault}")
+        return reports
+
+
+class Extent(NamedTuple):
+    """How much of each kind had been reported."""
+
+    logs: Position
+    work: int
+
+
+def _made(kind: type[Made], rows: list[Row]) -> list[Made]:
+    return [tuple.__new__(kind, row) for row in rows if not is_sum(row)]
+
+
+def _as_ended(open_ranges: dict[object, Row]) -> list[Row]:
+    return [(*each, math.inf) for each in list(open_ranges.values())]
+
+
+def _of_range(row: Row) -> tuple[Label, object]:
+    name, thread, _, task, color, category, _, _ = row
+    return (name, "range", color, category), -task or thread
+
+
+def _of_span(row: Row) -> tuple[Label, object]:
+    return row[:2], row[2]

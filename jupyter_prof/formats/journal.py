@@ -40,7 +40,7 @@ class Writer:
         news = replace(part, sources=tuple(sources), notes=tuple(notes))
         append_whole(self._descriptor, frame(_PART, pack(Saved(news))))
         self._files_with_text.update(each.file for each in news.sources if each.text)
-        self._notes.update(news.notes)
+        self._notes = set(part.notes)
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -1,11 +1,16 @@
 """What the names of code objects and ranges say."""
 
+import re
+
 NO_FILE = "~"
 """The file of what is no Python code, as in pstats."""
 TRAVELLED_FILE = "<dynamic-code>"
 """The file of code that cloudpickle has sent to another process."""
 CELL_RANGE = "cell"
 """Our NVTX range around a whole run."""
+OTHER_NAMES = "(other names)"
+# Digits that are no part of a word. A pattern that begins with a digit is searched for faster.
+_NUMBER = re.compile(r"\d(?<![^\W_].)\d*(?![^\W_])")
 
 
 def is_top_level(name: str) -> bool:
@@ -14,3 +19,8 @@ def is_top_level(name: str) -> bool:
 
 def is_comprehension(name: str) -> bool:
     return name.rpartition(".")[2] in ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+
+def without_numbers(name: str) -> str:
+    """`copy N` for `copy 12`."""
+    return _NUMBER.sub("N", name)

@@ -263,6 +263,22 @@ class Spans(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class SpanSums(Table):
+    """Spans that were folded, and are not in `Spans`. A row is those of one label in a stretch of time."""
+
+    lane: Ints
+    """The first of their process."""
+    label: Ints
+    outer_label: Ints
+    """That of the spans that they lay directly inside, or -1."""
+    start_s: Floats
+    duration_s: Floats
+    busy_s: Floats
+    """The sum of their durations."""
+    count: Ints
+
+
+@dataclass(frozen=True, eq=False)
 class Collections(Table):
     """Runs of the garbage collector that took 0.1 ms or more. Their time is in `Costs` already."""
 
@@ -296,6 +312,8 @@ class Events(Table):
     time_s: Floats
     node: Ints = optional(-1)
     payload: Floats = optional(math.nan)
+    count: Ints = optional(1)
+    """Above 1, it also stands for later ones of its label, which were folded."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -383,6 +401,7 @@ class Recording:
     unsynced_devices: tuple[str, ...] = ()
     """Of `CUDA`, `JAX` and `CuPy`, those that were in use and ran ahead of the lines, with nothing to record them."""
     spans: Spans = field(default_factory=Spans.from_rows)
+    span_sums: SpanSums = field(default_factory=SpanSums.from_rows)
     collections: Collections = field(default_factory=Collections.from_rows)
     pauses: Pauses = field(default_factory=Pauses.from_rows)
     watches: Watches = field(default_factory=Watches.from_rows)

@@ -1,7 +1,7 @@
 """Which part of a recording an index points into. Its name says so, in every table and record."""
 
 from jupyter_prof.model.columns import Table
-from jupyter_prof.model.recording import Events, Function, Nodes, Spans, StepTags
+from jupyter_prof.model.recording import Events, Function, Nodes, Spans, SpanSums, StepTags
 
 _TARGETS = {
     "cell": "sources",
@@ -14,7 +14,11 @@ _TARGETS = {
     "site": "sites",
     "source": "sources",
 }
-_EXCEPTIONS: dict[tuple[type, str], str] = {(StepTags, "label"): "step_labels", (Nodes, "parent"): "nodes"}
+_EXCEPTIONS: dict[tuple[type, str], str] = {
+    (StepTags, "label"): "step_labels",
+    (Nodes, "parent"): "nodes",
+    (SpanSums, "outer_label"): "labels",
+}
 
 
 def target_of(owner: type, name: str) -> str | None:

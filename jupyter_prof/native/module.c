@@ -384,6 +384,12 @@ static PyObject *clocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argumen
     return Py_BuildValue("Ld", (long long)best, (double)nanoseconds / 1e9);
 }
 
+static PyObject *switches(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
+{
+    return PyBytes_FromStringAndSize((const char *)run.switches.items,
+                                     (Py_ssize_t)(run.switches.length * sizeof(SwitchRow)));
+}
+
 static PyObject *progress(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument))
 {
     return run.is_active ? export_progress() : Py_NewRef(Py_None);
@@ -424,6 +430,7 @@ static PyMethodDef methods[] = {
     {"task", task, METH_NOARGS, NULL},
     {"on_collection", _PyCFunction_CAST(on_collection), METH_FASTCALL, NULL},
     {"clocks", clocks, METH_NOARGS, NULL},
+    {"switches", switches, METH_NOARGS, NULL},
     {"progress", progress, METH_NOARGS, NULL},
     {"flow", flow, METH_O, NULL},
     {"fix_interval", fix_interval, METH_VARARGS, NULL},

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from jupyter_prof.backends.nvtx.tools import attached_domain, encodable, find_domain
-from jupyter_prof.contract.reported import Range, Reported
+from jupyter_prof.contract.reported import Reported
 from jupyter_prof.profiler import current
 from jupyter_prof.profiler.wrapping import Function, wrap
 
@@ -45,7 +45,7 @@ def _learned(color: object) -> str:
 class _Open:
     caller: tuple[int, int]
     """The thread and the task."""
-    recorded: tuple[Range, Reported] | None
+    reported: Reported | None
     range_id: int | None
     process: int
     """A forked child leaves the range to its parent."""
@@ -104,32 +104,35 @@ class annotate:
             raise RuntimeError(f"The annotation {self.name!r} was stopped without having been started.")
 
     def _begin(self) -> None:
-        recorded, range_id, task = None, None, 0
-        if run := current.run:
-            task, thread = run.context.engine.current_task(), threading.current_thread()
-            begun = Range(
-                self.name, threading.get_native_id(), thread.name, task, self._color, self._category, time.monotonic()
-            )
-            run.context.reported.open_ranges.add(begun)
-            recorded = begun, run.context.reported
+        run = current.run
+        task = run.context.engine.current_task() if run else 0
+        begun = _Open((threading.get_ident(), task), None, None, 0)
+        if run and len((reported := run.context.reported).open_ranges) < reported.most_open_ranges:
+            thread, thread_name, begun.reported = threading.get_native_id(), threading.current_thread().name, reported
+            fields = self.name, thread, thread_name, task, self._color, self._category, time.monotonic()
+            reported.open_ranges[begun] = fields
+            # The clock stands during a fold, so a range that lay inside one would be lost.
+            while reported.buffer.folding and reported.buffer.wait_for_fold():
+                reported.open_ranges[begun] = *fields[:-1], time.monotonic()
+        elif run:
+            reported.has_refused_ranges = True
         if domain := attached_domain():
             color = int(self._color[1:], 16) | OPAQUE if self._color else None
             attributes = domain.get_event_attributes(encodable(self.name), color, encodable(self._category) or None)
-            range_id = domain.start_range(attributes)
+            begun.range_id, begun.process = domain.start_range(attributes), os.getpid()
         if self._open is None:
             self._open = []
-        self._open.append(_Open((threading.get_ident(), task), recorded, range_id, os.getpid()))
+        self._open.append(begun)
 
     def _end(self, still_open: list[_Open]) -> None:
-        now, run = time.monotonic(), current.run
+        now, run, ending = time.monotonic(), current.run, still_open[-1]
         caller = threading.get_ident(), run.context.engine.current_task() if run else 0
-        ending = next((each for each in still_open[::-1] if each.caller == caller), still_open[-1])
+        if ending.caller != caller:
+            ending = next((each for each in still_open[::-1] if each.caller == caller), ending)
         still_open.remove(ending)
-        if ending.recorded:
-            ended, reported = ending.recorded
-            ended.end = now
-            reported.ranges.append(ended)
-            reported.open_ranges.discard(ended)
+        if reported := ending.reported:
+            reported.ranges.add((*reported.open_ranges[ending], now))
+            del reported.open_ranges[ending]
         if ending.range_id is not None and ending.process == os.getpid():
             find_domain().end_range(ending.range_id)
 

@@ -1,5 +1,6 @@
 """Joins what markers and backends reported to what the engine measured, on the run's clock."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from jupyter_prof.analysis.narrowing import clipped
 from jupyter_prof.analysis.nesting import depths
 from jupyter_prof.analysis.pauses import across_gaps, paused_before, without_gaps
 from jupyter_prof.contract.engine import Part
-from jupyter_prof.contract.reported import Reported
+from jupyter_prof.contract.reported import Reports
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.profiler.work import with_work
@@ -20,7 +21,7 @@ def seconds_in(part: Part, time: float) -> float:
     return float((time_s - paused_before(part.gaps, time_s))[0])
 
 
-def build(part: Part, reported: Reported) -> model.Recording:
+def build(part: Part, reported: Reports) -> model.Recording:
     recording = part.recording
     end_s = recording.start_s + recording.wall_s
 
@@ -29,8 +30,18 @@ def build(part: Part, reported: Reported) -> model.Recording:
         return (np.array(times, np.float64) - part.origin).clip(0, end_s)
 
     labels = {label: number for number, label in enumerate(recording.labels)}
-    marks = [labels.setdefault(model.SpanLabel(name, "mark"), len(labels)) for name, _ in reported.events]
-    events = model.Events(np.array(marks, np.int64), seconds([time for _, time in reported.events]))
+    marks = [labels.setdefault(model.SpanLabel(name, "mark"), len(labels)) for name, _, _ in reported.events]
+    events = model.Events(np.array(marks, np.int64), seconds([time for _, time, _ in reported.events]))
+    if (counts := np.array([count for _, _, count in reported.events], np.int64)).max(initial=1) > 1:
+        events = replace(events, count=counts)
+
+    def label_of(fields: tuple[str, ...] | None) -> int:
+        return -1 if fields is None else labels.setdefault(model.SpanLabel(*fields), len(labels))
+
+    sums = model.SpanSums.from_rows(
+        (0, label_of(label), label_of(outer), start - part.origin, end - start, busy_s, count)
+        for label, outer, count, busy_s, start, end in reported.sums
+    )
 
     lanes, spans = list(recording.lanes), [recording.spans]
     for lane in dict.fromkeys(each.lane for each in reported.spans):
@@ -57,6 +68,7 @@ def build(part: Part, reported: Reported) -> model.Recording:
         labels=tuple(labels),
         lanes=tuple(lanes),
         spans=across_gaps(joined, recording.pauses, part.gaps),
+        span_sums=sums,
         pauses=clipped(recording.pauses, recording.start_s, end_s),
         events=events.take(np.argsort(events.time_s, kind="stable")),
         reference_s=0.0 if reported.reference_time is None else reported.reference_time - part.origin,
@@ -65,22 +77,37 @@ def build(part: Part, reported: Reported) -> model.Recording:
         ),
         counters=tuple(model.Counter(*each) for each in counters),
         readings=readings.take(np.lexsort((readings.time_s, readings.counter))),
+        notes=(*recording.notes, *dict.fromkeys(reported.notes)),
     )
     recording = with_work(recording, part, reported.work)
-    return without_gaps(_with_tags(recording, reported, seconds([each.time for each in reported.step_tags])), part.gaps)
+    tags = reported.step_tags
+    times_s = seconds([each.first_time for each in tags]), seconds([each.time for each in tags])
+    return without_gaps(_with_tags(recording, reported, *times_s), part.gaps)
 
 
-def _with_tags(recording: model.Recording, reported: Reported, time_s: Floats) -> model.Recording:
+def _with_tags(recording: model.Recording, reported: Reports, first_s: Floats, last_s: Floats) -> model.Recording:
     steps, tags = recording.steps, recording.step_tags
     if not reported.step_tags or not len(steps):
         return recording
     label, items = np.full(len(steps), -1), np.full(len(steps), np.nan)
     names: dict[str, int] = {}
-    rows = (np.searchsorted(steps.start_s, time_s, "right") - 1).clip(0).tolist()
-    for row, tag in zip(rows, reported.step_tags, strict=True):
+    firsts, lasts = ((np.searchsorted(steps.start_s, each, "right") - 1).clip(0).tolist() for each in (first_s, last_s))
+    for index, (first, last, tag) in enumerate(zip(firsts, lasts, reported.step_tags, strict=True)):
         if tag.label is not None:
-            label[row] = names.setdefault(tag.label, len(names))
-        if tag.items is not None:
-            items[row] = np.nan_to_num(items[row]) + tag.items
+            label[first : last + 1] = names.setdefault(tag.label, len(names))
+        if tag.items is not None and first >= last:
+            items[last] = tag.items if math.isnan(items[last]) else items[last] + tag.items
+        elif tag.items is not None:
+            rows = slice(first, last + 1)
+            shares = _shares(steps.take(rows), first_s[index], last_s[index])
+            items[rows] = np.nan_to_num(items[rows]) + tag.items * shares
     epoch = tags.epoch if len(tags) else np.full(len(steps), -1)
     return replace(recording, step_tags=model.StepTags(epoch, label, items), step_labels=tuple(names))
+
+
+def _shares(steps: model.Steps, first_s: float, last_s: float) -> Floats:
+    """By the number of steps that each row has between these times."""
+    inside_s = np.minimum(steps.start_s + steps.duration_s, last_s) - np.maximum(steps.start_s, first_s)
+    counts = np.ceil(steps.count * inside_s / steps.duration_s.clip(1e-12)).clip(1, steps.count)
+    shares: Floats = counts / counts.sum()
+    return shares

@@ -165,19 +165,19 @@ class Profiler:
         """What has been tracked so far. Columns: `category, name, value`."""
         from jupyter_prof.analysis.frames import entries_frame
 
-        return entries_frame([each[:3] for each in list(self._reported.entries)])
+        return entries_frame([each[:3] for each in self._reported.entries.read()[0]])
 
     @property
     def events(self) -> pd.DataFrame:
         """The marks so far. Columns: `name, time_s`, which counts from `reference_time`."""
         from jupyter_prof.analysis.frames import events_frame
 
-        events, reference = list(self._reported.events), self._reference_of_run()
-        return events_frame([name for name, _ in events], [when - reference for _, when in events])
+        events, reference = self._reported.events.read()[0], self._reference_of_run()
+        return events_frame([name for name, _, _ in events], [when - reference for _, when, _ in events])
 
     def clear_entries(self) -> None:
         """Forget what has been tracked so far. Events stay."""
-        self._reported.clear_entries()
+        self._reported.entries.clear()
 
     def _reference_of_run(self) -> float:
         if self._reported.reference_time is not None:

@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import StepEvent
-from jupyter_prof.contract.reported import StepTag
 from jupyter_prof.profiler import current
 
 Item = TypeVar("Item")
@@ -21,8 +20,8 @@ def step(label: str | None = None, items: float | None = None) -> None:
 
 def _end_step(label: object, items: Any) -> None:
     if (run := current.run) and (label is not None or items is not None):
-        tag = StepTag(time.monotonic(), None if label is None else str(label), _count(items, run.context))
-        run.context.reported.step_tags.append(tag)
+        now, label = time.monotonic(), None if label is None else str(label)
+        run.context.reported.step_tags.add((now, now, label, _count(items, run.context)))
     _report(StepEvent.MARK)
 
 
@@ -33,9 +32,7 @@ def _count(items: Any, context: Context) -> float | None:
             return None if items is None else float(items)
     except Exception:
         pass
-    note = "`jp.step(items=)` takes a number, 0 or more. Other values were left out."
-    if note not in context.notes:
-        context.note(note)
+    context.note("`jp.step(items=)` takes a number, 0 or more. Other values were left out.")
     return None
 
 

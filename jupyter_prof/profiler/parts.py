@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.contract.context import Context
-from jupyter_prof.contract.reported import Position
+from jupyter_prof.contract.reported import Extent
 from jupyter_prof.profiler.lineup import fault
 from jupyter_prof.profiler.provenance import installed_version
 from jupyter_prof.profiler.scheduler import Cycle
@@ -17,10 +17,10 @@ from jupyter_prof.profiler.scheduler import Cycle
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import Recording
 
-Place = tuple[int, Position, Any]
+Place = tuple[int, Extent | None, Any]
 """How far the engine and the reports had come, and what memory was held then."""
 
-BEGINNING: Place = (0, Position(), None)
+BEGINNING: Place = (0, None, None)
 
 
 class Parts:
@@ -45,8 +45,8 @@ class Parts:
         with self._lock:
             for report in self._context.before_part:
                 report()
-            position = self._context.reported.position()
-            reported = self._context.reported.between(place[1], position)
+            extent = self._context.reported.extent()
+            reported = self._context.reported.between(place[1], extent)
             part = self._context.engine.part(place[0], reported.ranges)
             if not part:
                 return None
@@ -57,7 +57,7 @@ class Parts:
                 except Exception as error:
                     self._context.add_memory = None
                     self._context.note(fault("Memory could not be read during the run, only at its end", error))
-        return self._describe(build(part, reported)), (part.end, position, held)
+        return self._describe(build(part, reported)), (part.end, extent, held)
 
     def following(self, since_s: float) -> Recording | None:
         """See `Context.part`."""
@@ -92,6 +92,5 @@ class Parts:
 
     def _with_entries(self, narrowed: Recording, wider: Recording, cycle: Cycle) -> Recording:
         """Backends add theirs when they are collected, which is after the last step."""
-        reported = self._context.reported
-        count = len(reported.between(cycle.reported, reported.position()).entries)
+        count = len(self._context.reported.entries.read(cycle.reported.logs)[0])
         return replace(narrowed, entries=wider.entries[max(len(wider.entries) - count, 0) :])

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import TYPE_CHECKING
 
 from jupyter_prof.contract.backend import Backend
+from jupyter_prof.contract.buffer import Switches
 from jupyter_prof.contract.context import Context, Target
 from jupyter_prof.contract.engine import Engine, Part, Pause
 from jupyter_prof.contract.options import Options
@@ -131,6 +132,7 @@ class Run:
             self.stop()
             raise
         self.context.target.block = None
+        self.context.reported.buffer.off_clock = self._folding
 
     def add_cell(self, file: str, source: SourceText) -> None:
         """The run goes on in another cell."""
@@ -170,13 +172,19 @@ class Run:
             if self.is_running:
                 self.start_clock()
 
+    @contextmanager
+    def _folding(self) -> Iterator[Switches]:
+        with self.off_clock():
+            switches = self.context.engine.switches()
+            yield [(time, bool(reasons), bool(reasons & ~Pause.OFF_CLOCK)) for time, reasons in switches]
+
     def ended_by(self, error: BaseException | None) -> None:
         """The first failure holds. Its message is not kept, for it can hold the user's data."""
         self.context.ending = self.context.ending or ending_of(error)
 
     def stop(self) -> None:
         """Can be called again, as it is after an interrupt that came in the middle."""
-        self._scheduler.is_over = True
+        self._scheduler.is_over, self.context.reported.buffer.off_clock = True, None
         self._lineup.stop()
         if self.is_running:
             current.replace(None)
@@ -248,7 +256,7 @@ class Run:
             whole = Part(Recording("none", self._stopped - self.started), self.started, Pauses.from_rows(), 0)
         recording = whole.recording
         with self._noting_faults("What markers and backends reported was lost"):
-            recording = building.build(whole, context.reported)
+            recording = building.build(whole, context.reported.between())
         return recording, whole
 
     def _finish(self, keep: Callable[[Profile], object]) -> Profile:

@@ -10,7 +10,7 @@ from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan
 from jupyter_prof.contract.errors import OptionError
-from jupyter_prof.contract.reported import Position
+from jupyter_prof.contract.reported import Extent
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
 from jupyter_prof.profiler.lineup import Lineup, fault
 
@@ -26,7 +26,7 @@ class Cycle:
     first_step: int
     last_step: int
     started: float
-    reported: Position
+    reported: Extent
     """Both as its first step began."""
 
 
@@ -88,7 +88,7 @@ class Scheduler:
         lineup.start(each for each in lineup.backends if each is context.engine)
 
     def _open_cycle(self) -> None:
-        self.cycle = Cycle(self.number, self.number, time.monotonic(), self._context.reported.position())
+        self.cycle = Cycle(self.number, self.number, time.monotonic(), self._context.reported.extent())
 
     def _on_step(self, number: int) -> StepPlan:
         if number == LOOP_ENDED:

@@ -19,7 +19,7 @@ def mark(name: str) -> None:
 
 def _mark(name: str) -> None:
     if run := current.run:
-        run.context.add_event(name, time.monotonic())
+        run.context.reported.events.add((name, time.monotonic(), 1))
     if domain := attached_domain():
         domain.mark(domain.get_event_attributes(encodable(name)))
 
@@ -29,9 +29,13 @@ def track(category: str, name: Any, value: Any = _NO_VALUE) -> None:
     parameters = as_mapping(name) if value is _NO_VALUE else None
     if value is _NO_VALUE and parameters is None:
         raise TypeError('jp.track takes a value, as in jp.track("train", "loss", 0.5), or a category and a mapping.')
-    if (run := current.run) and not run.is_paused:
-        for key, each in [(name, value)] if parameters is None else list(parameters.items()):
-            run.context.add_entry(category, key, each)
+    if not (run := current.run) or run.is_paused:
+        return
+    if parameters is None:
+        run.context.reported.add_entry(category, name, value)
+    else:
+        for key, each in list(parameters.items()):
+            run.context.reported.add_entry(category, key, each)
 
 
 def _switch(is_paused: bool) -> None:

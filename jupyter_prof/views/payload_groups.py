@@ -139,7 +139,7 @@ class Groups:
             **keys,
             "ranked_labels": [label_fields(names[each]) for each in labels],
             "unranked_labels": len(totals) - len(labels),
-            "ranked_count": integers(np.bincount(cell_of, minlength=size)),
+            "ranked_count": integers(np.bincount(cell_of, costs.count, size).astype(np.int64)),
             "ranked_total_s": floats(sum_by(cell_of, costs.total_s, size)),
             "ranked_self_s": floats(sum_by(cell_of, costs.self_s, size)),
         }

@@ -106,11 +106,12 @@ def _events(totals: Totals, most: int) -> Fields:
     recording, events, slots = totals.recording, totals.recording.events, most
     if not len(events):
         return {}
-    firsts, counts = np.arange(len(events)), np.ones(len(events), np.int64)
+    firsts, counts = np.arange(len(events)), events.count
     while len(firsts) > most:
         slot = ((events.time_s - recording.start_s) / (recording.wall_s or 1)).clip(0, 1) * (slots or most)
         keys = slot.astype(np.int64).clip(max=(slots or most) - 1) * len(recording.labels) + events.label * bool(slots)
-        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
+        counts = np.bincount(group, events.count).astype(np.int64)
         slots //= 4
     order = np.argsort(firsts)
     kept = events.take(firsts[order])

@@ -160,7 +160,8 @@ def _category(label: SpanLabel) -> str:
 def _events(recording: Recording) -> Sheet:
     """By name, in the order in which each first happened."""
     events, rows = recording.events, []
-    labels, firsts, counts = np.unique(events.label, return_index=True, return_counts=True)
+    labels, firsts = np.unique(events.label, return_index=True)
+    counts = np.bincount(events.label, events.count).astype(np.int64)[labels]
     for row in np.argsort(firsts)[:MOST_ROWS]:
         label, time_s = recording.labels[labels[row]], events.time_s[events.label == labels[row]]
         steps = np.unique(steps_at(recording.steps, time_s))

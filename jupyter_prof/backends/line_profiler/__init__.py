@@ -72,6 +72,9 @@ class LineProfilerEngine(Engine):
         if not self._calls.is_over and self._passes.switch(reason, is_on, self._passes.now_s()):
             self._passes.take_due_snapshot()
 
+    def switches(self) -> list[tuple[float, int]]:
+        return [(self._passes.origin + time_s, reasons) for time_s, reasons in self._passes.switches]
+
     def progress(self) -> Progress:
         return Progress(*self._passes.recent(), self._calls.recent_line_times())
 

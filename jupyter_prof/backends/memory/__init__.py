@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
-from jupyter_prof.contract.reported import Reported
+from jupyter_prof.contract.reported import Reports
 
 if TYPE_CHECKING:
     from jupyter_prof.backends.memory.allocations import Allocations
@@ -30,7 +30,7 @@ class MemoryBackend(Backend):
         self._meter.start()
         self.context.add_memory = self._add_to_part
 
-    def _add_to_part(self, part: Part, reported: Reported, held: Any) -> tuple[Part, Any]:
+    def _add_to_part(self, part: Part, reported: Reports, held: Any) -> tuple[Part, Any]:
         from jupyter_prof.backends.memory.tables import with_memory_of_part
 
         measured = self._meter.snapshot(part.origin + part.recording.start_s)

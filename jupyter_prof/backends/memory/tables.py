@@ -13,7 +13,7 @@ from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.memory.measured import Measured, Site
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
-from jupyter_prof.contract.reported import Reading, Reported
+from jupyter_prof.contract.reported import Reading, Reports
 from jupyter_prof.contract.sources import FindSource
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Pauses, Recording, Source, StepMemory, Steps
@@ -60,7 +60,8 @@ def report(measured: Measured, context: Context) -> None:
         return
     whole = _changes(measured.whole, window, held.whole)
     context.recording = _with_tables(recording, measured, whole, window, held, context.target.find_source)
-    context.reported.readings.extend(_readings(whole, {}, recording, context.origin, TRACK_STRETCHES))
+    for reading in _readings(whole, {}, recording, context.origin, TRACK_STRETCHES):
+        context.reported.readings.add(tuple(reading))
     if len(recording.steps) and measured.resolution_s > np.median(recording.steps.duration_s) / 2:
         context.note(
             f"Memory is known only to within {format_seconds(measured.resolution_s)}, "
@@ -69,7 +70,7 @@ def report(measured: Measured, context: Context) -> None:
 
 
 def with_memory_of_part(
-    measured: Measured, part: Part, reported: Reported, before: Held | None, find_source: FindSource
+    measured: Measured, part: Part, reported: Reports, before: Held | None, find_source: FindSource
 ) -> tuple[Part, Held]:
     """Adds the counters to `reported`."""
     recording = part.recording
@@ -206,4 +207,4 @@ def _readings(
         kept = np.union1d([0], [(rows[held[rows].argmin()], rows[held[rows].argmax()], rows[-1]) for rows in stretches])
         name, device = ("held GPU memory", "gpu") if on_gpu else ("held memory", "cpu")
         for at_s, size in [*zip(time_s[kept].tolist(), held[kept].tolist(), strict=True), (end_s, held[-1])]:
-            yield Reading(name, "B", device, False, origin + at_s, float(size))
+            yield Reading(name, "B", device, False, float(size), float(origin + at_s))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import struct
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -75,6 +76,12 @@ class Tracer(Engine):
 
     def clock(self) -> float:
         return _native.clocks()[1]
+
+    def switches(self) -> list[tuple[float, int]]:
+        (first_tick, origin), (last_tick, now) = self._started, _native.clocks()
+        tick_s = (now - origin) / max(last_tick - first_tick, 1)
+        rows = struct.iter_unpack("qq", _native.switches())
+        return [(origin + (tick - first_tick) * tick_s, reasons) for tick, reasons in rows]
 
     def progress(self) -> Progress | None:
         values = _native.progress()
