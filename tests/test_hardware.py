@@ -213,7 +213,7 @@ def on_gpus(tmp_path_factory):
 def test_each_gpu_metric_has_its_unit_and_a_missing_one_is_a_note(on_gpus):
     readings, (note,) = on_gpus["all"]
     found = defaultdict(list)
-    for name, unit, device, is_total, moment, value in readings:
+    for name, unit, device, is_total, value, moment in readings:
         if device == "gpu0":
             found[name.removeprefix("GPU 0 "), unit, is_total].append((moment, value))
     (start, nothing), *_, (end, joules) = found.pop(("energy", "J", True))
@@ -237,7 +237,7 @@ def test_each_gpu_metric_has_its_unit_and_a_missing_one_is_a_note(on_gpus):
 )
 def test_gpus_are_chosen_and_numbered_as_in_cuda(on_gpus, visible, expected):
     readings, (note,) = on_gpus[visible]
-    use = {name: value for name, *_, value in readings if name.endswith("utilisation")}
+    use = {name: value for name, *_, value, _ in readings if name.endswith("utilisation")}
     assert use == {f"GPU {number} utilisation": value for number, value in enumerate(expected)}
     assert ("CUDA_VISIBLE_DEVICES hides them all" in note) == (not expected)
 
