@@ -120,7 +120,8 @@ static inline void open_scope(PyThreadState *state, Thread *thread, Frame *frame
     /* The event loop resumes the cell, however seldom it has done so yet. */
     bool may_darken =
         !is_hooked && !code->is_framework && (thread->top || thread != run.owner || code->reach == EVERYWHERE);
-    *scope = (Scope){frame, may_darken ? &code->shade : NULL, NULL, scope->depth + 1, 0, is_hooked, is_dark && may_darken};
+    Shade *shade = may_darken ? &code->shade : NULL;
+    *scope = (Scope){frame, code, shade, NULL, scope->depth + 1, 0, is_hooked, is_dark && may_darken};
     if (unlikely(scope->depth > DEEPEST_SCOPE)) scope->is_hooked |= is_watched || run.fuse == INT64_MAX;
 }
 
@@ -145,7 +146,7 @@ static void review_traced_caller(Thread *thread, Shade *shade)
     }
 }
 
-static inline void pay_for_unwatched_call(Thread *thread)
+static inline void pay_for_unwatched_call(Thread *thread, const Frame *caller)
 {
     Shade *shade = thread->scope.shade;
     if (shade) {
@@ -153,7 +154,7 @@ static inline void pay_for_unwatched_call(Thread *thread)
         if (unlikely((shade->unit.cost += run.unwatched_call_cost) > run.fuse)) review_shade(shade);
         thread->scope.is_dark |= hides_nothing(shade);
     }
-    else if (thread->scope.is_hooked && thread->top && thread->top->frame == thread->scope.frame) {
+    else if (thread->scope.is_hooked && caller && caller == thread->scope.frame && is_on_top(thread, caller)) {
         shade = thread->top->loop ? &thread->top->loop->shade : &thread->top->code->shade;
         run.overhead += run.unwatched_call_cost;
         if (unlikely((shade->unit.cost += run.unwatched_call_cost) > run.fuse)) review_traced_caller(thread, shade);
@@ -186,9 +187,12 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     frame->previous = current_frame(state);
     bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable;
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
-    if (!is_watched) pay_for_unwatched_call(thread);
-    if (unlikely(run.has_errands) && !pauses_run_errands(thread))
-        return _PyEval_EvalFrameDefault(state, frame, is_throw);
+    if (!is_watched) pay_for_unwatched_call(thread, frame->previous);
+    if (unlikely(run.has_errands)) {
+        if (!pauses_run_errands(thread)) return _PyEval_EvalFrameDefault(state, frame, is_throw);
+        /* Another thread may have retired the code meanwhile, which takes its entry. */
+        is_watched = is_watched && is_on_top(thread, frame);
+    }
     uint64_t wakings = run.wakings;
     Scope outer = thread->scope;
     open_scope(state, thread, frame, code, is_watched, is_call && !is_throw);
@@ -366,9 +370,9 @@ int on_trace(PyObject *argument, PyFrameObject *object, int event, PyObject *val
     bool is_line = event == PyTrace_LINE || event == PyTrace_OPCODE;
     if (is_line && is_on_top(thread, frame)) on_line(object, thread, thread->top->code, event == PyTrace_LINE);
     else if (event == PyTrace_EXCEPTION) return 0;
-    else if (frame != thread->scope.frame) on_stray_frame(object, thread, event, value);
-    else if (is_line && !code_is_live(code_find(frame->f_code)))
-        stop_tracing(object, thread, &code_find(frame->f_code)->shade);
+    else if (frame != thread->scope.frame || frame->f_code != thread->scope.code->object)
+        on_stray_frame(object, thread, event, value);
+    else if (is_line && !code_is_live(thread->scope.code)) stop_tracing(object, thread, &thread->scope.code->shade);
     else if (is_line) on_stray_frame(object, thread, event, value);
     else if (event == PyTrace_CALL && frame->f_code->co_flags & SUSPENDING_FLAGS && is_on_top(thread, frame))
         set_stepping(object, thread->top->code, probe_covering(&thread->top->code->plan, frame_offset(frame)));

@@ -67,7 +67,7 @@ static inline void set_stepping(PyFrameObject *object, const Code *code, const P
 /* After a rest. A dark scope can hold any frame. */
 static inline void wake_scope(Scope *scope)
 {
-    Code *code = scope->frame ? code_find(frame_code(scope->frame)) : NULL;
+    const Code *code = scope->code;
     scope->is_hooked |= scope->is_dark || (code && code_is_live(code) && needs_tracing(code));
     scope->is_dark = false;
     if (scope->is_hooked) scope->shade = NULL;

@@ -77,7 +77,8 @@ typedef struct {
 #if !HAS_MONITORING
 /* The innermost call that went through the frame evaluator. Outer ones are kept by value on the C stack. */
 typedef struct {
-    Frame *frame;
+    Frame *frame; /* Only compared, never followed: it may be of a greenlet that has ended. */
+    Code *code;
     Shade *shade; /* Pays for unwatched calls; none while lines are traced. */
     Code *reached;
     int depth;
