@@ -6,6 +6,7 @@ import atexit
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -18,6 +19,7 @@ from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.profiler import current, markers, registry
+from jupyter_prof.profiler.leaving import WatchedExit, on_leaving
 from jupyter_prof.profiler.overlapping import OverlappingCalls
 from jupyter_prof.profiler.run import Run
 from jupyter_prof.profiler.targets import block_target, call_target
@@ -95,13 +97,14 @@ class Profiler:
     def _start(self, target: Target) -> None:
         run = Run(self._options, target, self._enabled_backends(), self._on_trace_ready)
         run.context.reported.reference_time, self._next_reference_time = self._next_reference_time, None
-        self._stand_for(run)
-        # A script may end without a stop, and its profile is still to be shown and written.
-        atexit.register(self._finish_after_errors)
         self._earlier_errors = set(map(id, _errors()))
         try:
+            self._stand_for(run)
+            # A script may end without a stop, and its profile is still to be shown and written.
+            atexit.register(self._finish_after_errors)
             run.start()
         except BaseException:
+            run.stop()
             self._run = None
             atexit.unregister(self._finish_after_errors)
             raise
@@ -114,11 +117,19 @@ class Profiler:
         self._finish(next((each for each in _errors() if id(each) not in self._earlier_errors), None))
 
     def _finish(self, error: BaseException | None = None) -> None:
-        with self._lock:
-            run, self._run = self._run, None
-        if not run:
-            return
-        run.stop()
+        run = None
+        try:
+            with self._lock:
+                run, self._run = self._run, None
+            if not run:
+                return
+            run.stop()
+        except BaseException:
+            # An interrupt. The run stays this profiler's, so that it can still be made into a profile.
+            if run:
+                self._run = run
+                run.stop()
+            raise
         run.ended_by(error)
         atexit.unregister(self._finish_after_errors)
         self._origin = run.started
@@ -141,9 +152,16 @@ class Profiler:
 
     def __enter__(self) -> Self:
         if self.enabled:
-            self._start(block_target(sys._getframe(1), outlasts_block=False))
+            target = block_target(sys._getframe(1), outlasts_block=False)
+            on_leaving(self, partial(self._finish_if_left_running, weakref.ref(target)))
+            self._start(target)
         return self
 
+    def _finish_if_left_running(self, target: weakref.ref[Target]) -> None:
+        if self._run and self._run.context.target is target():
+            self._finish(KeyboardInterrupt())
+
+    @WatchedExit
     def __exit__(self, _kind: object = None, error: BaseException | None = None, _traceback: object = None) -> None:
         self._finish(error)
 

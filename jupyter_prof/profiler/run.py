@@ -123,9 +123,9 @@ class Run:
         return current.run is self
 
     def start(self) -> None:
-        current.replace(self)
-        self.started, self._started_at = time.monotonic(), time.time()
         try:
+            current.replace(self)
+            self.started, self._started_at = time.monotonic(), time.time()
             self._scheduler.start()
         except BaseException:
             # An interrupt, while a backend was slow to start.
