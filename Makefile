@@ -5,6 +5,7 @@ VENV = .venv
 PIP_OPTIONS =
 PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
+SANITIZE_TESTS = tests/stress tests/recorder tests/nvtx/test_listener.py tests/test_memory.py
 STRESS_ROUNDS = 1
 STRESS_MB = 4000
 STRESS_SECONDS = $(shell echo $$((1200 * $(STRESS_ROUNDS))))
@@ -20,13 +21,14 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP
 NATIVE_FOLDERS = jupyter_prof/native $(addprefix jupyter_prof/native/,system memory listener)
 NATIVE_SOURCES = $(foreach folder,$(NATIVE_FOLDERS),$(folder) $(wildcard $(folder)/*.[ch]))
 
-.PHONY: help demo lab test stress frameworks bench lint plugin clean
+.PHONY: help demo lab test stress sanitize frameworks bench lint plugin clean
 
 help:
 	@echo "make demo       execute an example notebook and print its profile"
 	@echo "make lab        open the examples in JupyterLab"
 	@echo "make test       run the tests"
 	@echo "make stress     run the long tests, under a cap on memory and time"
+	@echo "make sanitize   run the C modules' tests under AddressSanitizer and UndefinedBehaviorSanitizer"
 	@echo "make frameworks install torch, Transformers and the others that some tests need"
 	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
 	@echo "make lint       check the style, the types and the layers"
@@ -45,6 +47,9 @@ test: $(VENV)/.with-test+browser
 stress: $(VENV)/.with-test
 	STRESS_ROUNDS=$(STRESS_ROUNDS) $(BIN)/python tests/stress/capped.py $(STRESS_MB) $(STRESS_SECONDS) \
 	  $(BIN)/python -m pytest -m stress --timeout $(STRESS_SECONDS) tests/stress $(PYTEST_OPTIONS)
+
+sanitize: $(VENV)/.with-test
+	$(BIN)/python tests/stress/sanitize.py $(SANITIZE_TESTS) $(PYTEST_OPTIONS)
 
 # torch comes first, or a package that depends on it would choose its version.
 frameworks: $(VENV)/.torch $(VENV)/.with-frameworks

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, Literal, Self
 
 from jupyter_prof.contract.errors import OptionError, suggestion
-from jupyter_prof.contract.schedule import Schedule
+from jupyter_prof.contract.schedule import Schedule, number_or_text
 
 LEAST_BUFFER_MB = 1
 BACKEND_SWITCHES = ("nsys", "nvtx", "torch", "graph", "hardware", "memory", "dask", "workers", "sync", "line_profiler")
@@ -170,8 +170,8 @@ def _checked(name: str, value: object) -> object:
         raise OptionError(f"{declaration.flag} is one of {', '.join(declaration.choices)}, not {value!r}.{near}")
     if name == "name" and not isinstance(value, str):
         raise OptionError(f"name is a string, not {type(value).__name__}.")
-    if name == "step" and isinstance(value, str) and value.removeprefix("-").isdecimal():
-        return int(value)
+    if name == "step" and isinstance(value, str):
+        return number_or_text(value)
     if name == "buffer_mb":
         return _megabytes(value)
     if name == "output_dir" and value is not None:

@@ -1,6 +1,7 @@
 """Which steps are recorded. The rule is that of torch.profiler and MindSpore."""
 
 import operator
+import re
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
@@ -15,6 +16,11 @@ class ProfilerAction(IntEnum):
     WARMUP = 1
     RECORD = 2
     RECORD_AND_SAVE = 3
+
+
+def number_or_text(text: str) -> int | str:
+    """More digits than the recorder can count to stay text."""
+    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text
 
 
 def _whole_number(name: str, value: Any, least: int = 0) -> int:
@@ -48,7 +54,7 @@ class Schedule:
                 raise OptionError(f"A schedule has {', '.join(keys)}, but no {key!r}.{suggestion(key, keys)}")
             if key in values:
                 raise OptionError(f"The schedule gives {key} twice.")
-            values[key] = int(value) if value.removeprefix("-").isdecimal() else value
+            values[key] = number_or_text(value)
         if "active" not in values:
             raise OptionError("A schedule needs active=N, the number of steps to record.")
         return schedule(**values)

@@ -16,6 +16,7 @@ from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Recording
 from jupyter_prof.model.references import may_be_absent, target_of
 
 LONGEST_S = 1e12
+LAST_STEP = 2**40
 ROUNDING_S = 1e-3
 _RANGES: dict[str, tuple[float, float]] = {
     "count": (0, 2**62),
@@ -24,10 +25,10 @@ _RANGES: dict[str, tuple[float, float]] = {
     "epoch": (-1, 2**40),
     "hits": (0, 2**62),
     "line": (-1, 2**24),
-    "number": (0, 2**40),
+    "number": (0, LAST_STEP),
     "passes": (0, 2**62),
     "started_at": (-LONGEST_S, LONGEST_S),
-    "step": (OUTSIDE, 2**40),
+    "step": (OUTSIDE, LAST_STEP),
     "wall_s": (0, LONGEST_S),
     "weight_s": (-ROUNDING_S, LONGEST_S),
 }

@@ -38,26 +38,28 @@ def nvtx(start, end, kind=59, **others):
     return {"start": start, "end": end, "eventType": kind, "globalTid": THREAD, "domainId": 1, **others}
 
 
+ON_DEVICE = {"deviceId": 0, "streamId": 7, "globalPid": PROCESS}
+NSIGHT_TABLES = {
+    "StringIds": [{"id": 1, "value": "step"}, {"id": 2, "value": "gemm"}, {"id": 3, "value": "cudaMalloc_v3020"}],
+    "NVTX_EVENTS": [
+        nvtx(-(10**9), None, 75, text="jupyter_prof"),
+        nvtx(1000, 5000, textId=1, int64Value=4),
+        nvtx(5000, 9000, textId=1, int64Value=5),
+        nvtx(2000, 4000, text="aten::mm, op_id = 9", color=0xFF00FF00),
+        nvtx(8000, None, text="open"),
+        nvtx(3000, None, 34, text="mark"),
+        nvtx(None, None),
+    ],
+    "CUPTI_ACTIVITY_KIND_RUNTIME": [{"start": 2500, "end": 3000, "nameId": 3, "globalTid": THREAD}],
+    "CUPTI_ACTIVITY_KIND_KERNEL": [{"start": 3000, "end": 10_000, "shortName": 2, **ON_DEVICE}],
+    "CUPTI_ACTIVITY_KIND_MEMCPY": [{"start": 2000, "end": 2500, "copyKind": 1, **ON_DEVICE}],
+    "OSRT_API": [{"start": 0}],
+}
+
+
 @pytest.fixture
 def export(tmp_path):
-    on_device = {"deviceId": 0, "streamId": 7, "globalPid": PROCESS}
-    return database(
-        tmp_path / "a report?#%é.sqlite",
-        StringIds=[{"id": 1, "value": "step"}, {"id": 2, "value": "gemm"}, {"id": 3, "value": "cudaMalloc_v3020"}],
-        NVTX_EVENTS=[
-            nvtx(-(10**9), None, 75, text="jupyter_prof"),
-            nvtx(1000, 5000, textId=1, int64Value=4),
-            nvtx(5000, 9000, textId=1, int64Value=5),
-            nvtx(2000, 4000, text="aten::mm, op_id = 9", color=0xFF00FF00),
-            nvtx(8000, None, text="open"),
-            nvtx(3000, None, 34, text="mark"),
-            nvtx(None, None),
-        ],
-        CUPTI_ACTIVITY_KIND_RUNTIME=[{"start": 2500, "end": 3000, "nameId": 3, "globalTid": THREAD}],
-        CUPTI_ACTIVITY_KIND_KERNEL=[{"start": 3000, "end": 10_000, "shortName": 2, **on_device}],
-        CUPTI_ACTIVITY_KIND_MEMCPY=[{"start": 2000, "end": 2500, "copyKind": 1, **on_device}],
-        OSRT_API=[{"start": 0}],
-    )
+    return database(tmp_path / "a report?#%é.sqlite", **NSIGHT_TABLES)
 
 
 def test_an_nsight_export(export):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jupyter_prof.formats.importers.labels import Label, Track
+from jupyter_prof.formats.soundness import LAST_STEP
 from jupyter_prof.model.columns import Ints
 
 LEAST_COVER = 0.5
@@ -52,7 +53,7 @@ def find_steps(
         if rank >= _GUESSED and (len(rows) < 2 or covered < LEAST_COVER * (ends[-1] - start_ns[rows[0]])):
             continue
         numbers = np.array([claims[each][2] for each in label[rows].tolist()], np.int64)
-        rise = numbers[0] >= 0 and (np.diff(numbers) > 0).all()
+        rise = numbers[0] >= 0 and numbers[-1] <= LAST_STEP and (np.diff(numbers) > 0).all()
         is_renumbered = not rise and bool((numbers >= 0).any())
         return FoundSteps(rows, numbers if rise else np.arange(len(rows)), description, rank >= _GUESSED, is_renumbered)
     return None

@@ -191,7 +191,7 @@ class Trace:
         if found is None:
             return Steps.from_rows(), StepBounds.from_rows()
         if found.is_renumbered:
-            self.notes.append("The steps' own numbers repeat or fall, so here they count from 0.")
+            self.notes.append("The steps' own numbers repeat or fall, or are too large, so here they count from 0.")
         chosen = spans.take(found.rows)
         duration_ns = np.minimum(chosen.duration_ns, np.append(np.diff(chosen.start_ns), np.inf))
         steps = Steps(found.numbers, chosen.start_ns / 1e9, duration_ns / 1e9, np.zeros(len(chosen)))
