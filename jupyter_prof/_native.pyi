@@ -16,6 +16,7 @@ def prepare(
     spans: bool,
     libraries: bool,
     trail: bool,
+    shares_cores: bool,
     buffer_bytes: float,
 ) -> None:
     """The two sets are kept, and may grow during the run."""

@@ -122,15 +122,16 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
                             "spans",
                             "libraries",
                             "trail",
+                            "shares_cores",
                             "buffer_bytes",
                             NULL};
     PyObject *libraries, *hidden, *measured, *cell_files, *mentions, *threads;
-    int is_exact, has_lines, has_spans, traces_libraries, keeps_trail;
+    int is_exact, has_lines, has_spans, traces_libraries, keeps_trail, shares_cores;
     double buffer_bytes;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!pppppd", names, &PyTuple_Type, &libraries,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!O!O!O!O!O!ppppppd", names, &PyTuple_Type, &libraries,
                                      &PyTuple_Type, &hidden, &PyTuple_Type, &measured, &PySet_Type, &cell_files,
                                      &PySet_Type, &mentions, &PyDict_Type, &threads, &is_exact, &has_lines, &has_spans,
-                                     &traces_libraries, &keeps_trail, &buffer_bytes))
+                                     &traces_libraries, &keeps_trail, &shares_cores, &buffer_bytes))
         return NULL;
     if (!holds_only_text(libraries) || !holds_only_text(hidden) || !holds_only_text(measured)) return NULL;
     if (phase == RECORDING) return PyErr_Format(PyExc_RuntimeError, "the recorder is running already");
@@ -146,6 +147,7 @@ static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *arguments, PyObj
     run.has_spans = has_spans;
     run.traces_libraries = traces_libraries;
     run.keeps_trail = keeps_trail;
+    run.shares_cores = shares_cores;
     folding_prepare(Py_MIN(Py_MAX(buffer_bytes, 0), 1e15));
     run.start = clock_now();
     run.long_interval = from_ns(LONG_INTERVAL_NS);

@@ -159,6 +159,7 @@ typedef struct {
 typedef struct {
     bool is_active;
     bool is_exact, has_lines, has_spans, traces_libraries, keeps_trail;
+    bool shares_cores; /* With other workers, so that the sampler takes its time from the user's code. */
     uint64_t generation; /* Tells whoever outlives a run that its pointers are dead. */
     const char *failure;
 

@@ -8,6 +8,9 @@
 #define RESCAN_NS 2e7
 #define LEAST_NATIVE_NS 2e5
 #define LARGEST_LUMP_NS 2e7
+#define MOST_BUSY_SHARE 0.03 /* Of a core. Many threads or deep stacks make a round costly. */
+#define ROUNDS_A_RECKONING 64
+#define INTERVAL_IN_A_POOL_NS 4e6
 #define ROUNDS_BEFORE_DOZING 4
 #define DOZE_NS 50000000
 
@@ -241,10 +244,12 @@ static void read_gauge(Ticks now)
 }
 
 /* 1 ms at first. A long run needs fewer samples a second, and may be sharing its core with the sampler. */
-static int64_t next_interval_ns(Ticks now, uint32_t *seed)
+static int64_t next_interval_ns(Ticks now, double round_ns, uint32_t *seed)
 {
     double elapsed = (double)(now - run.start) / ticks_per_ns;
     double interval = Py_MAX(Py_MIN(Py_MAX(elapsed / 2000, 1e6), 1e7), elapsed / 20000);
+    interval = Py_MAX(interval, Py_MIN(round_ns / MOST_BUSY_SHARE, 1e7));
+    if (run.shares_cores) interval = Py_MAX(interval, INTERVAL_IN_A_POOL_NS);
     if (fixed_interval_ns > 0) interval = (double)fixed_interval_ns;
     /* Jitter, so as not to fall in step with a loop. */
     return (int64_t)(interval * (0.5 + random_share(seed)));
@@ -264,19 +269,31 @@ void sampler_rouse(void)
     if (sampler.is_running && sampler.is_dozing) background_wake();
 }
 
+/* In nanoseconds of this thread's processor time, since `used` was last read. */
+static double cost_of_a_round(Ticks *used)
+{
+    Ticks before = *used;
+    *used = Py_MAX(thread_cpu_time(PyThread_get_thread_native_id()), before);
+    return (double)(*used - before) / ticks_per_ns / ROUNDS_A_RECKONING;
+}
+
 static void sample_until_stopped(void)
 {
     uint32_t seed = (uint32_t)run.start;
     int paused_rounds = 0;
+    double round_ns = 0;
+    Ticks used = 0;
+    uint64_t rounds = 0;
     sampler_lock();
     for (Ticks last = run.start; !sampler.must_stop;) {
-        background_wait(next_interval_ns(last, &seed));
+        background_wait(next_interval_ns(last, round_ns, &seed));
         if (sampler.must_stop) break;
         Ticks now = clock_now();
         read_gauge(now);
         bool has_new_thread = PyInterpreterState_ThreadHead(sampler.interpreter) != sampler.first_target;
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
         sample_threads(now - last, now);
+        if (++rounds % ROUNDS_A_RECKONING == 0) round_ns = cost_of_a_round(&used);
         if (sampled.samples.length > most_samples) thin_samples(&seed);
         if (sampled.gauges.length > most_samples / 2) thin_gauges();
         last = now;

@@ -47,6 +47,7 @@ class Tracer(Engine):
             spans=options.has_functions,
             libraries=options.level == "all",
             trail=context.wants_trail or context.may_want_trail,
+            shares_cores=context.target.inherited is not None,
             buffer_bytes=options.buffer_bytes,
         )
         frameworks = self._frameworks = FrameworkLoops(_native.mark_framework)
