@@ -17,6 +17,9 @@ SYSTEM_SOURCES = {
     "darwin": ["system/macos.c", "system/posix.c"],
     "win32": ["system/windows.c"],
 }
+GNU_FLAGS = ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"]
+# MSVC has C11's atomics from Visual Studio 2022 17.5.
+MSVC_FLAGS = ["/std:c11", "/experimental:c11atomics", "/utf-8"]
 
 
 def interpreter_is_supported() -> bool:
@@ -29,24 +32,25 @@ def interpreter_is_supported() -> bool:
     )
 
 
-def source_patterns() -> dict[str, list[str]]:
-    """For each module that this system can have. The memory tracker changes the tables of glibc's loader."""
-    has_glibc = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
-    tracks_memory = has_glibc and platform.machine() in ("x86_64", "aarch64") and sys.maxsize > 2**32
-    modules = {"_native": ["*.c", *SYSTEM_SOURCES[sys.platform]]}
-    if tracks_memory:
+def has_known_loader() -> bool:
+    """The memory tracker changes the tables of glibc's loader."""
+    return platform.libc_ver()[0] == "glibc" and platform.machine() in ("x86_64", "aarch64")
+
+
+def source_patterns(system: str = sys.platform, has_glibc_loader: bool | None = None) -> dict[str, list[str]]:
+    """For each module that the system can have."""
+    modules = {"_native": ["*.c", *SYSTEM_SOURCES[system]]}
+    if system != "linux" or sys.maxsize < 2**32:
+        return modules
+    if has_glibc_loader or (has_glibc_loader is None and has_known_loader()):
         modules["_memory"] = ["memory/*.c"]
-    if sys.platform == "linux" and sys.maxsize > 2**32:
-        # A plain library, which cannot be imported. So it goes into a folder that is no package.
-        modules["native._listener"] = ["listener/*.c", "system/linux.c"]
+    # A plain library, which cannot be imported. So it goes into a folder that is no package.
+    modules["native._listener"] = ["listener/*.c", "system/linux.c"]
     return modules
 
 
 def compiler_flags(strict: bool) -> list[str]:
-    if sysconfig.get_platform().startswith("win"):
-        # MSVC has C11's atomics from Visual Studio 2022 17.5.
-        return ["/std:c11", "/experimental:c11atomics", "/utf-8"]
-    return ["-std=gnu11", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"] + ["-Werror"] * strict
+    return MSVC_FLAGS if sysconfig.get_platform().startswith("win") else GNU_FLAGS + ["-Werror"] * strict
 
 
 def given_flags(variable: str) -> list[str]:

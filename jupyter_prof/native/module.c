@@ -436,7 +436,7 @@ static PyMethodDef methods[] = {
     {"progress", progress, METH_NOARGS, NULL},
     {"flow", flow, METH_O, NULL},
     {"fix_interval", fix_interval, METH_VARARGS, NULL},
-    {NULL},
+    {0},
 };
 
 /* A script may end with its profile still running, and the sampler must not outlive the interpreter. */

@@ -17,7 +17,7 @@ extern double ticks_per_ns;
 /* Before any other function here. */
 void clock_calibrate(void);
 
-/* The clock of Python's time.monotonic. */
+/* The clock of Python's time.monotonic. On Windows before 3.13 it is time.perf_counter's: see model/clock.py. */
 int64_t monotonic_ns(void);
 
 /* The ticks and the monotonic clock, at one moment. */

@@ -3,7 +3,6 @@
 #include <libproc.h>
 #include <mach/mach.h>
 #include <mach/mach_time.h>
-#include <mach/mach_vm.h>
 #include <pthread.h>
 #include <time.h>
 #include <unistd.h>
@@ -52,8 +51,8 @@ bool thread_waits_for_no_thread(unsigned long native_id)
 
 bool read_memory(void *into, const void *from, size_t size)
 {
-    mach_vm_size_t copied = 0;
-    kern_return_t result = mach_vm_read_overwrite(mach_task_self(), (uintptr_t)from, size, (uintptr_t)into, &copied);
+    vm_size_t copied = 0;
+    kern_return_t result = vm_read_overwrite(mach_task_self(), (uintptr_t)from, size, (uintptr_t)into, &copied);
     return !size || (result == KERN_SUCCESS && copied == size);
 }
 

@@ -2,7 +2,6 @@
 
 #define WIN32_LEAN_AND_MEAN
 #include <intrin.h>
-#include <patchlevel.h>
 #include <process.h>
 #include <windows.h>
 
@@ -14,31 +13,21 @@ bool clock_uses_counter;
 double ticks_per_ns = 1;
 bool cpu_time_comes_in_lumps = true;
 
-static int64_t counts_per_s = 1, offset_ns;
+static int64_t counts_per_s = 1;
 static double ns_per_cycle;
 
 int64_t monotonic_ns(void)
 {
     LARGE_INTEGER count;
     QueryPerformanceCounter(&count);
-    if (counts_per_s == 10000000) return offset_ns + count.QuadPart * 100;
+    if (counts_per_s == 10000000) return count.QuadPart * 100;
     int64_t seconds = count.QuadPart / counts_per_s, rest = count.QuadPart % counts_per_s;
-    return offset_ns + seconds * 1000000000 + rest * 1000000000 / counts_per_s;
+    return seconds * 1000000000 + rest * 1000000000 / counts_per_s;
 }
 
 Ticks clock_pair(int64_t *nanoseconds) { return *nanoseconds = monotonic_ns(); }
 
-/* Before 3.13 time.monotonic is the tick count, which moves every 16 ms. The counter is set by it, as it moves. */
-static void align_with_python(void)
-{
-#if PY_VERSION_HEX < 0x030D0000
-    ULONGLONG before = GetTickCount64(), after;
-    while ((after = GetTickCount64()) == before) YieldProcessor();
-    offset_ns += (int64_t)after * 1000000 - monotonic_ns();
-#endif
-}
-
-/* Threads' times also move every 16 ms. Their cycles are exact, and on x86-64 are the time-stamp counter's. */
+/* Threads' times move only every 16 ms. Their cycles are exact, and on x86-64 are the time-stamp counter's. */
 static void calibrate_cycles(void)
 {
 #if defined(_M_X64) && !defined(_M_ARM64EC)
@@ -60,7 +49,6 @@ void clock_calibrate(void)
     LARGE_INTEGER frequency;
     QueryPerformanceFrequency(&frequency);
     counts_per_s = frequency.QuadPart;
-    align_with_python();
     calibrate_cycles();
 }
 
