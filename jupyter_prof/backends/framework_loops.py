@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from types import CodeType, FrameType
 
 from jupyter_prof.analysis.step_choice import Candidate
 from jupyter_prof.contract.engine import StepEvent
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.frameworks import FRAMEWORKS, Framework, Role, StepLoop, path_in
 
 NO_STEP_SEEN = "No complete step was seen inside"
@@ -116,7 +116,7 @@ class FrameworkLoops:
             spans = role in ("run", "aside")
             interest = max(interest, Interest.CALLS_AND_EXITS if spans else Interest.CALLS)
             if role == "run" and not loop.depth:
-                loop.thread, loop.depth, loop.entered, loop.subject = thread, 1, time.monotonic(), subject
+                loop.thread, loop.depth, loop.entered, loop.subject = thread, 1, monotonic(), subject
                 loop.is_open, loop.is_in_step, loop.first_entered = True, False, loop.first_entered or loop.entered
                 loop.epoch_starts.append(loop.passes)
                 self._mark(loop.index, StepEvent.ENTER)
@@ -165,7 +165,7 @@ class FrameworkLoops:
         self._close(loop)
 
     def _close(self, loop: Followed) -> None:
-        loop.busy_s += time.monotonic() - loop.entered
+        loop.busy_s += monotonic() - loop.entered
         loop.thread, loop.depth, loop.subject = 0, 0, None
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from jupyter_prof.backends.own_thread import OwnThread, short_turns
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.formats import journal
+from jupyter_prof.model.clock import monotonic
 
 INTERVAL_S = 1.0
 """A moment is in the file this long after it."""
@@ -61,9 +62,9 @@ class JournalBackend(Backend):
 
     def _flush_until(self, must_stop: threading.Event, writer: journal.Writer) -> None:
         # The first flush is the slowest, so it gets the most time.
-        due, earlier_cost_s = time.monotonic() + INTERVAL_S / 2, 0.0
-        while not must_stop.wait(max(due - time.monotonic(), 0)):
-            began, used_s = time.monotonic(), time.thread_time()
+        due, earlier_cost_s = monotonic() + INTERVAL_S / 2, 0.0
+        while not must_stop.wait(max(due - monotonic(), 0)):
+            began, used_s = monotonic(), time.thread_time()
             with self._reading, short_turns():
                 part = None if self._is_over else self.context.part(self._since_s)
             if part is not None:
@@ -74,7 +75,7 @@ class JournalBackend(Backend):
                 if not self._is_over:
                     self.context.engine.discount(cost_s)
             # A record is in the file only when its flush ends, so the next one begins that much earlier.
-            interval_s = max((1 - SPARE_SHARE) * INTERVAL_S - (time.monotonic() - began), INTERVAL_S / 2)
+            interval_s = max((1 - SPARE_SHARE) * INTERVAL_S - (monotonic() - began), INTERVAL_S / 2)
             # The cheaper of two flushes, since one may have run the garbage collector.
             if part is not None and len(part.costs) <= MANY_COSTS:
                 interval_s = max(interval_s, min(cost_s, earlier_cost_s) / MOST_SHARE)

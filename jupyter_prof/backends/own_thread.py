@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from jupyter_prof.model.clock import monotonic
+
 PATIENCE_S = 2.0
 SHORT_TURN_S = 0.00031
 """An odd value, so that it is not taken for one that the user has set meanwhile."""
@@ -42,9 +44,9 @@ class OwnThread:
 @contextmanager
 def short_turns() -> Iterator[None]:
     """NumPy lets go of the GIL in most calls, and beside busy Python code each then waits a whole switch interval."""
-    usual_s, asked = sys.getswitchinterval(), time.monotonic()
+    usual_s, asked = sys.getswitchinterval(), monotonic()
     time.sleep(1e-4)
-    if not time.monotonic() - asked > usual_s / 2 > SHORT_TURN_S:
+    if not monotonic() - asked > usual_s / 2 > SHORT_TURN_S:
         yield
         return
     sys.setswitchinterval(SHORT_TURN_S)

@@ -16,6 +16,8 @@ from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from jupyter_prof.model.clock import monotonic
+
 # Of the buffer. The native recorder has the rest: see native/folding.c.
 SHARE_FOR_LOGS = 0.10
 # Where line_profiler measures, it has that rest instead.
@@ -170,7 +172,7 @@ class Buffer:
         """Whether it had to."""
         self._own_lock()
         has_waited = False
-        while (folding := self.folding) and folding[0] != threading.get_ident() and time.monotonic() < folding[1]:
+        while (folding := self.folding) and folding[0] != threading.get_ident() and monotonic() < folding[1]:
             has_waited = True
             time.sleep(0.001)
         return has_waited
@@ -213,7 +215,7 @@ class Buffer:
                     self._is_busy = True
                     log.pack()
                     if (off_clock := self.off_clock) and self._size() > self._fold_at:
-                        self.folding = threading.get_ident(), time.monotonic() + PATIENCE_S
+                        self.folding = threading.get_ident(), monotonic() + PATIENCE_S
                         with off_clock() as switches:
                             self._fold(switches)
                 finally:

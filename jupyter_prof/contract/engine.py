@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from enum import IntEnum
 from types import CodeType
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.reported import Range
+from jupyter_prof.model.clock import monotonic
 
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import Pauses, Recording
@@ -130,7 +130,7 @@ class Engine(Backend):
 
     def clock(self) -> float:
         """The clock of the recording's origin: `time.monotonic`, whatever has been put in that function's place."""
-        return time.monotonic()
+        return monotonic()
 
     def current_task(self) -> int:
         return 0

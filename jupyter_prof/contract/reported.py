@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -13,6 +12,7 @@ from jupyter_prof.contract.buffer import BATCH, SHARE_FOR_LOGS, Buffer, Log, Pos
 from jupyter_prof.contract.fold_ranges import Label, RangeFold, Sum, is_sum
 from jupyter_prof.contract.fold_values import CurveFold, MarkFold, TagFold
 from jupyter_prof.contract.values import plain
+from jupyter_prof.model.clock import monotonic
 
 if TYPE_CHECKING:
     from jupyter_prof.model.columns import Floats, Ints
@@ -154,11 +154,11 @@ class Reported:
 
     def add_entry(self, category: object, name: object, value: object) -> None:
         if type(value) is float or (type(value) is int and value.bit_length() < 64):
-            self.entries.add((str(category), str(name), value, time.monotonic()))
+            self.entries.add((str(category), str(name), value, monotonic()))
             return
         kept = plain(value)
         is_large = len(kept) > LONG_TEXT if isinstance(kept, str) else type(kept) in (list, dict)
-        (self.entries.add_large if is_large else self.entries.add)((str(category), str(name), kept, time.monotonic()))
+        (self.entries.add_large if is_large else self.entries.add)((str(category), str(name), kept, monotonic()))
 
     def all_ranges(self) -> list[Range]:
         """With those that are open, whose end is `inf`."""

@@ -3,6 +3,8 @@
 import errno
 import os
 import stat
+import sys
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,11 +41,20 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
                 stream.writelines(chunks)
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.replace(draft, target)
+            _move_over(draft, target)
         except BaseException:
             with suppress(OSError):
                 draft.unlink()
             raise
+
+
+def _move_over(draft: Path, target: Path) -> None:
+    """Windows refuses while another program has either file open, as a virus scanner briefly does."""
+    for pause_s in (0.01, 0.05, 0.2, 0.5) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause_s)
+    return os.replace(draft, target)
 
 
 def append_to_file(path: Path, data: bytes) -> None:
@@ -51,14 +62,17 @@ def append_to_file(path: Path, data: bytes) -> None:
     with _naming(path):
         is_new = not os.path.lexists(path)
         descriptor = os.open(path, _WRITE | os.O_APPEND | os.O_CREAT, 0o666)
+        is_unwanted = False
         try:
             append_whole(descriptor, data)
         except OSError:
-            if is_new and os.fstat(descriptor).st_size == 0:
-                path.unlink()
+            is_unwanted = is_new and os.fstat(descriptor).st_size == 0
             raise
         finally:
             os.close(descriptor)
+            # Windows does not remove a file that is open.
+            if is_unwanted:
+                path.unlink()
 
 
 def create_for_appending(path: Path) -> int:

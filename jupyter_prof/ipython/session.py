@@ -1,6 +1,5 @@
 """A run over several cells. Its clock stands still between them."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType
@@ -10,6 +9,7 @@ from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.cell_run import deliver
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler.cell_sources import CellSources
 from jupyter_prof.profiler.run import Run
 
@@ -37,19 +37,19 @@ class Session:
             self._source = self._sources.profiled = source
             self._sources.add(file, source)
             self.run.add_cell(file, source)
-            self._entered = time.monotonic()
+            self._entered = monotonic()
             self.run.start_clock()
         self.run.before_statement(code)
 
     @contextmanager
     def off_clock(self) -> Iterator[None]:
-        began = time.monotonic()
+        began = monotonic()
         try:
             with self.run.off_clock():
                 yield
         finally:
             if self._entered is not None:
-                self._entered += time.monotonic() - began
+                self._entered += monotonic() - began
 
     def runs_in(self, thread: int) -> bool:
         return self._entered is not None and self.run.is_running and self.run.thread == thread
@@ -58,7 +58,7 @@ class Session:
         if self._entered is None:
             return
         self.run.stop_clock()
-        duration_s, self._entered = time.monotonic() - self._entered, None
+        duration_s, self._entered = monotonic() - self._entered, None
         if duration_s > self._longest_s:
             # The report opens on this one.
             self.run.context.target.source, self._longest_s = self._source, duration_s

@@ -3,12 +3,12 @@
 import os
 import re
 import threading
-import time
 from dataclasses import dataclass
 from typing import Any, Self
 
 from jupyter_prof.backends.nvtx.tools import attached_domain, encodable, find_domain
 from jupyter_prof.contract.reported import Reported
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
 from jupyter_prof.profiler.wrapping import Function, wrap
 
@@ -109,11 +109,11 @@ class annotate:
         begun = _Open((threading.get_ident(), task), None, None, 0)
         if run and len((reported := run.context.reported).open_ranges) < reported.most_open_ranges:
             thread, thread_name, begun.reported = threading.get_native_id(), threading.current_thread().name, reported
-            fields = self.name, thread, thread_name, task, self._color, self._category, time.monotonic()
+            fields = self.name, thread, thread_name, task, self._color, self._category, monotonic()
             reported.open_ranges[begun] = fields
             # The clock stands during a fold, so a range that lay inside one would be lost.
             while reported.buffer.folding and reported.buffer.wait_for_fold():
-                reported.open_ranges[begun] = *fields[:-1], time.monotonic()
+                reported.open_ranges[begun] = *fields[:-1], monotonic()
         elif run:
             reported.has_refused_ranges = True
         if domain := attached_domain():
@@ -125,7 +125,7 @@ class annotate:
         self._open.append(begun)
 
     def _end(self, still_open: list[_Open]) -> None:
-        now, run, ending = time.monotonic(), current.run, still_open[-1]
+        now, run, ending = monotonic(), current.run, still_open[-1]
         caller = threading.get_ident(), run.context.engine.current_task() if run else 0
         if ending.caller != caller:
             ending = next((each for each in still_open[::-1] if each.caller == caller), ending)

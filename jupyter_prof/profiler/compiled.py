@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import CodeType, FunctionType, ModuleType
 
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.folders import is_under
 from jupyter_prof.model.recording import Function, Recording, Source
 from jupyter_prof.profiler.objects import innermost_codes, is_a, package_of, user_modules
 
@@ -49,7 +50,7 @@ def _compiled(context: Context) -> Iterator[tuple[str, CodeType, str]]:
     if not sys.modules.keys().isdisjoint(COMPILED_OBJECTS):
         for namespace in (context.target.namespace, *map(vars, user_modules(libraries))):
             found += _compiled_objects(namespace, 0)
-    return (each for each in found if not each[1].co_filename.startswith(libraries))
+    return (each for each in found if not is_under(each[1].co_filename, libraries))
 
 
 def _compiled_by_torch() -> list[CodeType]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +17,7 @@ from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.reported import Reported
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current, markers, registry
 from jupyter_prof.profiler.leaving import WatchedExit, on_leaving
 from jupyter_prof.profiler.overlapping import OverlappingCalls
@@ -59,7 +59,7 @@ class Profiler:
         self._backends = registry.enabled_by(self._options) if enabled else None
         self._run: Run | None = None
         self._has_started = self._is_borrowed = False
-        self._reported, self._origin = Reported(), time.monotonic()
+        self._reported, self._origin = Reported(), monotonic()
         self._next_reference_time: float | None = None
         self._lock, self._calls = threading.Lock(), OverlappingCalls(lambda: self._run, self._finish)
         self._earlier_errors: set[int] = set()

@@ -1,12 +1,12 @@
 """`step` and `steps`. They do next to nothing when no profile is running, so they can stay in the code."""
 
 import math
-import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
 
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import StepEvent
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
 
 Item = TypeVar("Item")
@@ -20,7 +20,7 @@ def step(label: str | None = None, items: float | None = None) -> None:
 
 def _end_step(label: object, items: Any) -> None:
     if (run := current.run) and (label is not None or items is not None):
-        now, label = time.monotonic(), None if label is None else str(label)
+        now, label = monotonic(), None if label is None else str(label)
         run.context.reported.step_tags.add((now, now, label, _count(items, run.context)))
     _report(StepEvent.MARK)
 

@@ -9,6 +9,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any
 
 from jupyter_prof.contract.context import PACKAGE_FOLDER
+from jupyter_prof.model.folders import is_under
 
 MISSING = object()
 MOST_WRAPPERS = 12
@@ -109,7 +110,7 @@ def name_of(value: object) -> str:
 def user_modules(library_prefixes: tuple[str, ...]) -> Iterator[ModuleType]:
     for module in list(sys.modules.values()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
-        if type(file) is str and not file.startswith((*library_prefixes, PACKAGE_FOLDER)):
+        if type(file) is str and not is_under(file, (*library_prefixes, PACKAGE_FOLDER)):
             yield module
 
 

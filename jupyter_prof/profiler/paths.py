@@ -22,9 +22,12 @@ def spellings(paths: Iterable[str]) -> tuple[str, ...]:
 
 def library_prefixes() -> tuple[str, ...]:
     installed = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    installed += [*site.getsitepackages(), site.getusersitepackages(), os.path.dirname(os.__file__)]
+    # Windows lists the environment's own folder too, and that may be the user's project.
+    installed += [each for each in site.getsitepackages() if each not in site.PREFIXES]
+    installed += [site.getusersitepackages(), os.path.dirname(os.__file__)]
     for entry in sys.path:
-        if isinstance(entry, str) and (entry.endswith(".egg") or set(entry.split(os.sep)) & set(PACKAGE_FOLDER_NAMES)):
+        parts = os.path.normcase(entry).split(os.sep) if isinstance(entry, str) else [""]
+        if parts[-1].endswith(".egg") or set(parts) & set(PACKAGE_FOLDER_NAMES):
             installed.append(entry)
     return spellings([*installed, *_generated_folders()])
 

@@ -2,13 +2,13 @@
 
 import os
 import threading
-import time
 from collections import defaultdict
 
 from jupyter_prof.analysis.wording import gist
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Progress
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.text import split_lines
 from jupyter_prof.profiler.outputs import OutputArea
@@ -38,7 +38,7 @@ class ProgressBackend(Backend):
         if self._area:
             self._area.attach()
         if self._area and self._is_watched:
-            self._started = time.monotonic()
+            self._started = monotonic()
             self._area.later(FIRST_AFTER_S, self._show)
 
     def stop(self) -> None:
@@ -57,7 +57,7 @@ class ProgressBackend(Backend):
         with self._reading:
             if self._is_over or not (self._area and self._area.is_attached):
                 return
-            elapsed_s = time.monotonic() - self._started
+            elapsed_s = monotonic() - self._started
             try:
                 now = self.context.engine.progress() or Progress(0, [], [])
                 self._area.show(progress_bundle(elapsed_s, now.steps, now.recent_steps_s, self._costliest(now)))

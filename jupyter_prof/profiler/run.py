@@ -18,6 +18,7 @@ from jupyter_prof.contract.context import Context, Target
 from jupyter_prof.contract.engine import Engine, Part, Pause
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current, history, provenance, registry
 from jupyter_prof.profiler.children import Children
 from jupyter_prof.profiler.lineup import Lineup, fault
@@ -82,7 +83,7 @@ class Run:
         if options.schedule or self._lineup.steppers:
             target.has_markers = calls_markers(target)
         self._prepare()
-        self.started = self._stopped = time.monotonic()
+        self.started = self._stopped = monotonic()
         self._started_at, self._children = time.time(), Children()
 
     def leave_in_child(self) -> None:
@@ -125,7 +126,7 @@ class Run:
     def start(self) -> None:
         try:
             current.replace(self)
-            self.started, self._started_at = time.monotonic(), time.time()
+            self.started, self._started_at = monotonic(), time.time()
             self._scheduler.start()
         except BaseException:
             # An interrupt, while a backend was slow to start.
@@ -188,7 +189,7 @@ class Run:
         self._lineup.stop()
         if self.is_running:
             current.replace(None)
-            self._stopped = time.monotonic()
+            self._stopped = monotonic()
 
     def _describe(self, recording: Recording) -> Recording:
         from jupyter_prof.model.recording import Provenance

@@ -1,6 +1,5 @@
 """Follows the steps during a run: tells the backends, and takes them through a schedule's cycles."""
 
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.reported import Extent
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler.lineup import Lineup, fault
 
 NONE, WARMUP, RECORD, RECORD_AND_SAVE = ProfilerAction
@@ -88,7 +88,7 @@ class Scheduler:
         lineup.start(each for each in lineup.backends if each is context.engine)
 
     def _open_cycle(self) -> None:
-        self.cycle = Cycle(self.number, self.number, time.monotonic(), self._context.reported.extent())
+        self.cycle = Cycle(self.number, self.number, monotonic(), self._context.reported.extent())
 
     def _on_step(self, number: int) -> StepPlan:
         if number == LOOP_ENDED:
@@ -106,7 +106,7 @@ class Scheduler:
             if self.cycle:
                 self.cycle.last_step = number
             self._lineup.step(number, self.action)
-        plan, self._returned = self._plan(), time.monotonic()
+        plan, self._returned = self._plan(), monotonic()
         return plan
 
     def _catch_up(self, number: int) -> None:
@@ -116,7 +116,7 @@ class Scheduler:
             self._move_on(self._action_at(self.number))
 
     def _is_too_quick(self) -> bool:
-        self._outside_s += time.monotonic() - self._returned
+        self._outside_s += monotonic() - self._returned
         self._calls += 1
         if self._calls % CALLS_TO_JUDGE:
             return False

@@ -1,11 +1,11 @@
 """`mark`, `track` and `pause`. They do next to nothing when no profile is running, so they can stay in the code."""
 
-import time
 from typing import Any
 
 from jupyter_prof.backends.nvtx.tools import attached_domain, encodable
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.values import as_mapping
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
 
 _NO_VALUE: Any = object()
@@ -19,7 +19,7 @@ def mark(name: str) -> None:
 
 def _mark(name: str) -> None:
     if run := current.run:
-        run.context.reported.events.add((name, time.monotonic(), 1))
+        run.context.reported.events.add((name, monotonic(), 1))
     if domain := attached_domain():
         domain.mark(domain.get_event_attributes(encodable(name)))
 

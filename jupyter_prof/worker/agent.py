@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from jupyter_prof.contract.context import LoopPlace, Scope, Target
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.schedule import Schedule
 from jupyter_prof.contract.sources import SourceText, read_file
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.objects import MISSING, codes_in, look_up
@@ -45,7 +45,7 @@ class Agent:
         self._recorded: tuple[Recording, float] | None = None
         self._interning, self._lock = Interning(), threading.RLock()
         self._modules = 0
-        self.clock: Callable[[], float] = time.monotonic
+        self.clock: Callable[[], float] = monotonic
         """That of the tasks and of the recording."""
         self.log = TaskLog()
         self.get_texts: Callable[[], dict[str, str]] = dict

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
-import time
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from jupyter_prof.backends.briefing import Brief
 from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
 from jupyter_prof.worker import dask_tasks
 from jupyter_prof.worker.agent import Agent
@@ -36,8 +36,8 @@ class Recorder:
 
     async def start(self) -> None:
         global _holder
-        deadline = time.monotonic() + PATIENCE_S
-        while _holder and _holder._is_stopped and time.monotonic() < deadline:
+        deadline = monotonic() + PATIENCE_S
+        while _holder and _holder._is_stopped and monotonic() < deadline:
             await asyncio.sleep(0.01)
         # In the profiled process itself, that run has the lines.
         records_lines = self._owner != (socket.gethostname(), os.getpid())

@@ -1,12 +1,12 @@
 """Notes when a worker's tasks ran, and what to call them."""
 
 import threading
-import time
 from array import array
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.profiler.objects import innermost_codes
 
@@ -21,7 +21,7 @@ class TaskLog:
     COLUMNS = ("name", "thread", "start", "end", "count")
 
     def __init__(self) -> None:
-        self.clock: Callable[[], float] = time.monotonic
+        self.clock: Callable[[], float] = monotonic
         self.rows = array("d")
         self.names: dict[str, int] = {}
         self.places: dict[str, tuple[str, int]] = {}

@@ -6,13 +6,14 @@ is the least severity to pass on from then. It is answered once all that was wri
 count of the bytes passed on so far.
 """
 
+import mmap
 import os
 import re
 import select
 import sys
 
 PIPE, LOG, STANDARD_ERROR = 0, 1, 2
-PIPE_BYTES, PAGE_BYTES = 1 << 20, os.sysconf("SC_PAGE_SIZE")
+PIPE_BYTES, PAGE_BYTES = 1 << 20, mmap.PAGESIZE
 REST_S = 0.0005
 
 _HEADER = re.compile(rb"\t*([IWE])\d{4}(?:\d{4})? \d\d:\d\d:\d\d\.\d{6} +\d+ [\w.-]+\.(?:cc|h|cu|cpp):\d+\]")

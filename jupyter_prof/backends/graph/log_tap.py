@@ -1,6 +1,5 @@
 """Takes glog's messages out of what the process writes to its standard error, for a while."""
 
-import fcntl
 import os
 import socket
 import subprocess
@@ -22,6 +21,8 @@ _lingering: list[subprocess.Popen[bytes]] = []
 
 class LogTap:
     def __init__(self) -> None:
+        import fcntl  # Windows has none, and must get as far as the note that this takes Linux.
+
         self._shown_severity = 0
         self._process_id, self._lock = os.getpid(), threading.RLock()
         self._saved: int | None = None

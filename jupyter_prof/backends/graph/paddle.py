@@ -8,7 +8,6 @@ import ctypes
 import os
 import sys
 import threading
-import time
 import weakref
 from datetime import datetime
 from typing import Any
@@ -23,6 +22,7 @@ from jupyter_prof.contract.reported import Work
 from jupyter_prof.formats.importers.labels import Numbering
 from jupyter_prof.formats.importers.paddle_graph import link
 from jupyter_prof.formats.importers.paddle_log import DAY_US, Call, Log, parse
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.graph_builder import MOST_OPERATORS, GraphBuilder
 from jupyter_prof.model.recording import SpanLabel
 
@@ -80,7 +80,7 @@ class PaddleCapture(Capture):
 
     def begin(self, builder: GraphBuilder) -> None:
         glog, self._builder = self._glog, builder
-        self._began, self._began_at = time.monotonic(), datetime.now()
+        self._began, self._began_at = monotonic(), datetime.now()
         self._tap.open(shown_severity=max(glog.least_severity.value, glog.level.value < FORWARD_LOG_LEVEL))
         self._watcher = OwnThread(self._watch_size)
         glog.turn_up()
@@ -152,4 +152,5 @@ def _after_fork() -> None:
         capture.leave_to_parent()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

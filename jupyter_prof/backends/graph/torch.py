@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import threading
-import time
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +13,7 @@ from jupyter_prof.backends.graph.torch_names import Names
 from jupyter_prof.backends.graph.torch_operators import Operators
 from jupyter_prof.backends.graph.user_code import UserCode
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.graph_builder import GraphBuilder
 
 torch: Any = import_module("torch")
@@ -85,7 +85,7 @@ class _Mode(_Base):  # type: ignore[misc]
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         __tracebackhide__ = True
-        entered, recorder, keywords, seen = time.monotonic(), self.recorder, keywords or {}, None
+        entered, recorder, keywords, seen = monotonic(), self.recorder, keywords or {}, None
         if not recorder:
             with _with_lazy_keys():
                 return operator(*arguments, **keywords)
@@ -94,9 +94,9 @@ class _Mode(_Base):  # type: ignore[misc]
         except Exception as error:
             self._give_up(recorder, operator, error)
         with _with_lazy_keys():
-            start = time.monotonic()
+            start = monotonic()
             result = operator(*arguments, **keywords)
-            end = time.monotonic()
+            end = monotonic()
         try:
             if seen:
                 recorder.after(seen, (arguments, keywords, result), (start, end))
@@ -106,9 +106,9 @@ class _Mode(_Base):  # type: ignore[misc]
         capture = recorder.capture
         capture.overhead_s += CROSSING_S
         if len(capture.own_times) < MOST_TIMES:
-            capture.own_times.extend((entered, start, end, time.monotonic()))
+            capture.own_times.extend((entered, start, end, monotonic()))
         else:
-            capture.overhead_s += time.monotonic() - end + start - entered
+            capture.overhead_s += monotonic() - end + start - entered
         return result
 
     def _give_up(self, recorder: _Recorder, operator: Any, error: Exception) -> None:

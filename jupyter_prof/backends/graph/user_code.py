@@ -4,11 +4,8 @@ import os
 from types import FrameType
 
 from jupyter_prof.contract.context import Scope
+from jupyter_prof.model.folders import is_under
 from jupyter_prof.model.graph_builder import GraphBuilder
-
-
-def _is_under(file: str, prefixes: tuple[str, ...]) -> bool:
-    return any(file == each or file.startswith(each.rstrip(os.sep) + os.sep) for each in prefixes)
 
 
 class UserCode:
@@ -23,8 +20,8 @@ class UserCode:
             scope = self._scope
             is_generated = file.startswith("<") and not file.startswith(("<ipython-input", "<timed ", "<stdin"))
             is_generated |= f"{os.sep}torchinductor_" in file
-            self._known[file] = _is_under(file, scope.measured_prefixes) or not (
-                is_generated or _is_under(file, scope.library_prefixes + scope.hidden_prefixes)
+            self._known[file] = is_under(file, scope.measured_prefixes) or not (
+                is_generated or is_under(file, scope.library_prefixes + scope.hidden_prefixes)
             )
         return self._known[file]
 

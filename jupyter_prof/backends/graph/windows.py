@@ -4,12 +4,12 @@ So the capture is on from the start until a first step has ended, and again for 
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.graph_builder import GraphBuilder
 
 TYPICAL_STEP = 2
@@ -85,7 +85,7 @@ class Windows:
         if self._tries > MOST_TRIES and self._tries.bit_count() > 1:
             self.has_gaps = True
             return
-        self._open = window = Window(time.monotonic(), step)
+        self._open = window = Window(monotonic(), step)
         self._context.graph_windows.append((window.start, math.inf))
         for capture in list(self._captures):
             self._begin(capture, window)
@@ -93,7 +93,7 @@ class Windows:
     def _end(self) -> None:
         if not (window := self._open):
             return
-        window.end = time.monotonic()
+        window.end = monotonic()
         for capture in self._captures:
             self._guarded(capture, capture.end)
         self._open, window.overhead_s = None, sum(each.overhead_s for each in self._captures)

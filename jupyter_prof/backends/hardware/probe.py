@@ -1,11 +1,11 @@
 """One thing to read from the machine, and the readings that come of it."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.clock import monotonic
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Probe:
         except Exception as error:
             self.failure = str(error) or type(error).__name__
             return
-        now, self.has_worked, self.failure = time.monotonic(), True, ""
+        now, self.has_worked, self.failure = monotonic(), True, ""
         if self.kind == "level":
             self._add(context, now, values)
             return

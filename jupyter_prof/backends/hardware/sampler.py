@@ -6,6 +6,7 @@ import time
 from jupyter_prof.backends.hardware.probe import Probe
 from jupyter_prof.backends.own_thread import OwnThread
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.clock import monotonic
 
 SHORTEST_INTERVAL_S = 0.1
 INTERVALS_IN_A_RUN = 2000
@@ -22,7 +23,7 @@ class Sampler:
         self.thread = OwnThread(self._sample_until_stopped)
 
     def _sample_until_stopped(self, must_stop: threading.Event) -> None:
-        started, used_s, earlier_cost_s = time.monotonic(), time.thread_time(), self._share * LONGEST_SECOND_INTERVAL_S
+        started, used_s, earlier_cost_s = monotonic(), time.thread_time(), self._share * LONGEST_SECOND_INTERVAL_S
         interval_s = max(SHORTEST_INTERVAL_S, FIRST_COST_S / self._share)
         while not must_stop.wait(interval_s):
             for probe in self._probes:
@@ -31,5 +32,5 @@ class Sampler:
             cost_s = time.thread_time() - used_s
             # The cheaper of two rounds, since one may have run the garbage collector.
             affordable_s = min(cost_s, earlier_cost_s, self._most_cost_s) / self._share
-            interval_s = max(SHORTEST_INTERVAL_S, affordable_s, (time.monotonic() - started) / INTERVALS_IN_A_RUN)
+            interval_s = max(SHORTEST_INTERVAL_S, affordable_s, (monotonic() - started) / INTERVALS_IN_A_RUN)
             used_s, earlier_cost_s = used_s + cost_s, cost_s

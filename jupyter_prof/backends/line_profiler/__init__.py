@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable
 from types import CodeType
 
@@ -14,6 +13,7 @@ from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Pause, Progress, StepEvent, StepPlan
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.model.clock import monotonic
 
 _left_hooked: dict[int, Callable[[], None]] = {}
 """By thread. On Python 3.11 no other can remove its hook, so that waits for its next run."""
@@ -48,7 +48,7 @@ class LineProfilerEngine(Engine):
     def start(self) -> None:
         self._lines.separate_twins(self._calls.known_codes)
         threading.settrace(self._calls.on_call)
-        self._calls.origin = self._passes.origin = time.monotonic()
+        self._calls.origin = self._passes.origin = monotonic()
         self._passes.follow_plan()
         if block := self.context.target.block:
             self._calls.adopt(block, self.context.target.outlasts_block)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
 import threading
-import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from opcode import opmap, opname
@@ -17,6 +15,8 @@ from jupyter_prof.backends.framework_loops import FILES, Interest
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.contract.context import Context
+from jupyter_prof.model.clock import monotonic
+from jupyter_prof.model.folders import is_under
 from jupyter_prof.model.names import is_comprehension
 
 TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
@@ -70,10 +70,6 @@ class Snapshot:
     calls: dict[Label, int]
 
 
-def _is_under(file: str, prefixes: tuple[str, ...]) -> bool:
-    return any(file == prefix or file.startswith(prefix.rstrip(os.sep) + os.sep) for prefix in prefixes)
-
-
 class Calls:
     def __init__(self, context: Context, lines: Lines, passes: Passes) -> None:
         self.context, self.lines, self.passes = context, lines, passes
@@ -108,13 +104,13 @@ class Calls:
     def _decide(self, code: CodeType) -> Watched:
         scope, file, wishes = self.context.scope, code.co_filename, self._requests.get(label_of(code), set())
         is_cell = file in scope.cell_files or "cell" in wishes
-        is_measured = "lines" in wishes or _is_under(file, scope.measured_prefixes)
-        is_hidden = not is_cell and not is_measured and _is_under(file, scope.hidden_prefixes)
+        is_measured = "lines" in wishes or is_under(file, scope.measured_prefixes)
+        is_hidden = not is_cell and not is_measured and is_under(file, scope.hidden_prefixes)
         # Their time is on their line already, and each item would cost an event here.
         is_hidden |= is_comprehension(code.co_name)
         is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
         is_generated |= any(each in file for each in IN_GENERATED_PATHS)
-        is_user_code = is_cell or not (is_hidden or is_generated or _is_under(file, scope.library_prefixes))
+        is_user_code = is_cell or not (is_hidden or is_generated or is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)
         is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
         return Watched(
@@ -224,7 +220,7 @@ class Calls:
         ]
 
     def close(self) -> None:
-        now, self.is_over = time.monotonic(), True
+        now, self.is_over = monotonic(), True
         if self.passes.is_snapshot_due:
             self.passes.take_due_snapshot()
         for activation in reversed(list(self.running.values())):
@@ -256,7 +252,7 @@ class Activation:
         if is_call and watched.is_step:
             calls.passes.call_began(watched.label)
         watched.calls += is_call
-        self.started = time.monotonic()
+        self.started = monotonic()
         if not (watched.is_named and calls.context.options.has_functions):
             return
         self._span_start = self._span_start or self.started
@@ -282,7 +278,7 @@ class Activation:
         return self
 
     def _return(self, frame: FrameType) -> None:
-        now, code = time.monotonic(), frame.f_code
+        now, code = monotonic(), frame.f_code
         self.leave(now)
         if self.path.watched.interest == Interest.CALLS_AND_EXITS:
             self._calls.passes.frameworks.on_exit(code, not opname[code.co_code[frame.f_lasti]].startswith("RETURN_"))

@@ -3,7 +3,6 @@
 import itertools
 import sys
 import threading
-import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
+from jupyter_prof.model.clock import monotonic
 
 MOST_STEPS = 250_000
 FREE_SNAPSHOTS = 300
@@ -69,7 +69,7 @@ class Passes:
         """Its next pass opens the range of the step that `step()` has begun."""
 
     def now_s(self) -> float:
-        return time.monotonic() - self.origin
+        return monotonic() - self.origin
 
     def loops_in(self, file: str) -> list[Loop]:
         if file not in self.loops:

@@ -2,12 +2,12 @@
 
 import os
 import threading
-import time
 from array import array
 
 import psutil
 
 from jupyter_prof.backends.memory.measured import Measured
+from jupyter_prof.model.clock import monotonic
 
 FIRST_INTERVAL_S = 0.005
 MOST_READINGS = 100_000
@@ -49,4 +49,4 @@ class ResidentSize:
                 self._interval_s *= 2
 
     def _read(self) -> None:
-        self._points.extend((time.monotonic_ns(), 0, self._process.memory_info().rss - self._at_start))
+        self._points.extend((round(monotonic() * 1e9), 0, self._process.memory_info().rss - self._at_start))

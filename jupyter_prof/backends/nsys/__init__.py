@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.schedule import ProfilerAction
+from jupyter_prof.model.clock import monotonic
 
 CLOCK_MARKS = 3
 
@@ -83,9 +83,9 @@ class NsysBackend(Backend):
         domain = nvtx.get_domain(OUR_DOMAIN)
         attributes = domain.get_event_attributes(CLOCK_MARK)
         for _ in range(CLOCK_MARKS):
-            before = time.monotonic()
+            before = monotonic()
             domain.mark(attributes)
-            self._marks.append((before, time.monotonic()))
+            self._marks.append((before, monotonic()))
 
     def step(self, number: int, action: ProfilerAction) -> None:
         """The engine would open a step's range before its cycle's capture began, so it leaves that to this."""

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,10 @@ _SETTINGS = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
 
 def find_nsys() -> str:
     """Within a session, the one that began it: another version could not talk to it."""
+    if sys.platform != "linux":
+        raise OptionError(
+            "--nsys needs Linux. Elsewhere, run Nsight Systems yourself and open its report with jp.load."
+        )
     beside = Path(os.environ.get("NVTX_INJECTION64_PATH", "/")).parent / "nsys"
     if found := (SESSION in os.environ and shutil.which(beside)) or shutil.which("nsys"):
         return os.path.abspath(found)

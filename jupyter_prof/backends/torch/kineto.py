@@ -16,6 +16,7 @@ from jupyter_prof.backends.torch.shields import without_log
 from jupyter_prof.backends.torch.trace import Clocks, Trace, read
 from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.model.clock import monotonic
 
 CONTINUED = "jupyter_prof continues "
 """Before the name of a range that began before Kineto last started."""
@@ -53,7 +54,7 @@ def _configuration(torch: Any) -> Any:
 
 def _clocks() -> Clocks:
     """Of a few tries, the one that was least interrupted."""
-    tries = [(time.monotonic(), time.time_ns(), time.monotonic()) for _ in range(5)]
+    tries = [(monotonic(), time.time_ns(), monotonic()) for _ in range(5)]
     before, unix_ns, after = min(tries, key=lambda each: each[2] - each[0])
     return Clocks(unix_ns, (before + after) / 2)
 

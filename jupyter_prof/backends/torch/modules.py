@@ -5,13 +5,13 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
+from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.recording import SpanLabel
 
 _COMPILED = "_orig_mod"

@@ -4,7 +4,6 @@ import math
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from jupyter_prof.backends.torch.threads import Threads
 from jupyter_prof.backends.torch.trace import Trace, only
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
+from jupyter_prof.model.clock import monotonic
 
 TICK_S = 0.02
 GRACE_S, LONGEST_CALL_S = 1.5, 30.0
@@ -77,7 +77,7 @@ class Recorder:
 
     @property
     def age_s(self) -> float:
-        return time.monotonic() - self._since
+        return monotonic() - self._since
 
     def at_step(self, is_wanted: bool, off_clock: OffClock, cuts: bool) -> None:
         """Between two steps no operator is running, so a slice ends here rather than later."""
@@ -164,17 +164,17 @@ class Recorder:
         self.kineto.start()
         for each in ranges:
             self.kineto.continue_range(each)
-        self._since = time.monotonic()
+        self._since = monotonic()
         if not goes_on:
             self.periods.append([self._since, math.inf])
             self.modules.begin()
 
     def _end_slice(self) -> list[Any]:
         """Returns the `record_function`s that are still open."""
-        self.periods[-1][1] = time.monotonic()
+        self.periods[-1][1] = monotonic()
         with self._noting_faults():
             self.kineto.wait_for_gpu()
-        watched = self._since, time.monotonic()
+        watched = self._since, monotonic()
         # If the trace cannot be read, nobody knows what is still open, and Kineto must not start again.
         self._threads.hold(["unknown"])
         others_work = self._threads.do_others_work(threading.get_ident())

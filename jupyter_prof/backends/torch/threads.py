@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from jupyter_prof.contract.context import Scope
+from jupyter_prof.model.folders import is_under
 
 _WITHIN_OPERATOR = (
     *("autograd/function.py", "autograd/graph.py", "utils/_python_dispatch.py"),
@@ -41,8 +42,8 @@ class Threads:
 
     def _is_working(self, frame: FrameType) -> bool:
         """In torch or in the user's code. Idle threads wait in the standard library."""
-        file, idle = frame.f_code.co_filename, (*self._scope.library_prefixes, *self._scope.hidden_prefixes, "<frozen")
-        return file.startswith(self._folder) or not file.startswith(idle)
+        file, idle = frame.f_code.co_filename, (*self._scope.library_prefixes, *self._scope.hidden_prefixes)
+        return file.startswith(self._folder) or not (file.startswith("<frozen") or is_under(file, idle))
 
     def do_others_work(self, than: int | None) -> bool:
         return any(self._is_working(frame) for thread, frame in sys._current_frames().items() if thread != than)

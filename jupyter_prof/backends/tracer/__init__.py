@@ -14,9 +14,15 @@ from jupyter_prof.backends.framework_loops import FILES, FrameworkLoops
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Progress, StepPlan
 from jupyter_prof.contract.reported import Range
+from jupyter_prof.model.clock import NATIVE_OFFSET_S
 
 if TYPE_CHECKING:
     from jupyter_prof.backends.tracer.reading import Reader
+
+
+def _clocks() -> tuple[int, float]:
+    ticks, seconds = _native.clocks()
+    return ticks, seconds + NATIVE_OFFSET_S
 
 
 class Tracer(Engine):
@@ -69,14 +75,14 @@ class Tracer(Engine):
     def start(self) -> None:
         target = self.context.target
         gc.callbacks.append(_native.on_collection)
-        self._started = _native.clocks()
+        self._started = _clocks()
         self._is_sampling = _native.start(target.block, target.outlasts_block, self.context.emitter)
         # A rank that was forked inside `fit()` never calls it.
         for code in self._frameworks.runs_around(target.block) if target.inherited else ():
             self._frameworks.on_call(code, None)
 
     def clock(self) -> float:
-        return _native.clocks()[1]
+        return _clocks()[1]
 
     def switches(self) -> list[tuple[float, int]]:
         (first_tick, origin), (last_tick, now) = self._started, _native.clocks()
@@ -93,11 +99,11 @@ class Tracer(Engine):
 
     def part(self, start: int, ranges: list[Range]) -> Part | None:
         exported = _native.snapshot(start)
-        return self._read(exported, _native.clocks(), ranges, is_part=True) if exported else None
+        return self._read(exported, _clocks(), ranges, is_part=True) if exported else None
 
     def stop(self) -> None:
         _native.stop()
-        self._stopped = _native.clocks()
+        self._stopped = _clocks()
         self._frameworks.close()
         if _native.on_collection in gc.callbacks:
             gc.callbacks.remove(_native.on_collection)

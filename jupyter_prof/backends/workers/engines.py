@@ -7,7 +7,6 @@ import os
 import re
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_prof.backends.arrivals import Arrivals
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
 from jupyter_prof.backends.workers.parcels import Parcel, drop_own_frame
+from jupyter_prof.model.clock import monotonic
 
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import ProcessRole
@@ -48,7 +48,7 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Engines:
-    def __init__(self, mailbox: Mailbox, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, mailbox: Mailbox, clock: Callable[[], float] = monotonic) -> None:
         self._mailbox, self._clock, self._process = mailbox, clock, os.getpid()
         self._arrivals = Arrivals(METHODS.keys() - sys.modules.keys(), self._wrap_all)
         self._wrapped: list[tuple[type, str, object, object]] = []

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jupyter_prof.model.clock import monotonic
+
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import ProcessRole
 
@@ -83,16 +85,16 @@ class Mailbox:
         for key in waiting:
             with suppress(FileNotFoundError):
                 os.unlink(self.path(f"{key}.recording"))
-        asked = progressed = time.monotonic()
+        asked = progressed = monotonic()
         while waiting:
             for key, process_id in list(waiting.items()):
                 # Many workers that share few cores take turns, so the patience lasts while any of them hands in.
                 patience_s = REDUCING_S if self.has(f"{key}.reducing") else ANSWER_S
                 if self.has(f"{key}.done") or self.has(f"{key}.failed"):
-                    progressed = time.monotonic()
+                    progressed = monotonic()
                 elif not is_alive(process_id):
                     pass
-                elif time.monotonic() - max(asked, progressed) > patience_s:
+                elif monotonic() - max(asked, progressed) > patience_s:
                     self._given_up.add(key)
                 else:
                     continue

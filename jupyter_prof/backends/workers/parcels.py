@@ -18,8 +18,8 @@ try:
 except Exception as error:
     import os
     try:
-        with open(os.path.join(folder, (key or str(os.getpid())) + ".lacking"), "w", errors="replace") as file:
-            file.write(type(error).__name__ + ": " + str(error))
+        with open(os.path.join(folder, (key or str(os.getpid())) + ".lacking"), "wb") as file:
+            file.write((type(error).__name__ + ": " + str(error)).encode(errors="replace"))
     except OSError:
         pass
 else:
