@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_prof.analysis.narrowing import narrow, narrow_to_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.operator_graph import OperatorGraph
@@ -214,6 +215,7 @@ class Profile:
 
         export(self._summary, path, format)
 
+    @collector_held()
     def _compare_with(self, previous: Profile, is_latest: bool) -> None:
         from jupyter_prof.analysis.comparison import change_line
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import grouped
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
 from jupyter_prof.model.recording import Spans
 
 DEEPEST_SPAN = 32
+CACHED_ROWS = 32_768
+"""So many stay in the processor's cache from one operation to the next."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,8 @@ class SpanRuns(Table):
 
     def begins_track(self) -> Bools:
         """Whether each row is the first of its lane and depth."""
-        is_first: Bools = np.diff(self.lane * DEEPEST_SPAN + self.depth, prepend=-1) != 0
+        is_first = np.ones(len(self), bool)
+        is_first[1:] = (self.lane[1:] != self.lane[:-1]) | (self.depth[1:] != self.depth[:-1])
         return is_first
 
 
@@ -36,6 +40,14 @@ def slowest_of_each(durations: Floats, size: int) -> Ints:
     padded = np.pad(durations, (0, -len(durations) % size), constant_values=-1)
     within: Ints = padded.reshape(-1, size).argmax(axis=1)
     return np.arange(0, len(padded), size) + within
+
+
+def greatest(values: Floats, most: int) -> Ints:
+    """The positions of the `most` greatest, in falling order. Of equal ones, the earlier comes first."""
+    if not 0 < most < len(values):
+        return np.argsort(-values, kind="stable")[:most]
+    near = np.flatnonzero(values >= np.partition(values, -most)[-most])
+    return near[np.argsort(-values[near], kind="stable")[:most]]
 
 
 def extremes(values: Floats, most: int) -> Ints:
@@ -65,7 +77,11 @@ def group_steps(durations: Floats, most: int, cuts: Iterable[int] = ()) -> Ints:
 def middle_steps(durations: Floats) -> Ints:
     """The positions of the fifth of the steps around the median. Their mean is a typical step that adds up."""
     left_out = len(durations) * 2 // 5
-    return np.argsort(durations, kind="stable")[left_out : len(durations) - left_out]
+    if not left_out:
+        return np.argsort(durations, kind="stable")
+    least, most = np.sort(durations)[[left_out, -left_out - 1]]
+    near, below = np.flatnonzero((durations >= least) & (durations <= most)), np.count_nonzero(durations < least)
+    return near[np.argsort(durations[near], kind="stable")][left_out - below : len(durations) - left_out - below]
 
 
 def span_runs(spans: Spans, most_lanes: int, is_favoured: Bools | None = None) -> SpanRuns:
@@ -76,8 +92,11 @@ def span_runs(spans: Spans, most_lanes: int, is_favoured: Bools | None = None) -
     busy_s[0] = np.inf
     is_kept = np.zeros(len(busy_s), bool)
     is_kept[np.argsort(-busy_s, kind="stable")[:most_lanes]] = True
-    rows = np.flatnonzero(is_kept[spans.lane] & (spans.depth < DEEPEST_SPAN))
-    kept = spans.take(rows[np.argsort((spans.lane * DEEPEST_SPAN + spans.depth)[rows], kind="stable")])
+    kept = spans.where(is_kept[spans.lane] & (spans.depth < DEEPEST_SPAN))
+    track = kept.lane * DEEPEST_SPAN + kept.depth
+    if (track[1:] < track[:-1]).any():
+        # Narrow integers are sorted by their digits.
+        kept = kept.take(np.argsort(track.astype(np.min_scalar_type(track.max())), kind="stable"))
     ends = kept.start_s + kept.duration_s
     known = {name: column for name, column in kept.columns().items() if name in ("node", "payload")}
     return SpanRuns(kept.label, kept.lane, kept.depth, kept.start_s, ends, np.ones(len(kept), np.int64), **known)
@@ -90,16 +109,23 @@ def merge_spans(runs: SpanRuns, most: int) -> tuple[SpanRuns, float]:
     durations = runs.end_s - runs.start_s
     is_new_track = runs.begins_track()
 
-    def begins_run(short_s: float) -> Ints:
-        is_long = durations >= short_s
-        is_new_slot = np.diff(np.floor(runs.start_s / short_s), prepend=-1) != 0
-        return np.flatnonzero(is_new_track | is_new_slot | is_long | np.roll(is_long, 1))
+    def begins_run(short_s: float, most: int) -> Ints:
+        """It stops once it has more than `most`."""
+        found = [np.zeros(1, np.int64)]
+        for first in range(0, len(runs), CACHED_ROWS):
+            rows = slice(first, first + CACHED_ROWS + 1)
+            is_long, slot = durations[rows] >= short_s, np.floor(runs.start_s[rows] / short_s)
+            begins = is_new_track[rows][1:] | (slot[1:] != slot[:-1]) | is_long[1:] | is_long[:-1]
+            found.append(np.flatnonzero(begins) + first + 1)
+            if (most := most - len(found[-1])) < 0:
+                break
+        return np.concatenate(found)
 
     too_fine_s, short_s = 1e-9, 2 * float(runs.end_s.max()) + 1e-9
     while short_s > 1.1 * too_fine_s:
         middle_s = (too_fine_s * short_s) ** 0.5
-        too_fine_s, short_s = (middle_s, short_s) if len(begins_run(middle_s)) > most else (too_fine_s, middle_s)
-    starts = begins_run(short_s)
+        too_fine_s, short_s = (middle_s, short_s) if len(begins_run(middle_s, most)) > most else (too_fine_s, middle_s)
+    starts = begins_run(short_s, len(runs))
     counts = np.diff(starts, append=len(runs))
     first = runs.take(starts)
     labels = _costliest_labels(np.repeat(np.arange(len(starts)), counts), runs.label, durations)
@@ -120,7 +146,7 @@ def _shared_nodes(node: Ints, has_label: Bools, starts: Ints) -> Ints:
 
 def _costliest_labels(runs: Ints, labels: Ints, durations: Floats) -> Ints:
     width = int(labels.max()) + 1
-    pairs, pair_of_span = np.unique(runs * width + labels, return_inverse=True)
+    pairs, pair_of_span = grouped(runs * width + labels)
     pairs = pairs[np.lexsort((-sum_by(pair_of_span, durations, len(pairs)), pairs // width))]
     costliest: Ints = pairs[np.diff(pairs // width, prepend=-1) != 0]
     return costliest % width

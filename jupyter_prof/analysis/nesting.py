@@ -9,7 +9,7 @@ from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import NO_PARENT, Spans
 
 Times = Ints | Floats
-DEEPEST_FIRM = 16
+DEEPEST_FIRM, PEELED_LEVELS = 16, 3
 
 
 def parents(start: Times, end: Times, slack: int = 0) -> Ints:
@@ -32,10 +32,26 @@ def levels(parent: Ints) -> Ints:
 
 def depths(start: Times, end: Times, slack: int = 0) -> Ints:
     """The rows in which to draw them: each is beneath those that are still open when it starts."""
-    depth = levels(_latest_that_ends_after(end, np.maximum(start, np.minimum(start + slack, _just_before(end)))))
+    if slack:
+        depth = levels(_latest_that_ends_after(end, np.maximum(start, np.minimum(start + slack, _just_before(end)))))
+    else:
+        depth = _peeled(start, end, PEELED_LEVELS)
+    deepest = int(depth.argmax()) if len(depth) else 0
+    if not deepest or depth[deepest] <= 2 * np.count_nonzero(end[:deepest] >= start[deepest]):
+        return depth
     most_at_once = int((np.arange(len(start)) - np.searchsorted(np.sort(end), start, "left")).max(initial=0))
     # A chain of spans that each overlap the next would make a staircase.
-    return first_fit(start, end) if depth.max(initial=0) > 2 * most_at_once else depth
+    return first_fit(start, end) if depth[deepest] > 2 * most_at_once else depth
+
+
+def _peeled(start: Times, end: Times, most_levels: int) -> Ints:
+    """Takes off the outermost spans, level by level. One pass does that, where finding all parents takes many."""
+    depth, rows = np.zeros(len(start), np.int64), np.flatnonzero(np.maximum.accumulate(end[:-1]) > start[1:]) + 1
+    if len(rows):
+        start, end = start[rows], end[rows]
+        inner = _peeled(start, end, most_levels - 1) if most_levels else levels(_latest_that_ends_after(end, start))
+        depth[rows] = inner + 1
+    return depth
 
 
 def restacked(spans: Spans) -> Spans:

@@ -12,18 +12,23 @@ from jupyter_prof.model.recording import Pauses, Readings, Recording, Spans
 LEAST_RECORDED_SHARE = 0.01
 LEAST_RECORDED_S = 1e-7
 ROUNDING_S = 1e-8
+MOST_COMPARED = 8
+"""Comparing with so many pauses in turn is quicker than a search."""
 
 
 def paused_before(pauses: Pauses, time_s: Floats) -> Floats:
     if not len(pauses):
         return np.zeros(len(time_s))
-    latest = (np.searchsorted(pauses.start_s, time_s, "right") - 1).clip(0)
-    earlier_s = np.cumsum(pauses.duration_s) - pauses.duration_s
-    paused_s: Floats = earlier_s[latest] + (time_s - pauses.start_s[latest]).clip(0, pauses.duration_s[latest])
-    return paused_s
+    edges_s = np.maximum.accumulate(np.column_stack([pauses.start_s, pauses.start_s + pauses.duration_s]).ravel())
+    return np.asarray(np.interp(time_s, edges_s, np.repeat(np.append(0, np.cumsum(pauses.duration_s)), 2)[1:-1]))
 
 
 def is_paused_at(pauses: Pauses, time_s: Floats) -> Bools:
+    if len(pauses) <= MOST_COMPARED:
+        is_paused = np.zeros(len(time_s), bool)
+        for start_s, duration_s in zip(pauses.start_s, pauses.duration_s, strict=True):
+            is_paused |= (time_s >= start_s) & (time_s < start_s + duration_s)
+        return is_paused
     begun, ended = (
         np.searchsorted(each, time_s, "right") for each in (pauses.start_s, pauses.start_s + pauses.duration_s)
     )
@@ -65,9 +70,11 @@ def between_pauses(spans: Spans, pauses: Pauses) -> Spans:
 def across_gaps(spans: Spans, pauses: Pauses, gaps: Pauses) -> Spans:
     """As `between_pauses`, but a span stays one across a pause that is all off the clock, and so will vanish."""
     if len(gaps):
-        start_s, end_s = spans.start_s, spans.start_s + spans.duration_s
-        off_s = paused_before(gaps, end_s) - paused_before(gaps, start_s)
-        spans = spans.take(~(is_paused_at(gaps, start_s) & (spans.duration_s - off_s < ROUNDING_S)))
+        rows = np.flatnonzero(is_paused_at(gaps, spans.start_s))
+        start_s, duration_s = spans.start_s[rows], spans.duration_s[rows]
+        off_s = paused_before(gaps, start_s + duration_s) - paused_before(gaps, start_s)
+        if len(lost := rows[duration_s - off_s < ROUNDING_S]):
+            spans = spans.take(np.delete(np.arange(len(spans)), lost))
     return between_pauses(spans, on_clock_pauses(pauses, gaps))
 
 
@@ -82,11 +89,13 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
         return recording
 
     def moved(time_s: Floats) -> Floats:
-        return time_s - paused_before(gaps, time_s)
+        paused_s = paused_before(gaps, time_s)
+        return np.subtract(time_s, paused_s, out=paused_s)
 
     def shortened(table: Any) -> Any:
-        start_s = moved(table.start_s)
-        return replace(table, start_s=start_s, duration_s=(moved(table.start_s + table.duration_s) - start_s).clip(0))
+        start_s, end_s = moved(table.start_s), moved(table.start_s + table.duration_s)
+        end_s -= start_s
+        return replace(table, start_s=start_s, duration_s=end_s.clip(0, out=end_s))
 
     start_s, end_s = moved(np.array([recording.start_s, recording.start_s + recording.wall_s])).tolist()
     entry_times = moved(np.array([each.time_s for each in recording.entries], np.float64)).tolist()

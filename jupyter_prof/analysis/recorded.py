@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import looked_up
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
 from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import Pauses, Recording, Steps
@@ -13,8 +14,12 @@ def positions(steps: Steps, numbers: Ints) -> Ints:
     """Where each of these step numbers is in the table. A number that is not there gets the position past the end."""
     if len(steps) == 0:
         return np.zeros(len(numbers), np.int64)
-    found = np.minimum(np.searchsorted(steps.number, numbers), len(steps) - 1)
-    return np.where(steps.number[found] == numbers, found, len(steps))
+
+    def position(numbers: Ints) -> Ints:
+        found = np.minimum(np.searchsorted(steps.number, numbers), len(steps) - 1)
+        return np.where(steps.number[found] == numbers, found, len(steps))
+
+    return looked_up(position, numbers)
 
 
 def without_pauses(recording: Recording) -> Recording:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.totals import expand
+from jupyter_prof.analysis.keys import grouped
+from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, Costs
 
@@ -20,17 +21,27 @@ class StepShares:
     def step_at(self, time: Floats) -> Ints:
         return self._step_of_slot(np.searchsorted(self._boundaries, time, "right"))
 
-    def spread(self, key: Ints, start: Floats, end: Floats, *amounts: Floats) -> tuple[Ints, Ints, list[Floats]]:
-        """Each amount accrued evenly from its start to its end. Returns steps, keys and the amounts' parts."""
+    def spread(
+        self, key: Ints, start: Floats, end: Floats, *amounts: Floats, periods: Ints | None = None
+    ) -> tuple[Ints, Ints, list[Floats]]:
+        """Each amount accrued evenly from its start to its end. Returns steps, keys and the amounts' parts.
+
+        Where many share a start and an end, `periods` says which of these each has.
+        """
+        periods = np.arange(len(key)) if periods is None else periods
         first = np.searchsorted(self._boundaries, start, "right")
         last = np.maximum(np.searchsorted(self._boundaries, end, "left"), first)
-        whole, cut = first == last, first != last
-        rates = [amount[cut] / (end - start)[cut] for amount in amounts]
-        head, tail = self._boundaries[first[cut]] - start[cut], end[cut] - self._boundaries[last[cut] - 1]
-        inner_slots, inner_keys, inner_rates = _sum_runs(key[cut], first[cut] + 1, last[cut], rates)
+        whole = (first == last)[periods]
+        if not len(cut := np.flatnonzero(~whole)):
+            return self._step_of_slot(first)[periods], key, list(amounts)
+        whole_slots = first[periods[whole]]
+        start, end, first, last = start[periods[cut]], end[periods[cut]], first[periods[cut]], last[periods[cut]]
+        rates = [amount[cut] / (end - start) for amount in amounts]
+        head, tail = self._boundaries[first] - start, end - self._boundaries[last - 1]
+        inner_slots, inner_keys, inner_rates = _sum_runs(key[cut], first + 1, last, rates)
         widths = np.diff(self._boundaries)[inner_slots - 1]
         return (
-            self._step_of_slot(np.concatenate([first[whole], first[cut], last[cut], inner_slots])),
+            self._step_of_slot(np.concatenate([whole_slots, first, last, inner_slots])),
             np.concatenate([key[whole], key[cut], key[cut], inner_keys]),
             [
                 np.concatenate([amount[whole], rate * head, rate * tail, inner_rate * widths])
@@ -59,13 +70,13 @@ def _sum_runs(key: Ints, first: Ints, end: Ints, rates: list[Floats]) -> tuple[I
 
 def merged(costs: Costs) -> Costs:
     """With one row for each step, lane and node, and none that is empty."""
-    costs = costs.take((costs.hits > 0) | (costs.time_s > 0))
+    costs = costs.where((costs.hits > 0) | (costs.time_s > 0))
     if not len(costs):
         return costs
     lanes, nodes = int(costs.lane.max()) + 1, int(costs.node.max()) + 1
-    key = ((costs.step + 1) * lanes + costs.lane) * nodes + costs.node
-    order = np.argsort(key, kind="stable")
-    firsts = np.flatnonzero(np.diff(key[order], prepend=-1))
-    hits, time_s, wait_s = (np.add.reduceat(each[order], firsts) for each in (costs.hits, costs.time_s, costs.wait_s))
-    rows = order[firsts]
-    return Costs(costs.step[rows], costs.lane[rows], costs.node[rows], hits, time_s, np.minimum(wait_s, time_s))
+    keys, group = grouped((costs.step * lanes + costs.lane) * nodes + costs.node)
+    hits, time_s, wait_s = (sum_by(group, each, len(keys)) for each in (costs.hits, costs.time_s, costs.wait_s))
+    cell = keys // nodes
+    step = cell // lanes
+    lane, node = cell - step * lanes, keys - cell * nodes
+    return Costs(step, lane, node, hits.astype(np.int64), time_s, np.minimum(wait_s, time_s))

@@ -148,6 +148,7 @@ class Timeline:
         self.lanes = [Lane(owner_name)]
         self.threads = {owner: 0}
         """The lane of each native id."""
+        self._names = {owner_name}
         self._labels: dict[SpanLabel, int] = {}
         self._parts: list[tuple[Ints, Ints, Floats, Floats]] = []
 
@@ -155,7 +156,8 @@ class Timeline:
         number = self.threads.setdefault(thread, len(self.lanes))
         if number == len(self.lanes):
             name = name or f"Thread {thread}"
-            self.lanes.append(Lane(f"{name} ({thread})" if Lane(name) in self.lanes else name))
+            self.lanes.append(Lane(f"{name} ({thread})" if name in self._names else name))
+            self._names.add(self.lanes[-1].name)
         return number
 
     def label(self, name: str, kind: str, color: str = "", category: str = "") -> int:
@@ -179,14 +181,13 @@ class Timeline:
 
     def finish(self, wall_s: float) -> Spans:
         label, lane, start, end = (np.concatenate(column) for column in zip(*self._parts, strict=True))
+        self._parts.clear()
         order = np.lexsort((-end, start))
-        label, lane, start, end = label[order], lane[order], start[order].clip(0, wall_s), end[order].clip(0, wall_s)
+        label, lane, start, end = label[order], lane[order], start[order], end[order]
+        start, end = start.clip(0, wall_s, out=start), end.clip(0, wall_s, out=end)
         self._pack_tasks(lane, start, end)
-        depth = np.zeros(len(lane), np.int64)
-        by_lane = np.argsort(lane, kind="stable")
-        for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
-            depth[rows] = depths(start[rows], end[rows])
-        return Spans(label, lane, depth, start, end - start)
+        depth = _depths_by_lane(lane, start, end) if lane.any() else depths(start, end)
+        return Spans(label, lane, depth, start, np.subtract(end, start, out=end))
 
     def _pack_tasks(self, lane: Ints, start: Floats, end: Floats) -> None:
         rows = np.flatnonzero(lane < 0)
@@ -198,6 +199,13 @@ class Timeline:
         slots[order] = first_fit(start[rows][first_rows][order], ends[order])
         lane[rows] = len(self.lanes) + slots[tasks]
         self.lanes += [Lane(f"Tasks {slot + 1}", "task") for slot in range(int(slots.max(initial=-1)) + 1)]
+
+
+def _depths_by_lane(lane: Ints, start: Floats, end: Floats) -> Ints:
+    depth, by_lane = np.zeros(len(lane), np.int64), np.argsort(lane, kind="stable")
+    for rows in np.split(by_lane, np.flatnonzero(np.diff(lane[by_lane])) + 1):
+        depth[rows] = depths(start[rows], end[rows])
+    return depth
 
 
 def pauses_and_gaps(time_s: Floats, reasons: Ints, end_s: float) -> tuple[Pauses, Pauses]:

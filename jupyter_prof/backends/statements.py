@@ -10,6 +10,7 @@ from jupyter_prof.contract.sources import SourceText
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+INNER = (ast.stmt, ast.ExceptHandler, ast.match_case)
 LONGEST_DESCRIPTION = 70
 
 LoopStatement = ast.For | ast.AsyncFor | ast.While
@@ -28,8 +29,9 @@ class Header:
 
 
 def _inner_statements(node: ast.AST) -> list[ast.AST]:
-    kinds = (ast.stmt, ast.ExceptHandler, ast.match_case)
-    return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
+    if not (hasattr(node, "body") or isinstance(node, ast.Match)):
+        return []
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, INNER)]
 
 
 def _own_line(node: ast.AST) -> int:
@@ -45,7 +47,7 @@ def _last_header_line(node: ast.AST) -> int:
     inner = _inner_statements(node)
     if not inner:
         return getattr(node, "end_lineno", None) or _own_line(node)
-    parts = [part for child in ast.iter_child_nodes(node) if child not in inner for part in ast.walk(child)]
+    parts = [part for child in ast.iter_child_nodes(node) if not isinstance(child, INNER) for part in ast.walk(child)]
     return max(_own_line(node), *(getattr(part, "end_lineno", None) or 0 for part in parts), 0)
 
 

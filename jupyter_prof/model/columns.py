@@ -51,7 +51,13 @@ class Table:
         return {column.name: getattr(self, column.name) for column in fields(self) if self._has(column)}
 
     def take(self, rows: Ints | Bools | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (len(self),):
+            rows = np.flatnonzero(rows)  # Once, and not for each column.
         return type(self)(**{name: column[rows] for name, column in self.columns().items()})
 
+    def where(self, is_kept: Bools) -> Self:
+        """As `take`, but with no copy if all rows are kept."""
+        return self if is_kept.all() else self.take(is_kept)
+
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))

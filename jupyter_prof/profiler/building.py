@@ -52,8 +52,9 @@ def build(part: Part, reported: Reports) -> model.Recording:
             model.Spans(np.array(names), np.full(len(own), len(lanes)), depths(starts, ends), starts, ends - starts)
         )
         lanes.append(model.Lane(lane, "device"))
-    joined = model.Spans.concat(spans)
+    joined = recording.spans
     if reported.spans:
+        joined = model.Spans.concat(spans)
         joined = joined.take(np.argsort(joined.start_s, kind="stable"))
 
     counters: dict[tuple[str, str, str, bool], int] = {}

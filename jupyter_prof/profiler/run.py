@@ -19,6 +19,7 @@ from jupyter_prof.contract.engine import Engine, Part, Pause
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.clock import monotonic
+from jupyter_prof.model.collector import collector_held
 from jupyter_prof.profiler import current, history, provenance, registry
 from jupyter_prof.profiler.children import Children
 from jupyter_prof.profiler.lineup import Lineup, fault
@@ -242,6 +243,7 @@ class Run:
         finally:
             self.context.folder.tidy()
 
+    @collector_held()
     def recorded(self) -> tuple[Recording, Part]:
         """Once it has stopped, and in place of `finish`: the recording, and the engine's part of it."""
         self._lineup.collect()

@@ -61,6 +61,7 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
             extents = [(-1, 1, max([len(text.lines), *measured[source]]))]
         else:
             extents = _extents(text, [(each, recording.functions[each].line, n) for each, n in owners[source].items()])
+        compiled_here = [each for each in (recording.functions[index] for index in owners[source]) if each.compiled_by]
         for function, first, last in extents:
             numbers = _worth_keeping(first, last, measured[source])
             tokens = _highlight([line_text(text, number) for number in numbers])
@@ -69,8 +70,8 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
                     "function": functions.get(function, -1),
                     "compiled": [
                         [each.line, _end_of_body(text, each.line, each.line), name_text(each.compiled_by)]
-                        for each in (recording.functions[index] for index in owners[source])
-                        if each.compiled_by and first <= each.line <= last
+                        for each in compiled_here
+                        if first <= each.line <= last
                     ],
                     "file": printable(text.file),
                     "place": printable(place_of(text.file, first)).rpartition(":")[0],

@@ -7,12 +7,17 @@ the header's `columns`. A column is stored as byte planes, lowest first, which d
 import json
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jupyter_prof.model.columns import Bools, Floats, Ints
+
+LONG_BYTES = 32_768
+ZLIB_HEADER, EMPTY_LAST_BLOCK = b"\x78\x9c", b"\x03\x00"
 
 
 @dataclass(frozen=True)
@@ -22,9 +27,14 @@ class Column:
     planes: int
     data: bytes
 
+    @cached_property
+    def deflated(self) -> bytes:
+        """Kept, since a column is packed once to learn its size, and again with all the others."""
+        return _deflated(self.data)
+
 
 def integers(values: Ints | Bools) -> Column:
-    return _zigzag("integer", values.astype(np.int64))
+    return _zigzag("integer", values.astype(np.int64, copy=False))
 
 
 def deltas(values: Ints) -> Column:
@@ -45,7 +55,7 @@ def _zigzag(coding: Literal["integer", "delta"], values: Ints) -> Column:
 
 
 def _as_planes(coding: Literal["integer", "delta", "float"], values: NDArray[np.uint64], planes: int) -> Column:
-    as_bytes = values.astype("<u8").view(np.uint8).reshape(-1, 8)
+    as_bytes = np.ascontiguousarray(values, "<u8").view(np.uint8).reshape(-1, 8)
     return Column(coding, len(values), planes, as_bytes[:, :planes].T.tobytes())
 
 
@@ -55,4 +65,21 @@ def pack(fields: dict[str, Any]) -> bytes:
     header = {name: field for name, field in fields.items() if name not in columns}
     header["columns"] = [[name, column.coding, column.length, column.planes] for name, column in columns.items()]
     text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
-    return zlib.compress(b"".join([len(text).to_bytes(4, "little"), text, *(each.data for each in columns.values())]))
+    start = len(text).to_bytes(4, "little") + text
+    pieces, checksum = [_deflated(start)], zlib.adler32(start)
+    for is_long, run in groupby(columns.values(), lambda column: len(column.data) >= LONG_BYTES):
+        neighbours = list(run)
+        if is_long:
+            pieces += [each.deflated for each in neighbours]
+        else:
+            pieces.append(_deflated(b"".join(each.data for each in neighbours)))
+    for column in columns.values():
+        checksum = zlib.adler32(column.data, checksum)
+    return b"".join([ZLIB_HEADER, *pieces, EMPTY_LAST_BLOCK, checksum.to_bytes(4, "big")])
+
+
+def _deflated(data: bytes) -> bytes:
+    """Blocks that refer to nothing before them and end on a byte, so that they can be joined to others."""
+    # On long data the usual level takes three times as long, and saves a twentieth.
+    deflater = zlib.compressobj(6 if len(data) < LONG_BYTES else 3, wbits=-zlib.MAX_WBITS)
+    return deflater.compress(data) + deflater.flush(zlib.Z_SYNC_FLUSH)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.counters import energy_by_step
+from jupyter_prof.analysis.keys import grouped, looked_up
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_rows
 from jupyter_prof.analysis.pauses import paused_in_steps, recorded_steps
@@ -44,9 +45,16 @@ class Groups:
     def cells(self, prefix: str, owner: str, owners: Ints, steps: Ints) -> tuple[Fields, Ints, int]:
         """The key columns of a sparse table, each row's cell in it, and its length."""
         width = len(self.firsts) + 1
-        groups = np.where(steps == OUTSIDE, len(self.firsts), np.searchsorted(self.firsts, steps, "right") - 1)
-        keys, cell_of = np.unique(owners * width + groups, return_inverse=True)
-        return {f"{prefix}_{owner}": deltas(keys // width), f"{prefix}_group": deltas(keys % width)}, cell_of, len(keys)
+        keys, cell_of = grouped(owners * width + looked_up(self._of_steps, steps))
+        owners = keys // width
+        return (
+            {f"{prefix}_{owner}": deltas(owners), f"{prefix}_group": deltas(keys - owners * width)},
+            cell_of,
+            len(keys),
+        )
+
+    def _of_steps(self, steps: Ints) -> Ints:
+        return np.where(steps == OUTSIDE, len(self.firsts), np.searchsorted(self.firsts, steps, "right") - 1)
 
     def facts(self) -> Fields:
         recording, tags = self._recording, self._recording.step_tags

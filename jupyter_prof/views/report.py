@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.views.card import MIME_TYPE, card
 from jupyter_prof.views.page import page
@@ -28,6 +29,7 @@ OnSelect = Callable[[int | None, int | None], None]
 _shown_in: weakref.WeakKeyDictionary[Summary, weakref.ref[object]] = weakref.WeakKeyDictionary()
 
 
+@collector_held()
 def show(summary: Summary, view: str | None = None, on_select: OnSelect | None = None) -> None:
     """`view` is one of `VIEWS`; `None` takes the best for this front end. A bound `on_select` is held weakly."""
     if view is not None and view not in VIEWS:
@@ -58,6 +60,7 @@ def would_repeat(summary: Summary) -> bool:
     return any(frame.f_code.co_name == "compute_format_data" for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
+@collector_held()
 def mimebundle(summary: Summary) -> dict[str, Any]:
     """The report without a widget, for `_repr_mimebundle_`."""
     return _lasting(summary, still(summary), payload(summary, MOST_BYTES), uuid.uuid4().hex)

@@ -15,6 +15,7 @@ from jupyter_prof.analysis.counters import (
     steps_at,
     total_energy,
 )
+from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.gpu import gpu_by_function, gpu_by_line
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_by_line
@@ -239,7 +240,7 @@ def epochs_sentence(recording: Recording) -> str:
 
 def slowest_steps(recording: Recording, most: int) -> str:
     steps, tags, named = recording.steps, recording.step_tags, []
-    for row in np.argsort(-steps.duration_s, kind="stable")[:most]:
+    for row in greatest(steps.duration_s, most):
         label = f"{shorten(recording.step_labels[tags.label[row]], 30)}, " if len(tags) and tags.label[row] >= 0 else ""
         named.append(f"{steps.number[row]} ({label}{format_seconds(steps.duration_s[row])})")
     return "Slowest: " + ", ".join(named)

@@ -84,6 +84,8 @@ def sparkline(durations_s: Floats, steps_a_bar: int, tallest_s: float) -> str:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else not unicodedata.combining(each) for each in text)
 
 
@@ -187,7 +189,7 @@ def _footer(totals: Totals) -> list[str]:
     recording, lines = totals.recording, wrap(sampling_legend(totals))
     if len(recording.processes) > 1:
         lines.append(OVER_PROCESSES)
-    elif len(np.unique(recording.costs.lane)) > 1:
+    elif (recording.costs.lane != recording.costs.lane[:1]).any():
         lines.append("Times add up over threads and tasks, so shares can exceed 100%.")
     lines += wrap(" ".join(run_facts(totals)))
     lines += wrap(mention(recording.graph))

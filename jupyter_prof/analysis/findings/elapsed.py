@@ -4,6 +4,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.handover import handover_of
 from jupyter_prof.analysis.findings.places import Places
+from jupyter_prof.analysis.keys import distinct
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
@@ -106,7 +107,7 @@ def _waited(places: Places) -> float:
 
 
 def count_lanes(places: Places) -> Ints:
-    pairs = np.unique(places.recording.costs.lane * (len(places) + 1) + places.of_cost + 1)
+    pairs = distinct(places.recording.costs.lane * (len(places) + 1) + places.of_cost + 1)
     return np.maximum(np.bincount(pairs % (len(places) + 1), minlength=len(places) + 1)[1:], 1)
 
 

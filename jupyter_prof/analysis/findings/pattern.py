@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jupyter_prof.analysis.findings.robust import median, row_medians
 from jupyter_prof.model.columns import Bools, Floats, Ints
 
 Shape = Literal["warmup", "periodic", "spike", "ramp", "shift"]
@@ -43,11 +44,11 @@ class Pattern:
 
     def middle(self, values: Floats) -> float:
         """Warm-up fades, so its median would leave out most of its cost."""
-        return float(values.mean() if self.shape == "warmup" else np.median(values))
+        return float(values.mean() if self.shape == "warmup" else median(values))
 
     def baseline(self, series: Floats) -> Floats:
         """For each of `slow`, what any series of this run usually holds there."""
-        return np.broadcast_to(np.median(series[self.usual], axis=1), self.slow.shape)
+        return np.broadcast_to(row_medians(series[self.usual]), self.slow.shape)
 
     def rise(self, series: Floats) -> Floats:
         return series[self.slow] - self.baseline(series)

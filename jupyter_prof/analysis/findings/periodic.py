@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours, probes
-from jupyter_prof.analysis.findings.robust import median, running_low
+from jupyter_prof.analysis.findings.robust import median, quantile, running_low
 from jupyter_prof.model.columns import Floats, Ints
 
 MOST_RHYTHMS, MOST_PERIODS, MOST_CUTS = 6, 10, 8
@@ -20,12 +20,12 @@ ALIKE = 2.5
 
 def find_periodic(series: Floats, least_s: float) -> list[Pattern]:
     """One pattern for each period. A step counts as slow if it stands `least_s` or more above its neighbours."""
-    if len(series) < 6:
+    if len(series) < 6 or np.ptp(series) <= least_s:
         return []
     base = running_low(series)
     rest, always_runs = series - base, median(base) > 0
     # The 40th percentile still measures the noise when every other step is slow.
-    least_s = max(least_s, 5 * float(np.quantile(np.abs(rest), 0.4)))
+    least_s = max(least_s, 5 * quantile(np.abs(rest), 0.4))
     excess: dict[int, Floats] = defaultdict(lambda: np.zeros(len(series)))
     chances: dict[int, float] = {}
     for _ in range(MOST_RHYTHMS):
@@ -77,7 +77,7 @@ def _rhythms(rest: Floats, least_s: float, always_runs: bool) -> Iterator[tuple[
         if (pair := _pair(rest, slow, always_runs)) is not None and _lookalikes(rest, pair) == 0:
             yield UNLIKELY, int(pair[1] - pair[0]), pair
         for period in _likely_periods(slow):
-            phases = slow % period
+            phases = slow - slow // period * period  # NumPy has vector code for `//`, and none for `%`.
             hits = slow[phases == np.bincount(phases).argmax()]
             chance = _log_chance(hits, period, slow, len(rest))
             if chance < BEYOND_CHANCE or (chance < UNLIKELY and _lookalikes(rest, hits) <= 1):
@@ -93,8 +93,10 @@ def _lookalikes(rest: Floats, hits: Ints) -> int:
 
 def _likely_periods(slow: Ints) -> list[int]:
     gaps = np.concatenate([slow[lag:] - slow[:-lag] for lag in range(1, min(len(slow), 9))])
-    periods, counts = np.unique(gaps[gaps > 1], return_counts=True)
-    plausible = (counts >= 2) & (counts * periods >= 0.2 * (slow[-1] - slow[0]))
+    counts = np.bincount(gaps)
+    periods = np.flatnonzero(counts[2:] >= 2) + 2
+    counts = counts[periods]
+    plausible = counts * periods >= 0.2 * (slow[-1] - slow[0])
     likely: list[int] = periods[plausible][np.argsort(-counts[plausible], kind="stable")[:MOST_PERIODS]].tolist()
     return likely
 

@@ -67,6 +67,7 @@ class Places:
         self.stalls = self.gpu and Stalls(self.gpu)
         costs = recording.costs
         self.of_cost = self.paths.nearest[costs.node]
+        self._slot_of_cost = self.of_cost + 1
         self.knows_waiting = bool(costs.wait_s.any())
         if self.are_lines and recording.engine == "line_profiler":
             costs = replace(costs, wait_s=costs.time_s * np.append(self._reads_as_waiting(), False)[self.of_cost])
@@ -106,7 +107,7 @@ class Places:
 
     def own(self, by_cost: Floats) -> Floats:
         """Sums a value of each row of the costs for each place, without its callees."""
-        return sum_by(self.of_cost + 1, by_cost, len(self) + 1)[1:]
+        return sum_by(self._slot_of_cost, by_cost, len(self) + 1)[1:]
 
     def total(self, by_cost: Floats) -> Floats:
         """The same with its callees."""
@@ -179,10 +180,10 @@ class Places:
 
     def callers(self, place: int) -> Floats:
         """For each place, how much of this one's own time was spent directly beneath it."""
-        costs = self.recording.costs.take(self.of_cost == place)
-        parents = self.recording.nodes.parent[costs.node]
+        costs, rows = self.recording.costs, np.flatnonzero(self.of_cost == place)
+        parents = self.recording.nodes.parent[costs.node[rows]]
         callers = np.where(parents == NO_PARENT, NOWHERE, self.paths.nearest[parents])
-        return sum_by(callers + 1, costs.time_s * (callers != place), len(self) + 1)[1:]
+        return sum_by(callers + 1, costs.time_s[rows] * (callers != place), len(self) + 1)[1:]
 
     def beneath(self, chosen: Bools) -> Bools:
         """For each node, whether one of these places is on its path."""

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from jupyter_prof.model.columns import Floats
 
 MAD_TO_SIGMA = 1.4826
+MOST_SORTED = 500
 
 
 def median(values: Floats) -> float:
@@ -15,8 +15,32 @@ def median(values: Floats) -> float:
     size = len(values)
     if size == 0:
         return 0.0
-    ordered = np.partition(values, ((size - 1) // 2, size // 2))
-    return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2
+    low, high = _ranked(values, (size - 1) // 2)
+    return low if size % 2 else (low + high) / 2
+
+
+def row_medians(values: Floats) -> Floats:
+    ordered, width = np.sort(values, axis=1), values.shape[1]
+    if width == 0:
+        return np.full(len(values), np.nan)
+    medians: Floats = (ordered[:, (width - 1) // 2] + ordered[:, width // 2]) / 2
+    return medians
+
+
+def quantile(values: Floats, share: float) -> float:
+    """As `np.quantile`, which takes several times as long."""
+    rank, part = divmod(share * (len(values) - 1), 1)
+    low, high = _ranked(values, int(rank))
+    return low + (high - low) * part if part < 0.5 else high - (high - low) * (1 - part)
+
+
+def _ranked(values: Floats, rank: int) -> tuple[float, float]:
+    """The value of this rank, and the next. NumPy has vector code for a partition at one rank only."""
+    if len(values) <= MOST_SORTED:
+        ordered = np.sort(values)
+        return float(ordered[rank]), float(ordered[min(rank + 1, len(values) - 1)])
+    ordered = np.partition(values, rank)
+    return float(ordered[rank]), float(np.fmin.reduce(ordered[min(rank + 1, len(values) - 1) :]))
 
 
 def spread(values: Floats) -> float:
@@ -31,8 +55,22 @@ def jitter(values: Floats) -> float:
 
 def running_low(values: Floats) -> Floats:
     """The fourth smallest of the nine values around each. Unlike a median, it stays low if every other one is high."""
-    windows = sliding_window_view(np.pad(values, 4, mode="reflect"), 9)
-    return np.sort(windows, axis=1)[:, 3]
+    # The nine are three triples, which neighbouring windows share. Sorted both ways, they leave few candidates.
+    padded, size = np.pad(values, 4, mode="reflect"), len(values)
+    lows, middles, highs = (
+        (each[:size], each[3 : size + 3], each[6:]) for each in _in_order(padded[:-2], padded[1:-1], padded[2:])
+    )
+    (_, second_low, third_low), (first_middle, second_middle, _) = _in_order(*lows), _in_order(*middles)
+    first_high = np.minimum(np.minimum(highs[0], highs[1]), highs[2])
+    # These are the greatest of each way in which four can be the smallest.
+    ways = np.minimum(np.maximum(third_low, first_middle), np.maximum(second_low, first_high))
+    lowest: Floats = np.minimum(ways, second_middle)
+    return lowest
+
+
+def _in_order(first: Floats, second: Floats, third: Floats) -> tuple[Floats, Floats, Floats]:
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.minimum(low, third), np.maximum(low, np.minimum(high, third)), np.maximum(high, third)
 
 
 def running_median(values: Floats, reach: int) -> Floats:

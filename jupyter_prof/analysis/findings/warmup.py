@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.findings.pattern import Pattern, probes
-from jupyter_prof.analysis.findings.robust import jitter, median, running_low
+from jupyter_prof.analysis.findings.robust import jitter, median, quantile, running_low
 from jupyter_prof.model.columns import Floats
 
 SPIKE_RATIO = 5.0
@@ -25,7 +25,7 @@ def find_warmup(series: Floats, least_s: float) -> Pattern | None:
     after = np.arange(count, min(size, count + max(8, count)))
     base = median(series[after])
     # It has to stand out of the later steps' tail too, or it is just one slow item that happened to come first.
-    tail = float(np.quantile(series[count:] - running_low(series[count:]), 0.9))
+    tail = quantile(series[count:] - running_low(series[count:]), 0.9)
     warming = _without_spikes(series[:count])
     if warming.mean() < base + 3 * tail:
         return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import grouped
 from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.backends.tracer.raw import NONE, Raw
@@ -42,46 +43,44 @@ class Landed(Table):
 class CostReader:
     def __init__(self, raw: Raw, tree: Tree, shares: StepShares, thread_lanes: Ints) -> None:
         self._raw, self._tree, self._shares, self._thread_lanes = raw, tree, shares, thread_lanes
-        self._periods = raw.cost_periods()
+        self._edges_s, self._periods = raw.cost_periods()
 
     def _lanes(self, raw_nodes: Ints) -> Ints:
         return self._thread_lanes[self._raw.thread_of(raw_nodes)]
 
     def counts(self) -> tuple[Costs, Calls]:
-        has_count = self._raw.costs["count"] > 0
-        rows, step = self._raw.costs[has_count], self._shares.step_at(self._periods[0][has_count])
-        raw_nodes, inverse = np.unique(rows["node"], return_inverse=True)
+        rows = np.flatnonzero(self._raw.costs["count"] > 0)
+        count, step = self._raw.costs["count"][rows], self._shares.step_at(self._edges_s)[self._periods[rows]]
+        raw_nodes, inverse = grouped(self._raw.costs["node"][rows])
         hit_nodes, functions = self._tree.counted(raw_nodes)
 
         lengths = np.array([len(each) for each in hit_nodes], np.int64)
         flat = np.array([node for each in hit_nodes for node in each], np.int64)
         owners, ranks = expand(lengths[inverse])
-        nodes, nothing = flat[(np.cumsum(lengths) - lengths)[inverse[owners]] + ranks], np.zeros(len(owners))
-        hits = Costs(
-            step[owners], self._lanes(raw_nodes)[inverse[owners]], nodes, rows["count"][owners], nothing, nothing
-        )
+        counted, nothing = inverse[owners], np.zeros(len(owners))
+        nodes = flat[(np.cumsum(lengths) - lengths)[counted] + ranks]
+        hits = Costs(step[owners], self._lanes(raw_nodes)[counted], nodes, count[owners], nothing, nothing)
 
-        is_call = functions[inverse] != NONE
-        keys, groups = np.unique((step[is_call] + 1) << 32 | functions[inverse][is_call], return_inverse=True)
-        count = sum_by(groups, rows["count"][is_call], len(keys)).astype(np.int64)
-        return hits, Calls((keys >> 32) - 1, keys & 0xFFFFFFFF, count)
+        calls, width = np.flatnonzero((functions != NONE)[inverse]), int(functions.max(initial=0)) + 1
+        keys, groups = grouped(step[calls] * width + functions[inverse[calls]])
+        return hits, Calls(*np.divmod(keys, width), sum_by(groups, count[calls], len(keys)).astype(np.int64))
 
     def traced_times(self) -> Costs:
         """With raw nodes in place of nodes."""
         raw = self._raw
-        has_time = raw.costs["time"] > 0
-        rows, intervals = raw.costs[has_time], raw.intervals
-        start = np.concatenate([self._periods[0][has_time], raw.times(intervals["start"])])
-        end = np.concatenate([self._periods[1][has_time], raw.times(intervals["end"])])
-        time_s = np.concatenate([rows["time"], intervals["time"]]) * raw.tick_s
-        wait_s = np.concatenate([rows["wait"], intervals["wait"]]) * raw.tick_s
-        nodes = np.concatenate([rows["node"], intervals["node"]])
+        rows, intervals = np.flatnonzero(raw.costs["time"] > 0), raw.intervals
+        start, end = raw.times(intervals["start"]), raw.times(intervals["end"])
         # A task or thread can still be waiting when the cell ends. The recorder stops later, after any traceback.
         share = ((raw.wall_s - start) / np.maximum(end - start, 1e-12)).clip(0, 1)
-        share[: len(rows)] = 1
         end = np.where(share < 1, np.maximum(start, raw.wall_s), end)
-        time_s, wait_s = time_s * share, wait_s * share
-        step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s)
+        time_s, wait_s = (
+            np.append(raw.costs[name][rows] * raw.tick_s, intervals[name] * raw.tick_s * share)
+            for name in ("time", "wait")
+        )
+        nodes = np.append(raw.costs["node"][rows], intervals["node"])
+        start, end = np.append(self._edges_s[:-1], start), np.append(self._edges_s[1:], end)
+        periods = np.append(self._periods[rows], np.arange(len(self._edges_s) - 1, len(start)))
+        step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s, periods=periods)
         return merged(Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s))
 
     def land(self, traced: Costs, lane_of: Callable[[int], int]) -> Landed:
@@ -116,7 +115,7 @@ class CostReader:
 
         open_nodes = np.unique(landed.raw_node[landed.is_untraced & ~is_loose])
         is_open = np.isin(traced.node, open_nodes)
-        closed, cells = traced.take(~is_open), traced.take(is_open)
+        closed, cells = traced.where(~is_open), traced.take(is_open)
         parts.append(
             Costs(closed.step, closed.lane, self._tree.nodes(closed.node), closed.hits, closed.time_s, closed.wait_s)
         )
@@ -166,7 +165,7 @@ def _cells_of(samples: Landed, cells: Costs) -> Ints:
     if not len(cells):
         return np.full(len(samples), NONE)
     cell_keys, sample_keys = (cells.step + 1) << 32 | cells.node, (samples.step + 1) << 32 | samples.raw_node
-    order = np.argsort(cell_keys)
+    order = np.argsort(cell_keys, kind="stable")
     cell = order[np.searchsorted(cell_keys, sample_keys, sorter=order).clip(max=len(cells) - 1)]
     return np.where(cell_keys[cell] == sample_keys, cell, NONE)
 
@@ -179,7 +178,7 @@ def _waits_as_sampled(cells: Costs, samples: Landed) -> Floats:
     is_seen = (seen_s > 0) & (seen_s >= LEAST_SAMPLED_TIME * cells.time_s)
     sampled_s = np.where(is_seen, cells.time_s * waited_s / np.where(is_seen, seen_s, 1), 0)
     # The other steps share what is left.
-    nodes, node = np.unique(cells.node, return_inverse=True)
+    nodes, node = grouped(cells.node)
     left_s = sum_by(node, cells.wait_s - sampled_s, len(nodes)).clip(0)
     unseen_s = sum_by(node, cells.wait_s * ~is_seen, len(nodes))
     scale = np.minimum(left_s / np.where(unseen_s > 0, unseen_s, 1), 1)
@@ -198,7 +197,7 @@ def _divide(
 
     # A group is a cell with samples enough, or else all such cells of one node.
     is_rich = np.bincount(cell, minlength=len(cells)) >= FEWEST_SAMPLES
-    group = np.where(is_rich, np.arange(len(cells)), len(cells) + np.unique(cells.node, return_inverse=True)[1])
+    group = np.where(is_rich, np.arange(len(cells)), len(cells) + grouped(cells.node)[1])
     size = 2 * len(cells)
     seen = sum_by(group[cell], weight, size)
     keys, inverse = np.unique(group[cell] << 32 | target, return_inverse=True)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jupyter_prof.analysis.keys import looked_up
 from jupyter_prof.analysis.pauses import is_paused_at
 from jupyter_prof.backends.assembly import pauses_and_gaps
 from jupyter_prof.model.columns import Floats, Ints
@@ -186,13 +187,14 @@ class Raw:
         return (ticks - self._origin) * self.tick_s if ticks else None
 
     def times(self, ticks: Ints) -> Floats:
-        return (ticks - self._origin).astype(np.float64) * self.tick_s
+        return np.multiply(ticks - self._origin, self.tick_s, dtype=np.float64)
 
     def context_of(self, nodes: Ints) -> Ints:
         return np.searchsorted(self.contexts["first_node"], nodes, "right") - 1
 
     def thread_of(self, nodes: Ints) -> Ints:
-        return np.asarray(self.contexts["thread"][self.context_of(nodes)], np.int64)
+        threads = self.contexts["thread"].astype(np.int64)
+        return looked_up(lambda each: threads[self.context_of(each)], nodes)
 
     def _period_edges(self) -> Floats:
         return np.concatenate([[0.0], self.cut_times, self.cut_times[-1:] if len(self.cuts) else [0.0]])
@@ -202,7 +204,7 @@ class Raw:
         counts = np.diff(self.cuts["costs_before"], prepend=self._earlier_costs)
         return np.append(counts, len(self.costs) - int(counts.sum()))
 
-    def cost_periods(self) -> tuple[Floats, Floats]:
-        """For each row of `costs`, the two cuts that it lies between."""
-        edges_s, sizes = self._period_edges(), self._period_sizes()
-        return np.repeat(edges_s[:-1], sizes), np.repeat(edges_s[1:], sizes)
+    def cost_periods(self) -> tuple[Floats, Ints]:
+        """The edges of the periods between cuts, and the period of each row of `costs`."""
+        sizes = self._period_sizes()
+        return self._period_edges(), np.repeat(np.arange(len(sizes)), sizes)

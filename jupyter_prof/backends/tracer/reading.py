@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import distinct, grouped, looked_up
 from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.backends.assembly import Assembly, Timeline
 from jupyter_prof.backends.framework_loops import FrameworkLoops
@@ -91,16 +92,16 @@ class Reader:
 def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
     """Threads that ran none of the user's code get no lane."""
     nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
-    active = {*np.unique(raw.thread_of(nodes)).tolist(), 0}
+    active = {*raw.thread_of(distinct(nodes)).tolist(), 0}
     lanes = [timeline.lane(native_id, name) if index in active else NONE for index, native_id, name in raw.threads]
     return np.array(lanes, np.int64)
 
 
 def _add_spans(raw: Raw, timeline: Timeline, thread_lanes: Ints) -> None:
     rows = raw.spans
-    codes, inverse = np.unique(rows["code"], return_inverse=True)
+    codes, inverse = grouped(rows["code"])
     labels = [timeline.label(raw.codes[code].object.co_qualname, "function") for code in codes.tolist()]
-    lanes = np.where(rows["lane"] < 0, rows["lane"], thread_lanes[rows["lane"].clip(0)].clip(0))
+    lanes = looked_up(lambda lane: np.where(lane < 0, lane, thread_lanes[lane.clip(0)].clip(0)), rows["lane"])
     timeline.add(np.array(labels, np.int64)[inverse], lanes, raw.times(rows["start"]), raw.times(rows["end"]))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import grouped
 from jupyter_prof.backends.assembly import Assembly, Place
 from jupyter_prof.backends.origins import Origins
 from jupyter_prof.backends.statements import Statements
@@ -111,7 +112,7 @@ class Tree:
         return self._assembly.node(self._callers[context], self._assembly.site(self.place(code), line))
 
     def nodes(self, raw_nodes: Ints) -> Ints:
-        distinct, inverse = np.unique(raw_nodes, return_inverse=True)
+        distinct, inverse = grouped(raw_nodes)
         pairs = zip(distinct.tolist(), self._raw.context_of(distinct).tolist(), strict=True)
         return np.array([self._node(*pair) for pair in pairs], np.int64)[inverse]
 
