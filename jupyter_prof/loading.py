@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 
-from jupyter_prof.analysis.rank_merging import merge_ranks
+from jupyter_prof.analysis.rank_merging import merge_ranks, missing_ranks
+from jupyter_prof.analysis.rank_names import has_ranks
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.formats import journal, jprof
@@ -89,7 +90,8 @@ class _Loader:
         if len(runs) > 1:
             return Profile(self._job(file, runs))
         saved = self._saved(*runs.values())
-        return Profile(saved.recording, saved.change)
+        is_named = file.path in runs
+        return Profile(saved.recording if is_named else _as_lone_rank(saved.recording), saved.change)
 
     def _saved(self, path: Path) -> Saved:
         file = InputFile(path, self.limits)
@@ -126,6 +128,14 @@ class _Loader:
             )
         whole = merge_ranks(sound)
         return replace(whole, notes=(*notes, *whole.notes))
+
+
+def _as_lone_rank(recording: Recording) -> Recording:
+    """The only run in a folder can be all that a job of several ranks left there."""
+    origin = recording.provenance
+    if origin.world_size < 2 or has_ranks(recording):
+        return recording
+    return replace(recording, notes=(*missing_ranks([origin.rank], origin.world_size), *recording.notes))
 
 
 def _with_named_rank(recording: Recording, path: Path) -> Recording:

@@ -38,8 +38,9 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     whole = with_steps_of_ranks(combine(with_energy_once(parts), lead), parts[lead])
     whole = replace(whole, start_s=start_s, wall_s=end_s - start_s)
     endings = sorted((part.ending for part in parts if part.ending), key=KILLED.__eq__)
+    size = max(part.provenance.world_size for part in parts)
     notes = [
-        *(_missing(whole) if is_numbered else []),
+        *missing_ranks([each.rank for each in whole.processes if each.role == "rank"] if is_numbered else [], size),
         *_endings(parts),
         *_different_steps(parts),
         *_different_engines(parts),
@@ -55,7 +56,7 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
         pauses=_pauses(parts, whole),
         collections=_longest_collections(parts),
         entries=_entries(parts, whole.steps),
-        provenance=replace(whole.provenance, started_at=_started_at(parts, placements, zero_s)),
+        provenance=replace(whole.provenance, started_at=_started_at(parts, placements, zero_s), world_size=size),
         ending=endings[0] if endings else "",
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -149,9 +150,11 @@ def _entries(parts: list[Recording], steps: Steps) -> tuple[Entry, ...]:
     return tuple(sorted(entries, key=lambda entry: entry.time_s))
 
 
-def _missing(whole: Recording) -> list[str]:
-    numbers = sorted(each.rank for each in whole.processes if each.role == "rank")
-    gaps = [(low + 1, high - 1) for low, high in pairwise([-1, *numbers]) if high > low + 1]
+def missing_ranks(numbers: list[int], world_size: int) -> list[str]:
+    """A note, if some ranks are there and others are not."""
+    if not numbers:
+        return []
+    gaps = [(low + 1, high - 1) for low, high in pairwise([-1, *sorted(numbers), world_size]) if high > low + 1]
     named = [str(low) if low == high else f"{low}–{high}" for low, high in gaps]
     listed = ", ".join(named if len(named) <= 5 else [*named[:4], "…", named[-1]])
     return [f"There is no run of rank{'s' * (not listed.isdecimal())} {listed}."] if gaps else []

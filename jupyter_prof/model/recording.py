@@ -134,6 +134,8 @@ class Provenance:
     rank: int = 0
     options: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    world_size: int = 1
+    """How many ranks its launcher started."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ def rank() -> int:
 
 def world_size() -> int:
     """How many ranks the launcher started."""
+    if _from_environment(*RANK_VARIABLES) is None and _engine_id() is not None:
+        return 1  # Slurm's tasks are not the engines.
     return _from_environment(*SIZE_VARIABLES) or 1
 
 

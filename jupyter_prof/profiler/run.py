@@ -204,7 +204,13 @@ class Run:
             name=context.options.name,
             notes=tuple(dict.fromkeys([*context.notes, *recording.notes])),
             provenance=Provenance(
-                self._started_at, provenance.host(), self._process, provenance.rank(), options, versions
+                started_at=self._started_at,
+                host=provenance.host(),
+                process_id=self._process,
+                rank=provenance.rank(),
+                options=options,
+                versions=versions,
+                world_size=provenance.world_size(),
             ),
         )
 

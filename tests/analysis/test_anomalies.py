@@ -224,3 +224,10 @@ def test_the_traces_of_two_events_are_no_rhythm():
     events = (STEADY, lambda step: {0: 2.0, 12: 0.3}.get(step, 0))
     traces = (EXTRA, lambda step: 0.02 * (step in (0, 12)))
     assert facts(anomalies(20, events, traces, steady_s=0.003)) == [("warmup", [0], STEADY), ("spike", [12], STEADY)]
+
+
+@either_line
+def test_the_first_and_the_last_step_are_no_rhythm(line):
+    found = anomalies(20, (line, lambda step: 0.1 * (step in (0, 19))))
+    assert sorted(step for each in found for step in each.steps) == [0, 19]
+    assert "periodic" not in [each.kind for each in found]

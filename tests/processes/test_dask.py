@@ -124,6 +124,15 @@ sum(client.gather([*client.map(work, [10] * 40, pure=False), client.submit(squar
     assert connected.hits()["return work(n) + 1"] == 1
 
 
+def test_a_pool_beside_the_cluster_has_other_names(cluster, connected):
+    connected.check("""%%profile --dask --workers
+import multiprocessing
+with multiprocessing.get_context("spawn").Pool(1) as pool:
+    pool.apply(abs, (client.submit(work, 3, pure=False).result(),))""")
+    names = {each["process"] for each in connected.table("processes")}
+    assert names == {"main", "worker 1", "Dask worker 0", "Dask worker 1"}
+
+
 def test_a_cell_may_fail_be_interrupted_or_close_its_client(cluster, connected):
     failing = "client.submit(work, 'ten', pure=False).result()"
     frames = "[(each.name, each.lineno) for each in __import__('traceback').extract_tb(future.traceback())]"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import Run, awkward_runs
+from made_up_gpu import training
 from made_up_graphs import layered
 from made_up_processes import with_workers, worker
 from rich_runs import MB, full_run, with_counters
@@ -381,3 +382,27 @@ def test_two_ranks_of_kineto():
     assert (names(merged), merged.steps.step.tolist()) == (["rank 0", "rank 1"], [551, 552])
     alone = pd.concat([jp.load(path).gpus for path in paths], ignore_index=True)
     pd.testing.assert_frame_equal(*(each.drop(columns=["process", "start_s"]) for each in (merged.gpus, alone)))
+
+
+def of_job(number, size):
+    recording = recording_of(number)
+    return jp.Profile(replace(recording, provenance=replace(recording.provenance, world_size=size)))
+
+
+def test_the_last_ranks_are_missed_too():
+    first = jp.merge([of_job(0, 4), of_job(1, 4)])
+    assert first.notes == ["There is no run of ranks 2–3."]
+    assert jp.merge([first, of_job(2, 4)]).notes == ["There is no run of rank 3."]
+    assert jp.merge([first, of_job(2, 4), of_job(3, 4)]).notes == []
+
+
+def test_a_folder_with_only_one_of_the_ranks(tmp_path):
+    (run := tmp_path / "vm_pid100_rank0_20260101-120000").mkdir()
+    of_job(0, 2).save(run / "profile.jprof")
+    assert jp.load(tmp_path).notes == ["There is no run of rank 1."]
+    assert jp.load(run).notes == []
+
+
+def test_an_idle_gpu_is_explained_among_ranks_that_were_sampled():
+    merged = jp.merge([jp.Profile(training()), jp.Profile(full_run())])
+    assert "gpu_idle" in [each.kind for each in merged.findings]

@@ -7,6 +7,7 @@ import pytest
 from made_up import Library, Run
 from made_up_processes import with_workers, worker
 
+from jupyter_prof.analysis.findings.places import places_of
 from jupyter_prof.analysis.narrowing import narrow_to_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
@@ -225,3 +226,29 @@ def test_a_run_that_did_the_work_itself_waited_for_nothing(thread):
     run.spend(1.0, *MAP, waiting=True)
     run.spend(1.5, *WORK, thread=thread)
     assert waited_for(run.recording()) == ""
+
+
+def test_a_worker_that_ends_a_step_alone_lengthens_only_its_own_line():
+    job = Job(4)
+    for step in range(6):
+        with job.cell.step():
+            job.map([0.1] * 4, extra=lambda worker, step=step: 0.2 * (step == 3 and worker == 0))
+    summary = job.summary()
+    places, costs = places_of(summary.totals), summary.recording.costs
+    of_cost = places.paths.nearest[costs.node]
+    bars = {
+        places.text(place): [summary.elapsed_s[(of_cost == place) & (costs.step == step)].sum() for step in range(6)]
+        for place in range(len(places))
+    }
+    assert bars["y = transform(x)"] == pytest.approx([0.1] * 6, abs=0.005)
+    assert bars["retry(x)"] == pytest.approx([0, 0, 0, 0.2, 0, 0], abs=0.005)
+
+
+def test_a_first_step_that_waits_for_the_pool_to_start_says_so():
+    job = Job()
+    for step in range(8):
+        with job.cell.step():
+            job.wait(until_s=job.cell.now + 2.0 * (step == 0))
+            job.map([0.1] * 2)
+    expected = "Step 0 is warm-up: +2.00 s waiting at `pool.map(work, items)`, for its workers to get started."
+    assert expected in messages(job.summary())

@@ -81,6 +81,7 @@ def test_torchrun_with_a_slow_rank(tmp_path, native):
     profile = jp.load(tmp_path / "runs")
     assert [each.name for each in profile._recording.processes] == ["rank 0", "rank 1"]
     assert profile.steps.step.tolist() == list(range(20))
+    assert "There is no run of rank 1." in jp.load(list(tmp_path.glob("runs/*_rank0_*"))).notes
     assert (hits(profile, "dist.all_reduce(batch)"), hits(profile, "time.sleep(0.05)")) == ([40], [20])
     straggler = next(each for each in profile.findings if each.kind == "straggler")
     assert "rank 1" in straggler.message.lower()

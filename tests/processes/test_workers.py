@@ -411,6 +411,24 @@ with futures.ThreadPoolExecutor(1) as pool:
     assert "saw no pool" in notes(kernel)
 
 
+def test_a_process_that_is_ended_while_it_starts_is_mentioned(kernel):
+    kernel.check("""%%profile --workers
+import multiprocessing, time
+process = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(60,))
+process.start(); process.kill(); process.join()
+""")
+    assert "saw no pool" not in notes(kernel)
+
+
+def test_a_generator_that_feeds_a_pool_gives_no_steps(kernel):
+    require_installed("joblib")
+    kernel.check("import time; from joblib import Parallel, delayed")
+    cell = "%%profile\nParallel({}, backend='threading')(delayed(time.sleep)(0.02) for _ in range(12))"
+    for jobs, steps in ((2, 0), (1, 12)):
+        kernel.check(cell.format(jobs))
+        assert len(kernel.table("steps")) == steps
+
+
 def test_a_profile_over_several_cells_follows_functions_from_later_cells_and_from_under_time(kernel):
     require_installed("joblib")
     kernel.check("%%time\ndef timed(n):\n    return n + 1")

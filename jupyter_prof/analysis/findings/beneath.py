@@ -43,7 +43,9 @@ def name_activity(places: Places, activity: Activity, by_node: Floats) -> str:
 
 def side_work(places: Places, place: int, by_node: Floats, again: bool = False) -> list[str]:
     """Compiling, importing and output, unless the line says so itself. `again` is for a line that has run before."""
-    sums, total_s = places.activities.sums(by_node), float(by_node.sum())
+    sums = places.activities.sums(by_node)
+    # These can be differences, where what shrank must not let two activities each be most of it.
+    total_s = max(float(by_node.sum()), sum(max(sums[activity], 0) for activity in ONCE + OUTPUT))
     text = without_comment(places.text(place)[:500])
     return [
         f"{'mostly' if sums[activity] > MOSTLY * total_s else 'partly'} {doing(places, activity, by_node, again)}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.findings.handover import handover_of
+from jupyter_prof.analysis.findings.handover import handover_of, to_wall_in_steps
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.keys import distinct
 from jupyter_prof.analysis.recorded import positions
@@ -75,7 +75,8 @@ def _elapsed_by_cost(places: Places) -> Floats:
         claim_of_work[is_own] = claim_of_wait[is_own] = 0
         claim_of_work[is_remote], claim_of_wait[is_remote] = 1, np.where(relays | held_up, 3, 1)[is_remote]
         kept_s = wait_s * (claim_of_wait == 2) * np.append(handover_of(places).in_libraries, 0)[places.of_cost]
-        work_s, wait_s = work_s + kept_s, wait_s - kept_s
+        to_wall = to_wall_in_steps(places)
+        work_s, wait_s = (work_s + kept_s) * to_wall, (wait_s - kept_s) * to_wall
     for claim in range(4):
         asked_s = work_s * (claim_of_work == claim) + wait_s * (claim_of_wait == claim)
         total_s = sum_by(step, asked_s, len(left_s))

@@ -139,7 +139,7 @@ class _Finder:
         return [f"between {launches} that typically run {format_seconds(usual_s)}"]
 
     def _in_library(self, place: int, idling: Idling) -> list[str]:
-        places, samples = self._places, self._recording.samples
+        places, samples = self._places, self._places.recording.samples
         if not (len(samples) and places.are_lines):
             return []
         by_node = sum_by(idling.node, idling.idle_s, len(self._recording.nodes))

@@ -10,6 +10,7 @@ from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.pools import Level, busy_slots
 from jupyter_prof.analysis.findings.process_names import count_processes
 from jupyter_prof.analysis.intervals import Intervals
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_share
 from jupyter_prof.analysis.wording import code
@@ -82,7 +83,7 @@ def _handover(places: Places) -> Handover:
     overall = float(remote_s[nearest[costs.node] < 0].sum() / (remote_s.sum() or 1))
     has_no_line = nearest[remote.node] < 0
     in_libraries = share(cell.place_at(remote.time_s), remote.weight_s * has_no_line, remote.weight_s, overall)
-    wall_s = np.minimum(busy.inverse().area(*bounds(remote)), remote.weight_s)
+    wall_s = _wall_of(remote, busy)
     usual = float(wall_s.sum() / remote.weight_s.sum()) if wall_s.any() else 1.0
     to_wall = share(nearest[remote.node], wall_s, remote.weight_s * (wall_s > 0), usual)
 
@@ -98,6 +99,11 @@ def _handover(places: Places) -> Handover:
     starting_s = np.minimum((first_s - cell.start_s).clip(0), unserved_s)
     unserved, starting = (share(cell.place, each, own.weight_s) for each in (unserved_s, starting_s))
     return Handover(cell, in_libraries, unserved, starting, to_wall)
+
+
+def _wall_of(samples: Samples, busy: Level) -> Floats:
+    """Each moment is shared among those that were at work in it."""
+    return np.minimum(busy.inverse().area(*bounds(samples)), samples.weight_s)
 
 
 def bounds(samples: Samples) -> tuple[Floats, Floats]:
@@ -127,6 +133,28 @@ def in_wall_time(places: Places) -> Floats:
         return costs.time_s
     to_wall = np.append(handover_of(places).to_wall, 1)[places.of_cost]
     return costs.time_s * np.where(places.is_remote[costs.lane], to_wall, 1)
+
+
+def to_wall_in_steps(places: Places) -> Floats:
+    """`Handover.to_wall` for each row of the costs, by how many were at work beside its line in its step."""
+    recording, costs, remote = places.recording, places.recording.costs, _remote_samples(places)
+    wall_s = _wall_of(remote, _busy(recording))
+    steps = positions(recording.steps, np.append(remote.step, costs.step))
+    cells = steps * (len(places) + 1) + np.append(places.paths.nearest[remote.node], places.of_cost) + 1
+    keys, cell = np.unique(cells, return_inverse=True)
+    of_sample, of_cost = cell[: len(remote)], cell[len(remote) :]
+    part_s, whole_s = (sum_by(of_sample, each, len(keys))[of_cost] for each in (wall_s, remote.weight_s * (wall_s > 0)))
+    to_wall = np.divide(
+        part_s, whole_s, out=np.append(handover_of(places).to_wall, 1)[places.of_cost], where=whole_s > 0
+    )
+    return np.where(places.is_remote[costs.lane], to_wall, 1)
+
+
+def starting_s(places: Places, place: int) -> float:
+    """How long the line waited before any other process had begun to work."""
+    if not (places.is_remote.any() and places.is_relay[place]) or places.is_elsewhere[place]:
+        return 0.0
+    return float(handover_of(places).starting[place] * places.time_s[place])
 
 
 def awaited_work(places: Places, place: int) -> str:

@@ -17,7 +17,7 @@ from jupyter_prof.analysis.findings.devices import (
     waits_for_device,
 )
 from jupyter_prof.analysis.findings.gpu import awaited_in
-from jupyter_prof.analysis.findings.handover import awaited_work, in_wall_time
+from jupyter_prof.analysis.findings.handover import awaited_work, in_wall_time, starting_s
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.items import level
 from jupyter_prof.analysis.findings.late_ranks import holding_up, name_ranks, ranks_behind, ranks_that_run
@@ -107,6 +107,8 @@ def _blame(cause: Cause, series: Series) -> str:
     if collecting and not aside:
         return ", ".join([f" of garbage collection {at}", *[_spread(places)] * cause.with_callees, *details])
     waiting = " waiting" * (_mostly_waits(places, place, cause.waiting) and not (cores or aside))
+    if waiting and pattern.steps[0] == 0 and starting_s(places, place) > pattern.excess_s.sum() / 2:
+        aside = ["for its workers to get started"]
     if not aside and not cause.with_callees:
         aside = _inside(places, place, call_that_differs(places, place, slow[sample_steps], usual[sample_steps]))
     return ", ".join([f"{waiting} {at}", *aside, *[_spread(places)] * cause.with_callees, *details])

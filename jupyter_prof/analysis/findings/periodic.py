@@ -132,8 +132,8 @@ def _pair(rest: Floats, slow: Ints, always_runs: bool) -> Ints | None:
         return None
     first, last = pair.tolist()
     period = last - first
-    if first == 0 and always_runs and period % 5:
-        return None  # More likely a warm-up and a spike.
+    if first == 0 and (always_runs or last == len(rest) - 1) and period % 5:
+        return None  # More likely a warm-up, and a spike or the clearing up.
     is_natural = period > 2 and first in (0, period - 1, period) and _spans_run(first, last, period, len(rest))
     return pair if is_natural and rest[pair].max() <= ALIKE * rest[pair].min() else None
 

@@ -8,8 +8,8 @@ import numpy as np
 from jupyter_prof.analysis.wording import code, list_names, list_steps
 from jupyter_prof.model.recording import Process
 
-_OUR_NAME = re.compile(r"(rank|worker|loader|process|child) (\d+)")
-_PLURALS = {"rank": "ranks", "worker": "workers", "loader": "loaders"}
+_OUR_NAME = re.compile(r"(rank|worker|Dask worker|loader|process|child) (\d+)")
+_PLURALS = {"rank": "ranks", "worker": "workers", "Dask worker": "Dask workers", "loader": "loaders"}
 
 
 def name_processes(processes: Sequence[Process]) -> str:

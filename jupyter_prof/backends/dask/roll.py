@@ -15,9 +15,9 @@ CUT_OFF = "was cut off with the scheduler before it had handed in its recording"
 
 def followed(workers: list[dict[str, Any]], own: Offset, taken: set[str], end: float) -> list[Followed]:
     """`own` is this process's clock against the scheduler's. Other processes of the run have the `taken` names."""
-    found = []
+    found, prefix = [], "Dask " * any(each.startswith("worker") for each in taken)
     for worker in sorted(workers, key=lambda each: (_natural(each["name"]), each["number"])):
-        name = _name(worker["name"], taken)
+        name = _name(worker["name"], prefix, taken)
         taken = taken | {name}
         process = Process(name, "worker", "Dask", process_id=worker["pid"] or 0, slots=max(worker["slots"], 1))
         if "data" in worker:
@@ -38,10 +38,10 @@ def _placed(data: bytes, process: Process, clock: Offset) -> Followed:
     return handed
 
 
-def _name(given: str, taken: set[str]) -> str:
+def _name(given: str, prefix: str, taken: set[str]) -> str:
     """A worker that was given no name has its address."""
     given = given.rpartition("://")[2]
-    name = title = given if given.lower().startswith("worker") else f"worker {given}"
+    name = title = prefix + (given if given.lower().startswith("worker") else f"worker {given}")
     count = 1
     while name in taken:
         count += 1

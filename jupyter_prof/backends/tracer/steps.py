@@ -148,7 +148,7 @@ class StepFinder:
 
     def _from_best_loop(self) -> FoundSteps:
         raw, run_s = self._raw, self._time_in_cell()
-        busy_s = {loop: self._busy_s(loop) for loop in self.user_loops() if not loop.is_shared}
+        busy_s = {loop: self._busy_s(loop) for loop in self.user_loops() if not self._is_shared(loop)}
         frameworks = [
             each.candidate(key, raw.monotonic_origin, self._first_cut(raw.loops[key])[1])
             for key, each in self._frameworks.items()
@@ -164,6 +164,13 @@ class StepFinder:
             return FoundSteps()
         take = self._from_framework if chosen.is_framework else self._from_loop
         return take(raw.loops[chosen.key], [raw.loops[each.key] for each in others])
+
+    def _is_shared(self, loop: Loop) -> bool:
+        """Also a generator that threads take turns to advance: joblib draws tasks from it whenever there is room."""
+        if loop.is_shared or not self._raw.codes[loop.code].object.co_flags & GENERATORS:
+            return bool(loop.is_shared)
+        by_owner = self._raw.cuts["by_owner"][self._cuts([loop.id], StepEvent.PASS)]
+        return bool(by_owner.any() and not by_owner.all())
 
     def _from_framework(self, loop: Loop, others: list[Loop]) -> FoundSteps:
         followed = self._frameworks[loop.id]

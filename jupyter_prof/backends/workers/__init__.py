@@ -64,7 +64,7 @@ class WorkersBackend(Backend):
             self._mailbox.write("over")
 
     def collect(self) -> None:
-        from jupyter_prof.backends.workers.roll import exit_delay, followed
+        from jupyter_prof.backends.workers.roll import exit_delay, followed, why_none
 
         engines, self._engines = self._engines, None
         try:
@@ -79,7 +79,7 @@ class WorkersBackend(Backend):
                 if delay := exit_delay(self._mailbox, members, engines, self._stopped - self.context.origin):
                     self.context.note(delay)
                 if not found:
-                    self.context.note("`--workers` saw no pool or process of `multiprocessing` at work.")
+                    self.context.note(why_none(self._mailbox, members))
         finally:
             self._remove()
 

@@ -38,6 +38,13 @@ def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: 
     return _named([each for each in found if _matters(each)])
 
 
+def why_none(mailbox: Mailbox, members: list[Member]) -> str:
+    if starting := sum(bool(each.since) and not mailbox.has(f"{each.key}.joined") for each in members):
+        count = f"{starting:,} child process{'es' * (starting > 1)}"
+        return f"`--workers` has nothing to show: {count} had not finished starting."
+    return "`--workers` saw no pool or process of `multiprocessing` at work."
+
+
 def exit_delay(mailbox: Mailbox, members: list[Member], engines: Engines, wall_s: float) -> str:
     """A note, if workers that ended by themselves kept the run waiting while they handed in."""
     keys = [each.key for each in members if each.key not in engines.ended and mailbox.has(f"{each.key}.done")]

@@ -298,6 +298,7 @@ def _describe(trace: Trace, document: _Document, process: str) -> None:
         host=_text(document.host_name),
         process_id=int(process) if re.fullmatch("[0-9]{1,10}", process) else 0,
         rank=_whole(distributed.get("rank")),
+        world_size=_whole(distributed.get("world_size")) or 1,
         versions={"viztracer": str(viztracer["version"])} if "version" in viztracer else {},
     )
 
