@@ -6,6 +6,7 @@ PIP_OPTIONS =
 PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
 SANITIZE_TESTS = tests/stress tests/recorder tests/nvtx/test_listener.py tests/test_memory.py
+CROSS_OPTIONS =
 STRESS_ROUNDS = 1
 STRESS_MB = 4000
 STRESS_SECONDS = $(shell echo $$((1200 * $(STRESS_ROUNDS))))
@@ -21,7 +22,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP
 NATIVE_FOLDERS = jupyter_prof/native $(addprefix jupyter_prof/native/,system memory listener)
 NATIVE_SOURCES = $(foreach folder,$(NATIVE_FOLDERS),$(folder) $(wildcard $(folder)/*.[ch]))
 
-.PHONY: help demo lab test stress sanitize frameworks bench lint plugin clean
+.PHONY: help demo lab test stress sanitize cross frameworks bench lint plugin clean
 
 help:
 	@echo "make demo       execute an example notebook and print its profile"
@@ -29,6 +30,7 @@ help:
 	@echo "make test       run the tests"
 	@echo "make stress     run the long tests, under a cap on memory and time"
 	@echo "make sanitize   run the C modules' tests under AddressSanitizer and UndefinedBehaviorSanitizer"
+	@echo "make cross      compile the C modules for Windows, macOS and Linux on arm64"
 	@echo "make frameworks install torch, Transformers and the others that some tests need"
 	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
 	@echo "make lint       check the style, the types and the layers"
@@ -50,6 +52,9 @@ stress: $(VENV)/.with-test
 
 sanitize: $(VENV)/.with-test
 	$(BIN)/python tests/stress/sanitize.py $(SANITIZE_TESTS) $(PYTEST_OPTIONS)
+
+cross: $(VENV)/.with-cross
+	$(BIN)/python .ci/cross.py $(CROSS_OPTIONS)
 
 # torch comes first, or a package that depends on it would choose its version.
 frameworks: $(VENV)/.torch $(VENV)/.with-frameworks
