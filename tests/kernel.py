@@ -58,10 +58,13 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
-    def run(self, code, *, cell_id=None, on_message=None, allow_stdin=False, store_history=True, silent=False):
+    def run(
+        self, code, *, cell_id=None, on_message=None, allow_stdin=False, store_history=True, silent=False, in_lab=False
+    ):
         content = {"code": code, "silent": silent, "store_history": store_history, "allow_stdin": allow_stdin}
         request = self.client.session.msg("execute_request", content | {"stop_on_error": False, "user_expressions": {}})
         request["metadata"] = {"cellId": cell_id} if cell_id else {}
+        request["metadata"] |= {"deletedCells": []} if in_lab else {}
         self.client.shell_channel.send(request)
         reply = Reply()
         while True:

@@ -9,8 +9,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from outside import require_native
-from profiling import ENGINES, profile_main
+from profiling import ENGINES, calls, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.counters import total_energy
@@ -22,6 +21,7 @@ from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model.recording import Recording, Steps
 from jupyter_prof.profile import Profile
 from jupyter_prof.profiler.building import build
+from jupyter_prof.worker.tasks import TaskLog
 
 ROOM = 100_000
 
@@ -233,20 +233,21 @@ def test_a_real_run_with_two_threads_and_a_journal(tmp_path, engine):
     assert "7,000" in profile._repr_mimebundle_()["text/plain"]
 
 
-def test_a_fold_is_in_no_step_and_no_range(monkeypatch):
-    require_native()
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_fold_is_in_no_line_and_no_range(monkeypatch, engine):
     fold, folds = buffer.Log.fold, []
-    monkeypatch.setattr(buffer.Log, "fold", lambda *given: (folds.append(time.sleep(0.3)), fold(*given)))
-    began = time.monotonic()
-    with jp.Profiler(quiet=True, buffer_mb=1) as profiler:
-        while len(folds) < 3:
+    monkeypatch.setattr(buffer.Log, "fold", lambda *given: (folds.append(time.sleep(0.2)), fold(*given)))
+    with jp.Profiler(quiet=True, buffer_mb=1, **engine) as profiler:
+        began = time.monotonic()
+        while len(folds) < 2:
             with jp.annotate("step"):
                 jp.track("train", "loss", 0.5)
-        assert profiler.entries.value.iloc[-1] == 0.5
-        profiler.clear_entries()
-        assert profiler.entries.empty
         took_s = time.monotonic() - began
-    assert table(profiler.profile)["step"][1] < profiler.profile.wall_s < took_s - 0.8
+    profile = profiler.profile
+    assert max(table(profile)["step"][1], profile.lines.self_s.sum() - 0.05) < profile.wall_s < took_s - 0.35
+    assert profiler.entries.value.iloc[-1] == 0.5
+    profiler.clear_entries()
+    assert profiler.entries.empty
 
 
 def test_each_cycle_has_its_own_ranges_across_folds():
@@ -270,3 +271,37 @@ def test_ranges_that_are_never_stopped_are_bounded():
         last.stop()
     assert table(profiler.profile)["open"][0] == 10_000
     assert any("while 10,000 were open" in each for each in profiler.profile.notes)
+
+
+def test_line_profiler_keeps_its_totals_and_its_longest_calls(tmp_path):
+    source = """
+        import time
+        import jupyter_prof as jp
+        def work(step):
+            if step == 20:
+                time.sleep(0.2)
+        def main():
+            for step in jp.steps(range(290)):
+                for _ in range(10):
+                    work(step * (_ == 0))
+    """
+    names = load(tmp_path, source)
+    with jp.Profiler(quiet=True, line_profiler=True, buffer_mb=1, functions=[names["work"]]) as profiler:
+        names["main"]()
+    profile = profiler.profile
+    assert rows(profile)["if step == 20:"].hits == calls(profile)["work"] == 2900 and len(profile.steps) == 290
+    spans = profile.spans.query("name == 'work'")
+    assert len(spans) < 2000 and spans.duration_s.max() >= 0.2
+    assert rows(profile.step(20))["time.sleep(0.2)"].total_s >= 0.19
+    assert sum("To keep within --buffer-mb 1" in each for each in profile.notes) == 2
+
+
+def test_a_workers_tasks_are_all_counted_and_a_slow_one_keeps_its_row():
+    log, now = TaskLog(buffer_mb=2), 0.0
+    for number in range(40_000):
+        duration_s = 30.0 if number == 30_000 else 0.001
+        log.add("ab"[number % 2], "MainThread", now, now + duration_s, 2)
+        now += duration_s + 0.001
+    _, _, start, end, count, busy_s, tasks = np.array(log.rows).reshape(-1, len(log.COLUMNS)).T
+    assert len(log.rows) * log.rows.itemsize <= ROOM
+    assert (count.sum(), busy_s.sum()) == (80_000, pytest.approx(69.999)) and tasks[(end - start).argmax()] == 1

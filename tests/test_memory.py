@@ -279,10 +279,10 @@ def test_a_long_history_is_folded_and_keeps_its_sums(tmp_path):
 
 
 def test_the_counter_track_is_bounded_and_has_the_peak(tmp_path, monkeypatch):
-    contexts, collect = [], MemoryBackend.collect
-    monkeypatch.setattr(MemoryBackend, "collect", lambda self: (collect(self), contexts.append(self.context)))
+    reported, collect = [], MemoryBackend.collect
+    monkeypatch.setattr(MemoryBackend, "collect", lambda self: (collect(self), reported.append(self.context.reported)))
     measure(tmp_path, loop("bytes(3_000_000 if step == 5000 else 50_000)", over="range(10_000)"))
-    readings = contexts[0].reported.between().readings
+    readings = reported[0].between().readings
     assert {(each.name, each.unit, each.device) for each in readings} == {("held memory", "B", "cpu")}
     assert len(readings) < 2200
     assert [each.time for each in readings] == sorted(each.time for each in readings)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -220,14 +219,12 @@ def _shares(start_s: Floats, end_s: Floats) -> Floats:
     return shared_s[len(start_s) :] - shared_s[: len(start_s)]
 
 
-_known: WeakKeyDictionary[Totals, GpuTime | None] = WeakKeyDictionary()
-
-
 def gpu_of(totals: Totals) -> GpuTime | None:
     """None where no device was recorded. Made once, and kept as long as the totals are."""
-    if totals not in _known:
-        _known[totals] = GpuTime(totals.recording) if len(watches_of(totals.recording)) else None
-    return _known[totals]
+    if GpuTime not in totals.derived:
+        totals.derived[GpuTime] = GpuTime(totals.recording) if len(watches_of(totals.recording)) else None
+    known: GpuTime | None = totals.derived[GpuTime]
+    return known
 
 
 def gpu_by_line(totals: Totals) -> tuple[Floats, Floats] | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +86,8 @@ class Paths:
 class Totals:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
+        self.derived: dict[type, Any] = {}
+        """By its class, what other modules have worked out from these totals, and keep for as long."""
         costs, size = recording.costs, len(recording.nodes)
         self._time = sum_by(costs.node, costs.time_s, size)
         self._wait = sum_by(costs.node, costs.wait_s, size)

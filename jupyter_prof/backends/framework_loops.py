@@ -15,6 +15,7 @@ from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.frameworks import FRAMEWORKS, Framework, Role, StepLoop, path_in
 
 NO_STEP_SEEN = "No complete step was seen inside"
+MOST_EPOCHS = 50_000
 
 
 class Interest(IntEnum):
@@ -53,6 +54,15 @@ class Followed:
     is_in_step: bool = False
 
     @property
+    def has_too_many_epochs(self) -> bool:
+        return max(len(self.epoch_starts), len(self.empty_passes)) >= MOST_EPOCHS
+
+    def begin_epoch(self) -> None:
+        """A loop that does not train has no epochs, and can be called without end."""
+        if self.known.trains and not self.has_too_many_epochs and self.epoch_starts[-1:] != [self.passes]:
+            self.epoch_starts.append(self.passes)
+
+    @property
     def merged_passes(self) -> list[int]:
         """Those that belong to the step before them. If no step completes, that is not known."""
         return self.empty_passes if self.completed else []
@@ -60,7 +70,8 @@ class Followed:
     @property
     def first_steps(self) -> list[int]:
         """The step with which each epoch began."""
-        return [start - bisect_left(self.merged_passes, start) for start in self.epoch_starts]
+        starts = [] if self.has_too_many_epochs else self.epoch_starts
+        return [start - bisect_left(self.merged_passes, start) for start in starts]
 
     def candidate(self, key: int, origin: float, in_cell_thread: bool) -> Candidate:
         """`origin` is the run's start on `time.monotonic`."""
@@ -118,7 +129,7 @@ class FrameworkLoops:
             if role == "run" and not loop.depth:
                 loop.thread, loop.depth, loop.entered, loop.subject = thread, 1, monotonic(), subject
                 loop.is_open, loop.is_in_step, loop.first_entered = True, False, loop.first_entered or loop.entered
-                loop.epoch_starts.append(loop.passes)
+                loop.begin_epoch()
                 self._mark(loop.index, StepEvent.ENTER)
             elif loop.thread != thread:
                 loop.has_rival |= role == "run"
@@ -143,10 +154,11 @@ class FrameworkLoops:
         elif role == "complete" and loop.is_in_step:
             loop.is_in_step, loop.completed = False, loop.completed + 1
         elif role in ("epoch", "end"):
-            if loop.is_in_step:
+            if loop.is_in_step and not loop.has_too_many_epochs:
                 loop.empty_passes.append(loop.passes - 1)
             loop.is_in_step, loop.is_open = False, role == "epoch"
-            loop.epoch_starts += [loop.passes] * loop.is_open
+            if loop.is_open:
+                loop.begin_epoch()
             self._mark(loop.index, StepEvent.WITHDRAW if loop.is_open else StepEvent.EXIT)
 
     def on_exit(self, code: CodeType, has_raised: bool) -> None:
@@ -177,6 +189,11 @@ class FrameworkLoops:
         """`functions` are the files and names of all that the run is known to have entered."""
         if chosen and chosen.has_rival:
             yield f"`{chosen.known.name}` ran in several threads at once. The steps are those of one at a time."
+        if chosen and chosen.has_too_many_epochs:
+            yield (
+                f"There were over {MOST_EPOCHS:,} epochs, so they are not shown, and a later one's fetch that found no "
+                "data counts as a step."
+            )
         if chosen and chosen.early_end is not None:
             yield f"`{chosen.known.name}` ended early, in step {max(chosen.early_end - 1, 0):,}."
         functions = list(functions)

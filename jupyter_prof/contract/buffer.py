@@ -22,6 +22,8 @@ from jupyter_prof.model.clock import monotonic
 SHARE_FOR_LOGS = 0.10
 # Where line_profiler measures, it has that rest instead.
 SHARE_FOR_SNAPSHOTS, SHARE_FOR_CALLS = 0.45, 0.30
+# On top of the buffer: each of `--torch` and `--nvtx`, and a worker's tasks.
+SHARE_FOR_A_TOOL, SHARE_FOR_TASKS = 0.25, 0.05
 
 BATCH = 64
 LONGEST_BACKLOG = 16 * BATCH
@@ -75,13 +77,15 @@ class Block(NamedTuple):
 class Position:
     """How far each log had come. While one is held, no fold mixes the rows before it with those after it."""
 
-    def __init__(self, counts: dict[Log, int] | None = None) -> None:
-        self.counts = counts or {}
+    def __init__(self, counts: list[int]) -> None:
+        self.counts = counts
 
 
 class Log:
     def __init__(self, buffer: Buffer, fold: Fold) -> None:
-        self._buffer, self._fold = buffer, fold
+        # Weakly, so that a run's rows are freed without waiting for the garbage collector.
+        self._buffer: Buffer = weakref.proxy(buffer)
+        self.index, self._fold = len(buffer.logs), fold
         self._pending: list[Row] = []
         self._blocks: list[Block] = []
         self.count = self.size = 0
@@ -101,7 +105,7 @@ class Log:
     def read(self, start: Position | None = None, end: Position | None = None) -> tuple[list[Row], Loss]:
         with self._buffer.locked():
             self.pack()
-            first, last = start.counts.get(self, 0) if start else 0, end.counts.get(self, 0) if end else self.count
+            first, last = start.counts[self.index] if start else 0, end.counts[self.index] if end else self.count
             blocks = [each for each in self._blocks if first <= each.first < last]
         return _rows(blocks), max((each.loss for each in blocks), default=Loss.NONE)
 
@@ -197,7 +201,7 @@ class Buffer:
         with self.locked():
             for log in self.logs:
                 log.pack()
-            position = Position({log: log.count for log in self.logs})
+            position = Position([log.count for log in self.logs])
             self._positions.add(position)
         return position
 
@@ -231,7 +235,7 @@ class Buffer:
     def _fold(self, switches: Switches) -> None:
         for log in sorted(self.logs, key=lambda each: -each.size):
             if self._size() > 0.7 * self.room and log.size > self.room / 20:
-                log.fold({each.counts[log] for each in self._positions}, switches)
+                log.fold({each.counts[log.index] for each in self._positions}, switches)
         # What cannot be folded must not ask again at once.
         self._fold_at = max(self.room, 1.25 * self._size())
 

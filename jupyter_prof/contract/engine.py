@@ -117,8 +117,11 @@ class Engine(Backend):
     def pause(self, reason: Pause, is_on: bool, /) -> None:
         pass
 
-    def switches(self) -> list[tuple[float, int]]:
-        """During the run: when on `time.monotonic` the reasons for a pause changed, and to what."""
+    def switches(self, since: float = 0.0) -> list[tuple[float, int]]:
+        """During the run: when on `time.monotonic` the reasons for a pause changed, and to what.
+
+        The first is the last at or before `since`, if there is one.
+        """
         return []
 
     def pause_edges(self) -> int:
@@ -127,6 +130,9 @@ class Engine(Backend):
 
     def discount(self, seconds: float, /) -> None:
         """Count time that the profiler has just taken from the user's code as its overhead."""
+
+    def excuse(self, seconds: float, /) -> None:
+        """This thread has just spent so long off the clock, for an engine that would leave it on the running line."""
 
     def clock(self) -> float:
         """The clock of the recording's origin: `time.monotonic`, whatever has been put in that function's place."""

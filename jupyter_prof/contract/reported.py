@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from jupyter_prof.contract.buffer import BATCH, SHARE_FOR_LOGS, Buffer, Log, Position, Row
@@ -88,6 +90,41 @@ class Work(NamedTuple):
     """When the tool recorded the devices. By default from its first row to its last, if it has a device's work."""
 
 
+class WorkList:
+    """A backend can take its batches back, without moving those of another."""
+
+    def __init__(self) -> None:
+        self._batches: dict[int, Work] = {}
+        self._numbers = count()
+        self._ends: weakref.WeakKeyDictionary[Position, int] = weakref.WeakKeyDictionary()
+
+    def append(self, work: Work) -> int:
+        """Returns the number by which it is known."""
+        self._batches[number := next(self._numbers)] = work
+        return number
+
+    def extend(self, batches: Iterable[Work]) -> list[int]:
+        return [self.append(each) for each in batches]
+
+    def clear(self) -> None:
+        self._batches.clear()
+
+    def take_back(self, number: int) -> None:
+        del self._batches[number]
+
+    def end_for(self, position: Position) -> int:
+        end = self._ends[position] = next(self._numbers)
+        return end
+
+    @property
+    def first_unread(self) -> int:
+        """No part that is still to be made has a batch with a lower number."""
+        return min((self._ends.get(position, 0) for each in self._ends.keyrefs() if (position := each())), default=0)
+
+    def between(self, start: float, end: float) -> list[Work]:
+        return [work for number, work in self._batches.copy().items() if start < number < end]
+
+
 class Followed(NamedTuple):
     """What another process handed in, or what is known of one that did not."""
 
@@ -146,7 +183,9 @@ class Reported:
         self.spans = Log(buffer, RangeFold(_of_span, list))
         self.events, self.step_tags = Log(buffer, MarkFold()), Log(buffer, TagFold())
         self.entries, self.readings = Log(buffer, CurveFold()), Log(buffer, CurveFold())
-        self.work: list[Work] = []
+        self.work = WorkList()
+        self.work_sums = Log(buffer, RangeFold(_of_span, list))
+        """In place of work that was taken back. No part has them, since the parts have had that work."""
         self.followed: list[Followed] = []
         """In the order of their lanes. They come only when the run is over."""
         self.reference_time: float | None = None
@@ -168,7 +207,8 @@ class Reported:
         return _made(Range, [row for row in still_open if row[:-1] not in ended] + rows)
 
     def extent(self) -> Extent:
-        return Extent(self.buffer.position(), len(self.work))
+        logs = self.buffer.position()
+        return Extent(logs, self.work.end_for(logs))
 
     def between(self, start: Extent | None = None, end: Extent | None = None) -> Reports:
         notes: list[str] = []
@@ -179,14 +219,15 @@ class Reported:
             return rows
 
         ranges, spans = read(self.ranges, *_RANGE_LOSSES), read(self.spans, *_RANGE_LOSSES)
+        work_sums = [] if end else read(self.work_sums)
         reports = Reports(
             _made(Span, spans),
-            [Sum._make(each) for each in chain(ranges, spans) if is_sum(each)],
+            [Sum._make(each) for each in chain(ranges, spans, work_sums) if is_sum(each)],
             read(self.events, *_MARK_LOSSES),
             read(self.entries, *_ENTRY_LOSSES),
             _made(Reading, read(self.readings, *_READING_LOSSES)),
             _made(StepTag, read(self.step_tags, _TAG_LOSS)),
-            self.work[start.work if start else 0 : end.work if end else None],
+            self.work.between(start.work if start else -1, end.work if end else math.inf),
             # The engine has had those of a whole run.
             _made(Range, ranges) if end else [],
             self.reference_time,

@@ -14,8 +14,6 @@ OUTSIDE = -1
 
 NO_PARENT = -1
 
-ENTRY_BYTES = 120
-
 DEVICE_KINDS = ("kernel", "memcpy", "memset")
 """The kinds of span that keep a device busy."""
 
@@ -427,10 +425,3 @@ class Recording:
     ending: str = ""
     """Empty if the code ran to its end. Otherwise an exception's type, an exit status in digits, or `KILLED`."""
     notes: tuple[str, ...] = ()
-
-    @property
-    def size(self) -> int:
-        """The bytes that its tables take."""
-        tables = [each for each in vars(self).values() if isinstance(each, Table)]
-        in_columns: int = sum(column.nbytes for table in tables for column in table.columns().values())
-        return in_columns + ENTRY_BYTES * len(self.entries)

@@ -15,14 +15,26 @@ MOST_PROFILES = 20
 MOST_BYTES = 200_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Entry:
     profile: Profile
     identity: str
-    size: int
     step_loop: LoopPlace | None
     own_header: str | None
     """The text of that loop's first line, if it is in the profiled cell, whose file name changes with each edit."""
+    _measured: tuple[int, int] = (-1, 0)
+    """How many results had been worked out when the size was last taken, and that size."""
+
+    @property
+    def size(self) -> int:
+        """With the DataFrames and the analyses, which are made when they are first asked for."""
+        from jupyter_prof.profiler.sizes import held_bytes
+
+        profile, totals = self.profile, self.profile._totals
+        results = sum(len(vars(each)) for each in (profile, profile._summary, totals)) + len(totals.derived)
+        if results != self._measured[0]:
+            self._measured = results, held_bytes(profile)
+        return self._measured[1]
 
 
 _entries: list[Entry] = []
@@ -34,7 +46,7 @@ def last() -> Profile | None:
 
 
 def history() -> list[Profile]:
-    """Recent profiles, oldest first: at most 20, and fewer once their recordings take 200 MB."""
+    """Recent profiles, oldest first: at most 20, and fewer once they take 200 MB."""
     return [entry.profile for entry in _entries]
 
 
@@ -43,8 +55,9 @@ def remember(profile: Profile, target: Target, step_loop: LoopPlace | None) -> N
     header = (
         "".join(split_lines(target.source.compiled)[step_loop.first_line - 1 :][:1]) if step_loop and is_own else None
     )
-    _entries.append(Entry(profile, target.identity, profile._recording.size, step_loop, header))
-    while len(_entries) > MOST_PROFILES or (len(_entries) > 1 and sum(each.size for each in _entries) > MOST_BYTES):
+    _entries.append(Entry(profile, target.identity, step_loop, header))
+    del _entries[:-MOST_PROFILES]
+    while len(_entries) > 1 and sum(each.size for each in _entries) > MOST_BYTES:
         del _entries[0]
 
 

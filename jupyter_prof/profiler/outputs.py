@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -55,9 +56,12 @@ class OutputArea:
             self._has_banner = False
 
     def later(self, delay_s: float, action: Callable[[], None]) -> None:
-        """On the kernel's output thread. A thread of our own would show in the cell's `threading.enumerate()`."""
-        loop = self._publisher.pub_socket.io_thread.io_loop
-        loop.add_callback(loop.call_later, delay_s, action)
+        """On the kernel's output thread. A thread of our own would show in the cell's `threading.enumerate()`.
+
+        The action is a method, and is held weakly: its timer can outlast the run.
+        """
+        loop, method = self._publisher.pub_socket.io_thread.io_loop, weakref.WeakMethod(action)
+        loop.add_callback(loop.call_later, delay_s, lambda: (held := method()) and held())
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ from jupyter_prof.contract.buffer import Switches
 from jupyter_prof.contract.context import Context, Target
 from jupyter_prof.contract.engine import Engine, Part, Pause
 from jupyter_prof.contract.options import Options
+from jupyter_prof.contract.reported import Reported
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.collector import collector_held
@@ -176,9 +177,10 @@ class Run:
 
     @contextmanager
     def _folding(self) -> Iterator[Switches]:
+        engine, began, was_off_clock = self.context.engine, monotonic(), self._gaps > 0
         with self.off_clock():
-            switches = self.context.engine.switches()
-            yield [(time, bool(reasons), bool(reasons & ~Pause.OFF_CLOCK)) for time, reasons in switches]
+            yield [(when, bool(reasons), bool(reasons & ~Pause.OFF_CLOCK)) for when, reasons in engine.switches()]
+            engine.excuse(0.0 if was_off_clock else monotonic() - began)
 
     def ended_by(self, error: BaseException | None) -> None:
         """The first failure holds. Its message is not kept, for it can hold the user's data."""
@@ -248,6 +250,14 @@ class Run:
             return self._finish(keep)
         finally:
             self.context.folder.tidy()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        """A run is full of reference cycles, and what is large must not wait for the garbage collector."""
+        context = self.context
+        context.reported.work.clear()
+        context.reported.followed.clear()
+        context.recording, context.reported = None, Reported()
 
     @collector_held()
     def recorded(self) -> tuple[Recording, Part]:

@@ -105,7 +105,7 @@ def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | No
         _publish(mimebundle(summary))
         return
 
-    from jupyter_prof.views.widget import LAB_HAS_CONTROLS, Viewer, keep_until_rerun, link_for
+    from jupyter_prof.views.widget import LAB_HAS_CONTROLS, Viewer, keep_while_needed, link_for
 
     sender, still_html, token = request.get("metadata") or {}, still(summary), uuid.uuid4().hex
     cell, execution = sender.get("cellId"), request.get("header", {}).get("msg_id", "")
@@ -119,5 +119,4 @@ def _show_in_kernel(summary: Summary, view: str | None, on_select: OnSelect | No
         widget = Viewer(summary, on_select, still_html, packed, token)
         data, metadata = widget.display_data()
         _publish(data | _lasting(summary, still_html, packed, token), metadata)
-    if isinstance(cell, str):
-        keep_until_rerun(widget, cell, execution)
+    keep_while_needed(widget, cell, execution)

@@ -3,7 +3,7 @@
 import inspect
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets
@@ -14,6 +14,7 @@ from jupyter_prof.views.bundle import bundle
 from jupyter_prof.views.payload import payload
 
 MOST_LIVE_BYTES = 8_000_000
+MOST_WIDGETS = 100
 LAB_HAS_CONTROLS = not ipywidgets.__version__.startswith("7.")
 """JupyterLab 4 cannot load the built-in widgets of ipywidgets 7, such as the box that holds a `Viewer`."""
 
@@ -55,6 +56,15 @@ class Link(anywidget.AnyWidget):
         """Every widget that has to be closed with this one."""
         return [self, self.layout]
 
+    @property
+    def has_profile(self) -> bool:
+        return self._summary() is not None
+
+    def let_go(self) -> None:
+        """Frees it in the kernel, while its report is still on the page."""
+        for part in self.parts():
+            part.close()
+
 
 class Viewer(Link):
     """Draws the report from its own state, since a busy kernel could not answer."""
@@ -71,6 +81,13 @@ class Viewer(Link):
     def parts(self) -> list[Any]:
         return [self.box, self.box.layout, self._still, self._still.layout, self._still.style, *super().parts()]
 
+    def let_go(self) -> None:
+        """A front end that heard of the closing would take the report off the page."""
+        for part in self.parts():
+            if part.comm:
+                part.comm.publish_msg = lambda *_, **__: None
+        super().let_go()
+
     def display_data(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The box's MIME data, and the metadata that Colab needs in order to load anywidget."""
         kind = "application/vnd.jupyter.widget-view+json"
@@ -78,25 +95,41 @@ class Viewer(Link):
         return {kind: {**data[kind], "model_id": self.box.model_id}}, metadata
 
 
-_shown: dict[str, tuple[str, list[Link]]] = {}
-"""For each notebook cell, its latest execution that showed reports, and their widgets."""
+class _Shown(NamedTuple):
+    widget: Link
+    cell: str | None
+    """The notebook's id of it, where the front end sends one."""
+    execution: str
+
+    def is_replaced_by(self, cell: object, execution: str) -> bool:
+        """Running a cell again clears its outputs, but their widgets would stay in the kernel and the browser."""
+        return self.cell is not None and self.cell == cell and self.execution != execution
+
+
+_shown: list[_Shown] = []
+"""The oldest first."""
 
 
 def link_for(summary: Summary, on_select: OnSelect | None, token: str, cell: object, execution: str) -> Link:
-    """A rerun takes over the link of the report that it replaces: a browser keeps some of each widget for good."""
-    earlier, widgets = _shown.get(cell, (execution, [])) if isinstance(cell, str) else (execution, [])
-    spare = next((each for each in widgets if each.comm and not isinstance(each, Viewer)), None)
-    if earlier == execution or spare is None:
+    """Takes over a link whose report was replaced, or whose profile is gone: a browser keeps some of each for good."""
+    links = [each for each in _shown if each.widget.comm and not isinstance(each.widget, Viewer)]
+    replaced = (each for each in links if each.is_replaced_by(cell, execution))
+    spare = next(replaced, None) or next((each for each in links if not each.widget.has_profile), None)
+    if spare is None:
         return Link(summary, on_select, token=token)
-    widgets.remove(spare)
-    spare.serve(summary, on_select, token)
-    return spare
+    _shown.remove(spare)
+    spare.widget.serve(summary, on_select, token)
+    return spare.widget
 
 
-def keep_until_rerun(widget: Link, cell: str, execution: str) -> None:
-    """Running a cell again clears its outputs, but their widgets would stay in the kernel and the browser."""
-    if cell in _shown and _shown[cell][0] != execution:
-        for stale in _shown.pop(cell)[1]:
-            for part in stale.parts():
+def keep_while_needed(widget: Link, cell: object, execution: str) -> None:
+    """And closes the earlier widgets that no longer are."""
+    for each in list(_shown):
+        if each.is_replaced_by(cell, execution):
+            _shown.remove(each)
+            for part in each.widget.parts():
                 part.close()
-    _shown.setdefault(cell, (execution, []))[1].append(widget)
+        elif not each.widget.has_profile or len(_shown) >= MOST_WIDGETS:
+            _shown.remove(each)
+            each.widget.let_go()
+    _shown.append(_Shown(widget, cell if isinstance(cell, str) else None, execution))

@@ -47,7 +47,7 @@ class Agent:
         self._modules = 0
         self.clock: Callable[[], float] = monotonic
         """That of the tasks and of the recording."""
-        self.log = TaskLog()
+        self.log = TaskLog(brief["buffer_mb"])
         self.get_texts: Callable[[], dict[str, str]] = dict
         """See `Scope.texts`. It is called when the recording ends."""
 

@@ -35,6 +35,7 @@ _DISPATCHER = re.compile(
 )
 """The files whose frames only pass a task on."""
 _ROUNDING_S = 1e-6
+_MERGED = "There were too many tasks to keep each, so the timeline leaves out later, short ones. They are all counted."
 
 
 def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Iterable[CodeType]) -> Recording:
@@ -42,7 +43,7 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
     is_anchor = np.array(
         [(recording.sources[each.source].file, each.name) in known for each in recording.functions], bool
     )
-    name, thread, start_s, end_s, count = np.array(log.rows).reshape(-1, len(log.COLUMNS)).T
+    name, thread, start_s, end_s, count, busy_s, merged = np.array(log.rows).reshape(-1, len(log.COLUMNS)).T
     order = np.argsort(start_s, kind="stable")
     lanes = {each.name: index for index, each in enumerate(recording.lanes)}
     lane = np.array([lanes.setdefault(each, len(lanes)) for each in log.threads], np.int64)[
@@ -50,11 +51,16 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
     ]
     start_s, end_s = ((each[order] - origin).clip(0, recording.wall_s) for each in (start_s, end_s))
     label, zeros = len(recording.labels) + name[order].astype(np.int64), np.zeros(len(order), np.int64)
-    tasks = Tasks(zeros, label, start_s, end_s - start_s, end_s - start_s, count[order].astype(np.int64))
+    is_single, duration_s = merged[order] == 1, end_s - start_s
+    busy_s = np.where(is_single, duration_s, np.minimum(busy_s[order], duration_s))
+    tasks = Tasks(zeros, label, start_s, duration_s, busy_s, count[order].astype(np.int64))
 
     names = {name for _, name in known}
     is_own = np.array([each.kind == "function" and each.name in names for each in recording.labels], bool)
-    spans = [Spans(label, lane, zeros, start_s, end_s - start_s), recording.spans.take(~is_own[recording.spans.label])]
+    spans = [
+        Spans(label, lane, zeros, start_s, duration_s).take(is_single),
+        recording.spans.take(~is_own[recording.spans.label]),
+    ]
     cut_off = [f"{code(each)} was still running when the recording ended." for each in dict.fromkeys(log.unfinished)]
     recording = replace(
         recording,
@@ -62,7 +68,7 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
         labels=(*recording.labels, *(SpanLabel(each, "task") for each in log.names)),
         tasks=tasks,
         spans=restacked(Spans.concat(spans)),
-        notes=(*cut_off[:3], *recording.notes),
+        notes=(*cut_off[:3], *[_MERGED] * (not is_single.all()), *recording.notes),
     )
     if not is_anchor.any():
         return recording

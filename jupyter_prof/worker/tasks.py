@@ -6,21 +6,30 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jupyter_prof.contract.buffer import SHARE_FOR_TASKS
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.profiler.objects import innermost_codes
 
 MOST_NAMES, MOST_WRAPPERS, LONGEST_NAME = 500, 12, 200
-OTHER = "other tasks"
+OTHER, OTHER_THREADS = "other tasks", "other threads"
+SHORTEST_RUN_S, MOST_DOUBLINGS = 1e-3, 32
 
 _WRAPPERS = {"_TracebackCapturingWrapper": "func", "_FuncWrapper": "function", "CallableObjectWrapper": "_obj"}
 """Of joblib, scikit-learn and loky, with the attribute that holds the function."""
 
 
 class TaskLog:
-    COLUMNS = ("name", "thread", "start", "end", "count")
+    """Once half of its room is used, short tasks of one name and thread share rows, over ever longer stretches."""
 
-    def __init__(self) -> None:
+    COLUMNS = ("name", "thread", "start", "end", "count", "busy", "tasks")
+
+    def __init__(self, buffer_mb: float) -> None:
+        most_rows = buffer_mb * 1e6 * SHARE_FOR_TASKS / (8 * len(self.COLUMNS))
+        self._rows_a_doubling, self._doubles_at = max(most_rows / 2 / MOST_DOUBLINGS, 1), most_rows / 2
+        self._longest_run_s = 0.0
+        self._latest: dict[tuple[int, int], int] = {}
+        """By name and thread, where the row begins that can take more tasks."""
         self.clock: Callable[[], float] = monotonic
         self.rows = array("d")
         self.names: dict[str, int] = {}
@@ -38,11 +47,27 @@ class TaskLog:
         with self._lock:
             if not self.closed_at:
                 name = name[:LONGEST_NAME] if name in self.names or len(self.names) < MOST_NAMES else OTHER
+                thread = thread if thread in self.threads or len(self.threads) < MOST_NAMES else OTHER_THREADS
                 numbers = (
                     self.names.setdefault(name, len(self.names)),
                     self.threads.setdefault(thread, len(self.threads)),
                 )
-                self.rows.extend((*numbers, start, end, count))
+                self._add_row(numbers, start, end, count)
+
+    def _add_row(self, numbers: tuple[int, int], start: float, end: float, count: int) -> None:
+        rows, at = self.rows, self._latest.get(numbers)
+        is_short = 2 * (end - start) < self._longest_run_s
+        if is_short and at is not None and end - rows[at + 2] < self._longest_run_s:
+            _, _, first, last, calls, busy_s, tasks = rows[at : at + len(self.COLUMNS)]
+            run = min(first, start), max(last, end), calls + count, busy_s + end - start, tasks + 1
+            rows[at + 2 : at + len(self.COLUMNS)] = array("d", run)
+            return
+        if is_short:
+            self._latest[numbers] = len(rows)
+        rows.extend((*numbers, start, end, count, end - start, 1))
+        if len(rows) >= self._doubles_at * len(self.COLUMNS):
+            self._doubles_at += self._rows_a_doubling
+            self._longest_run_s = max(2 * self._longest_run_s, SHORTEST_RUN_S)
 
     def close(self) -> None:
         if not self.closed_at:

@@ -238,3 +238,15 @@ def test_under_nsight_the_gpu_is_left_to_it(program, monkeypatch, torch):
         torch.ones(2).neg()
     assert counts(profiler.profile)["aten::neg"] == 1
     assert note(profiler.profile, "Nsight Systems is attached")
+
+
+def test_a_repeating_schedule_folds_its_older_cycles_into_sums(program):
+    code, found = program(loop(24)), []
+    for buffer_mb in (1, 256):
+        profile = code.profile(schedule="wait=2,warmup=0,active=1,repeat=0", buffer_mb=buffer_mb)
+        totals, labels = profile._summary.label_totals, profile._summary.by_family.labels
+        found.append((profile, {labels[each].name: n for each, n in zip(totals.label, totals.count, strict=True)}))
+    (folded, ours), (whole, theirs) = found
+    assert ours == theirs and ours["aten::addmm"] == 3 * 8
+    assert 0 < len(recorded_steps(folded)) < 8 and recorded_steps(folded)[-1] == recorded_steps(whole)[-1] == 23
+    assert "only in the table of spans" in note(folded, "To keep within")

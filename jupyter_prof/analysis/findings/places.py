@@ -4,7 +4,6 @@ import re
 import sys
 from dataclasses import replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -230,11 +229,9 @@ class Places:
         return relays & waits
 
 
-_known: WeakKeyDictionary[Totals, Places] = WeakKeyDictionary()
-
-
 def places_of(totals: Totals) -> Places:
     """Made once, and kept as long as the totals are."""
-    if totals not in _known:
-        _known[totals] = Places(totals)
-    return _known[totals]
+    if Places not in totals.derived:
+        totals.derived[Places] = Places(totals)
+    known: Places = totals.derived[Places]
+    return known

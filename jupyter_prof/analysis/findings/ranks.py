@@ -6,7 +6,6 @@ at a line that synchronises. So what a rank spends at such a line beyond the lea
 
 import re
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -188,15 +187,13 @@ class Ranks:
         return self._above_least(longest_s)
 
 
-_known: WeakKeyDictionary[Totals, Ranks] = WeakKeyDictionary()
-
-
 def ranks_of(totals: Totals) -> Ranks | None:
     """`None` without ranks, and where the steps are the cell's own: its ranks are then helpers like any others."""
     recording = totals.recording
-    if totals not in _known:
+    if Ranks not in totals.derived:
         is_rank = np.array([process.role == "rank" and not process.loss for process in recording.processes], bool)
         if not is_rank.any() or (len(recording.steps) and not len(recording.rank_steps)):
             return None
-        _known[totals] = Ranks(totals, np.flatnonzero(is_rank))
-    return _known[totals]
+        totals.derived[Ranks] = Ranks(totals, np.flatnonzero(is_rank))
+    known: Ranks | None = totals.derived[Ranks]
+    return known

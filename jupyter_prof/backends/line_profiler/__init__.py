@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from bisect import bisect_right
 from collections.abc import Callable
 from types import CodeType
 
@@ -72,8 +73,13 @@ class LineProfilerEngine(Engine):
         if not self._calls.is_over and self._passes.switch(reason, is_on, self._passes.now_s()):
             self._passes.take_due_snapshot()
 
-    def switches(self) -> list[tuple[float, int]]:
-        return [(self._passes.origin + time_s, reasons) for time_s, reasons in self._passes.switches]
+    def excuse(self, seconds: float) -> None:
+        self._calls.excuse(seconds, None)
+
+    def switches(self, since: float = 0.0) -> list[tuple[float, int]]:
+        origin, switches = self._passes.origin, self._passes.switches
+        first = max(bisect_right(switches, since - origin, key=lambda each: each[0]) - 1, 0)
+        return [(origin + time_s, reasons) for time_s, reasons in switches[first:]]
 
     def progress(self) -> Progress:
         return Progress(*self._passes.recent(), self._calls.recent_line_times())
@@ -112,4 +118,7 @@ class LineProfilerEngine(Engine):
     def whole(self, ranges: list[Range]) -> Part:
         from jupyter_prof.backends.line_profiler.reading import read
 
-        return read(self.context, self._calls, self._statements, ranges, None)
+        try:
+            return read(self.context, self._calls, self._statements, ranges, None)
+        finally:
+            self._calls.forget()

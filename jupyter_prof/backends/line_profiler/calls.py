@@ -14,6 +14,7 @@ from typing import Any
 from jupyter_prof.backends.framework_loops import FILES, Interest
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
+from jupyter_prof.backends.line_profiler.stores import CallSpans, Snapshot, Snapshots
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.folders import is_under
@@ -22,7 +23,6 @@ from jupyter_prof.model.names import is_comprehension
 TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
 IN_GENERATED_PATHS = ("/torchinductor_", "/__autograph_generated_")
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-MOST_SPANS = 500_000
 
 
 @dataclass(eq=False)
@@ -59,17 +59,6 @@ class Path:
         return path.caller if path else None
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """Sums since the start. Line 0 stands for a function without line rows."""
-
-    time_s: float
-    lines: dict[tuple[Label, int], tuple[int, float]]
-    adjustments_s: dict[tuple[Label, int], float]
-    """What turns a line's total into its own time."""
-    calls: dict[Label, int]
-
-
 class Calls:
     def __init__(self, context: Context, lines: Lines, passes: Passes) -> None:
         self.context, self.lines, self.passes = context, lines, passes
@@ -77,9 +66,7 @@ class Calls:
         self.owner = threading.get_native_id(), threading.current_thread().name
         self.watched: dict[int, Watched] = {}
         self.paths: list[Path] = []
-        self.spans: list[tuple[Path, float, float]] = []
-        self.dropped_spans = 0
-        self.snapshots: list[Snapshot] = []
+        self.forget()
         self.adjustments_s: dict[tuple[Label, int], float] = defaultdict(float)
         self.running: dict[int, Activation] = {}
         self.suspended: dict[int, Activation] = {}
@@ -87,6 +74,11 @@ class Calls:
         self._requests: dict[Label, set[str]] = defaultdict(set)
         self._roots: dict[tuple[int, Watched], Path] = {}
         self.known_codes: list[CodeType] = []
+
+    def forget(self) -> None:
+        """Frames that were running keep their trace functions, and so all of this, after the run."""
+        self.spans = CallSpans[Path](self.context.options.buffer_bytes)
+        self.snapshots = Snapshots(self.context.options.buffer_bytes)
 
     def watch(self, code: CodeType, how: str) -> None:
         self._requests[label_of(code)].add(how)
@@ -211,7 +203,8 @@ class Calls:
         for each in list(self.watched.values()):
             if each.calls:
                 calls[each.label] += each.calls
-        self.snapshots.append(Snapshot(time_s, self.lines.totals(), dict(self.adjustments_s), calls))
+        sums = self.lines.totals(), dict(self.adjustments_s), calls
+        self.snapshots.add(Snapshot(next(self.snapshots.numbers), time_s, *sums, len(self.passes.switches)))
 
     def recent_line_times(self) -> list[tuple[str, int, float]]:
         lines, adjustments_s = self.lines.totals(), self.adjustments_s
@@ -304,10 +297,8 @@ class Activation:
             calls.passes.in_cell_s += duration_s
 
     def _end_span(self, now: float) -> None:
-        if self._span_start is not None and len(self._calls.spans) < MOST_SPANS:
-            self._calls.spans.append((self.path, self._span_start, now))
-        elif self._span_start is not None:
-            self._calls.dropped_spans += 1
+        if self._span_start is not None:
+            self._calls.spans.add(self.path, self._span_start, now)
         self._span_start = None
 
     def end(self, now: float) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from jupyter_prof.analysis.pauses import is_paused_at
 from jupyter_prof.analysis.step_shares import StepShares, merged
-from jupyter_prof.analysis.units import format_count
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
-from jupyter_prof.backends.line_profiler.calls import Calls, Path, Snapshot
+from jupyter_prof.backends.line_profiler.calls import Calls, Path
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.steps import find_steps, followed_steps
+from jupyter_prof.backends.line_profiler.stores import Snapshot
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
@@ -27,10 +27,9 @@ from jupyter_prof.model.trail import Trail
 def read(
     context: Context, calls: Calls, statements: dict[SourceText, Statements], ranges: list[Range], start: int | None
 ) -> Part:
-    """With a `start`, the part after that many snapshots. Other threads may be adding to the lists meanwhile."""
+    """With a `start`, the part after the snapshot of that number. Other threads may be adding more meanwhile."""
     assembly, timeline, passes = Assembly(context, statements), Timeline(*calls.owner), calls.passes
-    end = len(calls.snapshots)
-    snapshots = calls.snapshots[max((start or 0) - 1, 0) : end]
+    snapshots = calls.snapshots.since(start or 0)
     start_s, end_s = snapshots[0].time_s if start else 0.0, calls.end if start is None else snapshots[-1].time_s
     tree = _Tree(context, list(calls.paths), assembly, timeline)
     if start is None:
@@ -44,7 +43,7 @@ def read(
     shares = StepShares(boundaries, numbers)
     costs, call_counts = _costs(snapshots, tree, shares, pauses, start_s)
 
-    spans = [each for each in list(calls.spans) if start is None or start_s < each[2] - calls.origin <= end_s]
+    spans = [each for each in calls.spans.read() if start is None or start_s < each[2] - calls.origin <= end_s]
     timeline.add(
         np.array([timeline.label(path.watched.label[2], "function") for path, _, _ in spans], np.int64),
         np.array([timeline.lane(*path.thread) for path, _, _ in spans], np.int64),
@@ -66,15 +65,18 @@ def read(
         pauses=pauses,
         notes=notes,
     )
-    return Part(recording, calls.origin, gaps, end, Trail(timeline.threads))
+    return Part(recording, calls.origin, gaps, snapshots[-1].number, Trail(timeline.threads))
 
 
 def _notes(calls: Calls, tree: "_Tree", assembly: Assembly) -> Iterator[str]:
     for label in calls.lines.confused & tree.places.keys():
         assembly.mark_function_inexact(tree.places[label])
         yield f"line_profiler cannot tell `{label[2]}` from an equal function, and mixes their lines."
-    if calls.dropped_spans:
-        yield f"The timeline is full, and leaves out the last {format_count(calls.dropped_spans, 'call')}."
+    within = f"To keep within --buffer-mb {calls.context.options.buffer_mb:g}"
+    if calls.spans.dropped:
+        yield f"{within}, the timeline leaves out older, short calls."
+    if calls.snapshots.are_thinned:
+        yield f"{within}, older steps share their line costs with their neighbours. Totals are exact."
     yield "line_profiler slows each line that it times, so cheap lines look costlier than they are."
 
 

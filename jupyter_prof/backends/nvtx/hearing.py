@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
+from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jupyter_prof.backends.nvtx import notes
 from jupyter_prof.backends.nvtx.listener import ROW, ROW_BYTES, Contents, Label, listener, unheard_libraries
+from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
 
@@ -26,7 +29,8 @@ class Hearing:
         self._context, self._listener = context, listener()
         self._lock, self._process = threading.Lock(), os.getpid()
         self._is_listening = False
-        self._batches: list[Work] = []
+        self._batches: deque[int] = deque()
+        """The numbers of those that were reported for parts."""
         self._reported_rows = 0
         self._invalid: dict[str, None] = {}
         context.may_want_trail = True
@@ -34,7 +38,8 @@ class Hearing:
         context.notes += notes.unheard(unheard_libraries())
 
     def start(self) -> None:
-        self._listener.start(self._context.engine.pause_edges())
+        most_rows = self._context.options.buffer_bytes * SHARE_FOR_A_TOOL / ROW_BYTES
+        self._listener.start(self._context.engine.pause_edges(), int(min(most_rows, sys.maxsize)))
         self._started, self._is_listening = self._listener.clocks(), True
 
     def stop(self) -> None:
@@ -54,17 +59,19 @@ class Hearing:
             return
         with self._lock:
             if self._is_listening and (contents := self._read()).row_count > self._reported_rows:
-                self._batches.append(self._work(contents, self._reported_rows))
-                self._context.reported.work.append(self._batches[-1])
+                work = self._context.reported.work
+                first_unread = work.first_unread
+                while self._batches and self._batches[0] < first_unread:
+                    work.take_back(self._batches.popleft())
+                self._batches.append(work.append(self._work(contents, self._reported_rows)))
                 self._reported_rows = contents.row_count
 
     def collect(self) -> None:
         try:
             contents, work = self._listener.read(), self._context.reported.work
             # All is read again, so that its ticks are scaled between the same two moments as those of the lines.
-            batches = set(map(id, self._batches))
-            work[:] = [each for each in work if id(each) not in batches]
-            self._batches.clear()
+            while self._batches:
+                work.take_back(self._batches.pop())
             if contents.row_count:
                 work.append(self._work(contents, 0))
             self._context.notes += notes.on_ranges(contents, self._name, self._invalid)

@@ -58,8 +58,8 @@ class Listener:
         library.listener_start.restype = c_bool
         library.listener_category_name.restype = library.listener_thread_name.restype = c_char_p
 
-    def start(self, pause_edges: int) -> None:
-        if not self._library.listener_start(c_void_p(pause_edges)):
+    def start(self, pause_edges: int, most_rows: int) -> None:
+        if not self._library.listener_start(c_void_p(pause_edges), c_size_t(most_rows)):
             raise MemoryError("there is no room for the NVTX listener's ranges")
 
     def stop(self) -> None:

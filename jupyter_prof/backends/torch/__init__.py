@@ -5,17 +5,18 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from jupyter_prof.backends.torch.cycles import Cycles
 from jupyter_prof.backends.torch.kineto import import_torch
 from jupyter_prof.backends.torch.recorder import Allowance, Recorder
 from jupyter_prof.backends.torch.window import FEWEST_SPANS, Periods, Window, narrowed, with_overhead
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
-from jupyter_prof.contract.reported import Work
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
 
 MOST_SPANS, MOST_SLICES = 100_000, 100
 """For the run's opening, and again for the window."""
 MOST_SCHEDULED_SPANS = 2_000_000
+"""For each stretch of recorded steps."""
 SLICE_S, GPU_SLICE_S, SCHEDULED_SLICE_S = 0.2, 2.0, 5.0
 """Kineto takes about 3 KB for a span as it stops. A GPU has to be waited for at each stop."""
 
@@ -41,7 +42,7 @@ class TorchBackend(Backend):
             recorder.allowance = Allowance(MOST_SPANS, MOST_SLICES)
         else:
             recorder.slice_s, recorder.allowance = SCHEDULED_SLICE_S, Allowance(MOST_SCHEDULED_SPANS)
-        self._handed_over: list[Work] = []
+        self._cycles = Cycles(context)
         self._has_stepped = False
         recorder.warm_up()
 
@@ -55,6 +56,9 @@ class TorchBackend(Backend):
         recorder, window = self._recorder, self._window
         if not window:
             recorder.at_step(self._is_scheduled(number, action), off_clock, cuts=False)
+            if not recorder.is_recording and recorder.has_work:
+                with off_clock():
+                    self._report_cycle()
             return
         window.move_to(number, self.context.is_paused())
         if window.is_opening:
@@ -74,26 +78,35 @@ class TorchBackend(Backend):
 
     def _hand_over(self) -> None:
         self._recorder.at_step(False, nullcontext, cuts=True)
-        work = self._recorder.take()
-        self._handed_over += work
-        self.context.reported.work += work
+        self._report_cycle()
+
+    def _report_cycle(self) -> None:
+        self._cycles.add(self._recorder.take())
+        self._recorder.allowance = Allowance(MOST_SCHEDULED_SPANS)
 
     def stop(self) -> None:
         self._recorder.finish()
 
     def collect(self) -> None:
-        context, recorder = self.context, self._recorder
-        work, everything, gaps = recorder.take(), self._handed_over, context.engine.gaps
+        context, recorder, cycles = self.context, self._recorder, self._cycles
+        work, everything, gaps = recorder.take(), cycles.work, context.engine.gaps
         # A profiler keeps its backends, and these hold the run's spans.
-        del self._recorder, self._handed_over
+        del self._recorder, self._cycles
         context.before_hand_over.clear()
         if context.recording and gaps is not None and recorder.periods:
             periods = Periods(*(np.array(recorder.periods).T - context.origin))
-            context.recording = with_overhead(context.recording, gaps, periods, everything + work, context.origin)
+            context.recording = with_overhead(
+                context.recording, gaps, periods, everything + work, context.origin, cycles.folded_until
+            )
             if self._window and work and not recorder.has_given_way:
                 work, note = narrowed(context.recording, gaps, periods, work, context.origin, context.graph_windows)
                 context.notes += [note] * bool(note)
-        context.reported.work += work
+        context.reported.work.extend(work)
+        if cycles.folded_spans:
+            context.note(
+                f"To keep within --buffer-mb {context.options.buffer_mb:g}, {cycles.folded_spans:,} spans of --torch's "
+                "older cycles are only in the table of spans, and not on the timeline or under their lines."
+            )
         self._explain(recorder)
         if any(
             ((each.start >= a) & (each.start < b)).any() for each in everything + work for a, b in context.graph_windows
@@ -113,7 +126,7 @@ class TorchBackend(Backend):
         elif recorder.periods and not recorder.spans:
             note("--torch saw no operator of PyTorch's in the part of the run that it recorded.")
         if recorder.was_cut_short and not self._window:
-            note(f"--torch stopped after {recorder.spans:,} spans, to keep its memory bounded. Schedule fewer steps.")
+            note(f"--torch cut a cycle short at {MOST_SCHEDULED_SPANS:,} spans, to save memory. Schedule fewer steps.")
         if recorder.is_held_up:
             note("An operator was still running as --torch stopped to read Kineto, so it could not go on from there.")
         elif recorder.has_missed_others:

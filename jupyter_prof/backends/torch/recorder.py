@@ -76,6 +76,10 @@ class Recorder:
         return Kineto.running is self.kineto
 
     @property
+    def has_work(self) -> bool:
+        return bool(self._work)
+
+    @property
     def age_s(self) -> float:
         return monotonic() - self._since
 

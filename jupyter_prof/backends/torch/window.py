@@ -87,7 +87,9 @@ def _within(work: Work, first: float, last: float) -> Work:
     return work._replace(watched=work.watched and (max(work.watched[0], first), min(work.watched[1], last)))
 
 
-def with_overhead(recording: Recording, gaps: Pauses, periods: Periods, work: list[Work], origin: float) -> Recording:
+def with_overhead(
+    recording: Recording, gaps: Pauses, periods: Periods, work: list[Work], origin: float, folded_until: float
+) -> Recording:
     """What the recorded steps took beyond the others is the profiler's doing, and must not become a finding."""
     steps, shares = recording.steps, _shares(recording, gaps, periods)
     end_s = steps.start_s + steps.duration_s
@@ -97,6 +99,7 @@ def with_overhead(recording: Recording, gaps: Pauses, periods: Periods, work: li
         return recording
     times_s = np.sort(np.concatenate([each.start for each in work])) - origin
     most_s = (np.searchsorted(times_s, end_s) - np.searchsorted(times_s, steps.start_s)) * MOST_COST_A_SPAN_S
+    most_s[steps.start_s + origin < folded_until] = np.inf
     added_s = np.zeros(len(steps))
     for rows in np.split(slowed, np.flatnonzero(np.diff(slowed) > 1) + 1):
         after = int(np.searchsorted(plain, rows[-1]))

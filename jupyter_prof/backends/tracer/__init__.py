@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-import struct
 import threading
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -84,10 +84,12 @@ class Tracer(Engine):
     def clock(self) -> float:
         return _clocks()[1]
 
-    def switches(self) -> list[tuple[float, int]]:
-        (first_tick, origin), (last_tick, now) = self._started, _native.clocks()
+    def switches(self, since: float = 0.0) -> list[tuple[float, int]]:
+        (first_tick, origin), (last_tick, now) = self._started, _clocks()
         tick_s = (now - origin) / max(last_tick - first_tick, 1)
-        rows = struct.iter_unpack("qq", _native.switches())
+        values = memoryview(_native.switches()).cast("q")
+        first = 2 * max(bisect_right(values[::2], first_tick + (since - origin) / tick_s) - 1, 0)
+        rows = zip(values[first::2], values[first + 1 :: 2], strict=True)
         return [(origin + (tick - first_tick) * tick_s, reasons) for tick, reasons in rows]
 
     def progress(self) -> Progress | None:

@@ -69,7 +69,7 @@ EXPORTED void listener_release(void)
 }
 
 /* `pause_edges` may be NULL, and must otherwise outlast the process. */
-EXPORTED bool listener_start(const _Atomic uint32_t *pause_edges)
+EXPORTED bool listener_start(const _Atomic uint32_t *pause_edges, size_t most_rows)
 {
     static const _Atomic uint32_t NEVER_PAUSED;
     if (!initialize()) return false;
@@ -80,6 +80,7 @@ EXPORTED bool listener_start(const _Atomic uint32_t *pause_edges)
     if (mapping == MAP_FAILED) return false;
     store = mapping;
     store->pause_edges = pause_edges ? pause_edges : &NEVER_PAUSED;
+    store->most_rows = most_rows < MOST_ROWS ? most_rows : MOST_ROWS;
     labels_reset();
     started_reset();
     is_listening = true;

@@ -111,7 +111,7 @@ typedef struct {
     Started started[MOST_STARTED];
 
     /* Written under store_lock. A slot is 0 or a label's index plus 1, and is read without the lock. */
-    size_t row_count, label_count, text_bytes;
+    size_t most_rows, row_count, label_count, text_bytes;
     _Atomic uint32_t slots[LABEL_SLOTS];
     Label labels[MOST_LABELS];
     char texts[LABEL_TEXT_BYTES];

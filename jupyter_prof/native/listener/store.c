@@ -9,7 +9,7 @@ Lock store_lock;
 static void add(const Row *row)
 {
     Label *label = &store->labels[row->label];
-    if (label->kept >= MOST_ROWS - store->row_count) {
+    if (label->kept >= store->most_rows - store->row_count) {
         label->dropped++;
         return;
     }
