@@ -8,7 +8,6 @@ from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.schedule import ProfilerAction, schedule
 from jupyter_prof.profiler.annotations import annotate
 from jupyter_prof.profiler.history import history, last
-from jupyter_prof.profiler.interface import Profiler, running
 from jupyter_prof.profiler.markers import step, steps
 from jupyter_prof.profiler.measuring import measure
 from jupyter_prof.profiler.tracking import is_tracking, mark, pause, resume, track
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from jupyter_prof.loading import load
     from jupyter_prof.merging import merge
     from jupyter_prof.profile import Profile
+    from jupyter_prof.profiler.interface import Profiler, running
 
 __all__ = [
     "Backend",
@@ -43,9 +43,11 @@ __all__ = [
     "track",
 ]
 
-# These need NumPy, which stays off the path of `%load_ext`.
+# These need NumPy or all of a run. Neither `%load_ext` nor code that only has markers should wait for those.
 _LAZY = {
     "Profile": "jupyter_prof.profile",
+    "Profiler": "jupyter_prof.profiler.interface",
+    "running": "jupyter_prof.profiler.interface",
     "compare": "jupyter_prof.comparison",
     "load": "jupyter_prof.loading",
     "merge": "jupyter_prof.merging",
@@ -55,7 +57,8 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    globals()[name] = found = getattr(import_module(_LAZY[name]), name)
+    return found
 
 
 def __dir__() -> list[str]:

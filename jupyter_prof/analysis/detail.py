@@ -86,7 +86,7 @@ def middle_steps(durations: Floats) -> Ints:
 
 def span_runs(spans: Spans, most_lanes: int, is_favoured: Bools | None = None) -> SpanRuns:
     """The spans of the cell's own thread, of the favoured lanes and of the busiest others, one to a row."""
-    busy_s = np.bincount(spans.lane, spans.duration_s, 1).astype(np.float64)
+    busy_s = sum_by(spans.lane, spans.duration_s, 1) if spans.lane.any() else np.zeros(1)
     if is_favoured is not None:
         busy_s += (busy_s.max() + 1) * (is_favoured[: len(busy_s)] & (busy_s > 0))
     busy_s[0] = np.inf

@@ -1,5 +1,7 @@
 """What a report points at: the lines that get a colour, and the step and line behind each finding."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from jupyter_prof.analysis.detail import middle_steps
@@ -46,8 +48,17 @@ def typical_steps(recording: Recording) -> Steps:
     return steps.take(middle_steps(steps.duration_s))
 
 
+_coloured: WeakKeyDictionary[Summary, list[int]] = WeakKeyDictionary()
+
+
 def coloured_rows(summary: Summary) -> list[int]:
     """The verdict's lines and the costliest others. Steady ones come first, so that a stack has a level base."""
+    if summary not in _coloured:
+        _coloured[summary] = _coloured_rows(summary)
+    return _coloured[summary]
+
+
+def _coloured_rows(summary: Summary) -> list[int]:
     totals, costs = summary.totals, summary.recording.costs
     rows = totals.line_paths.nearest[costs.node]
     counts = (rows >= 0) & ((costs.step != OUTSIDE) | (len(summary.recording.steps) == 0))

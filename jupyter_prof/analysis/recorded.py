@@ -14,6 +14,12 @@ def positions(steps: Steps, numbers: Ints) -> Ints:
     """Where each of these step numbers is in the table. A number that is not there gets the position past the end."""
     if len(steps) == 0:
         return np.zeros(len(numbers), np.int64)
+    first = steps.number[0]
+    if steps.number[-1] - first == len(steps) - 1:
+        # As an unsigned number, one below the first lies beyond the last.
+        offsets = np.subtract(numbers, first, dtype=np.int64).view(np.uint64)
+        np.minimum(offsets, len(steps), out=offsets)
+        return np.asarray(offsets.view(np.int64))
 
     def position(numbers: Ints) -> Ints:
         found = np.minimum(np.searchsorted(steps.number, numbers), len(steps) - 1)

@@ -68,15 +68,21 @@ def _sum_runs(key: Ints, first: Ints, end: Ints, rates: list[Floats]) -> tuple[I
     return slots[events] + offsets, keys[events], sums
 
 
-def merged(costs: Costs) -> Costs:
+def merged(*tables: Costs) -> Costs:
     """With one row for each step, lane and node, and none that is empty."""
-    costs = costs.where((costs.hits > 0) | (costs.time_s > 0))
-    if not len(costs):
-        return costs
-    lanes, nodes = int(costs.lane.max()) + 1, int(costs.node.max()) + 1
-    keys, group = grouped((costs.step * lanes + costs.lane) * nodes + costs.node)
-    hits, time_s, wait_s = (sum_by(group, each, len(keys)) for each in (costs.hits, costs.time_s, costs.wait_s))
+    parts = [kept for each in tables if len(kept := each.where((each.hits > 0) | (each.time_s > 0)))]
+    if not parts:
+        return Costs.from_rows()
+    lanes, nodes = (max(int(getattr(each, name).max()) for each in parts) + 1 for name in ("lane", "node"))
+    keys, group = grouped(np.concatenate([(each.step * lanes + each.lane) * nodes + each.node for each in parts]))
+    hits, time_s, wait_s = np.zeros(len(keys), np.int64), np.zeros(len(keys)), np.zeros(len(keys))
+    for part in parts:
+        groups, group = group[: len(part)], group[len(part) :]
+        for sums, values in ((hits, part.hits), (time_s, part.time_s), (wait_s, part.wait_s)):
+            if values.any():
+                sums += sum_by(groups, values, len(keys)).astype(sums.dtype, copy=False)
     cell = keys // nodes
     step = cell // lanes
-    lane, node = cell - step * lanes, keys - cell * nodes
-    return Costs(step, lane, node, hits.astype(np.int64), time_s, np.minimum(wait_s, time_s))
+    keys -= cell * nodes
+    cell -= step * lanes
+    return Costs(step, cell, keys, hits, time_s, np.minimum(wait_s, time_s, out=wait_s))

@@ -92,3 +92,15 @@ def parse(line: str, is_cell: bool, defaults: Mapping[str, Any], expand: Callabl
     if variable is not None and (not variable.isidentifier() or keyword.iskeyword(variable)):
         raise OptionError(f"-v takes the name of a variable, not {variable!r}.")
     return Arguments(Options.checked(values), variable)
+
+
+def expand(shell: Any, text: str) -> str:
+    """`$name` and `{expression}`, as in other magics."""
+    if "$" not in text and "{" not in text:
+        return text
+    from IPython.utils.text import DollarFormatter
+
+    try:
+        return str(DollarFormatter().vformat(text, args=[], kwargs=shell.user_ns.copy()))
+    except Exception:
+        return text

@@ -9,8 +9,9 @@ from IPython.core.error import UsageError
 from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.ipython.arguments import parse, split
+from jupyter_prof.ipython.arguments import expand, parse, split
 from jupyter_prof.ipython.transformer import Marker
+from jupyter_prof.model.shell import cell_id
 from jupyter_prof.model.text import split_lines
 from jupyter_prof.profiler.cell_sources import CellSources, within
 from jupyter_prof.profiler.run import AlreadyRunningError, Run
@@ -71,26 +72,8 @@ class CellRun:
             deliver(self._shell, run, self._variable)
 
 
-def cell_id(shell: Any) -> str:
-    """The notebook's id of the cell that is running, where the front end sends one."""
-    request = getattr(shell, "parent_header", None) or {}
-    return str((request.get("metadata") or {}).get("cellId") or "")
-
-
 def deliver(shell: Any, run: Run, variable: str | None) -> None:
     if profile := run.finish():
         if variable:
             shell.user_ns[variable] = profile
         run.show(profile)
-
-
-def expand(shell: Any, text: str) -> str:
-    """`$name` and `{expression}`, as in other magics."""
-    if "$" not in text and "{" not in text:
-        return text
-    from IPython.utils.text import DollarFormatter
-
-    try:
-        return str(DollarFormatter().vformat(text, args=[], kwargs=shell.user_ns.copy()))
-    except Exception:
-        return text

@@ -4,22 +4,27 @@ The wrappers are plain functions that return the shell's coroutines, so no frame
 cell runs, or in its traceback.
 """
 
+from __future__ import annotations
+
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython import displays
-from jupyter_prof.ipython.cell_run import CellRun, cell_id
-from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
+from jupyter_prof.model.shell import cell_id
 from jupyter_prof.profiler.cell_sources import cached_cell, cell_label
+
+if TYPE_CHECKING:
+    from jupyter_prof.ipython.cell_run import CellRun
+    from jupyter_prof.ipython.session import Session
 
 
 class Hooks:
@@ -123,6 +128,8 @@ class Hooks:
         )
 
     def prepare(self, marker: Marker, file: str, source: SourceText) -> CellRun:
+        from jupyter_prof.ipython.cell_run import CellRun
+
         self.current = CellRun(self._shell, marker, file, source, self._defaults())
         return self.current
 

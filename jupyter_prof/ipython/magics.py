@@ -11,13 +11,10 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.options import DECLARATIONS, Declaration, Options
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.ipython.arguments import FLAGS, parse, split
-from jupyter_prof.ipython.cell_run import CellRun, expand
+from jupyter_prof.ipython.arguments import FLAGS, expand, parse, split
 from jupyter_prof.ipython.hooks import Hooks
-from jupyter_prof.ipython.session import Session
 from jupyter_prof.ipython.transformer import Marker
 from jupyter_prof.profiler.cell_sources import cell_label
-from jupyter_prof.profiler.run import AlreadyRunningError
 
 HELP = f"""Profile a cell or a statement: which line made which step slow?
 
@@ -83,6 +80,8 @@ class ProfileMagics(Magics):
     def profile(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         # A cell that is nothing but this magic never gets here: see transformer.py. This runs code that is part of a
         # larger cell or of another magic, in the way of %time.
+        from jupyter_prof.ipython.cell_run import CellRun
+
         shell: Any = self.shell
         try:
             shown = f"%profile {line}" if cell is None else f"%%profile {line}\n{cell}"
@@ -119,6 +118,9 @@ class ProfileMagics(Magics):
 
         It takes the options of `%%profile`.
         """
+        from jupyter_prof.ipython.session import Session
+        from jupyter_prof.profiler.run import AlreadyRunningError
+
         if self.hooks.session:
             raise UsageError("A profile is running already. End it with %profile_stop first.")
         try:

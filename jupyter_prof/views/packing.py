@@ -45,17 +45,21 @@ def deltas(values: Ints) -> Column:
 def floats(values: Floats, planes: int = 3) -> Column:
     """The upper bytes of 32-bit floats, rounded: three keep five digits, and two are within 0.4%."""
     dropped = 8 * (4 - planes)
-    bits = values.astype(np.float32).view(np.uint32).astype(np.uint64)
-    return _as_planes("float", (bits + np.uint64(1 << dropped >> 1)) >> np.uint64(dropped), planes)
+    bits = values.astype(np.float32).view(np.uint32)
+    return _as_planes("float", (bits + np.uint32(1 << dropped >> 1)) >> np.uint32(dropped), planes)
 
 
 def _zigzag(coding: Literal["integer", "delta"], values: Ints) -> Column:
+    if not values.any():
+        return Column(coding, len(values), 0, b"")
     unsigned = ((values << 1) ^ (values >> 63)).view(np.uint64)
     return _as_planes(coding, unsigned, -(-int(unsigned.max(initial=0)).bit_length() // 8))
 
 
-def _as_planes(coding: Literal["integer", "delta", "float"], values: NDArray[np.uint64], planes: int) -> Column:
-    as_bytes = np.ascontiguousarray(values, "<u8").view(np.uint8).reshape(-1, 8)
+def _as_planes(
+    coding: Literal["integer", "delta", "float"], values: NDArray[np.unsignedinteger[Any]], planes: int
+) -> Column:
+    as_bytes = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, values.itemsize)
     return Column(coding, len(values), planes, as_bytes[:, :planes].T.tobytes())
 
 

@@ -231,6 +231,8 @@ def _by_group(summary: Summary, tree: CallTree, groups: Groups, functions: Ints)
     time_s = sum_by(cost_of, costs.time_s, cost_cells)
     waiting, overlap = (
         np.divide(sum_by(cost_of, part_s, len(time_s)), time_s, out=np.zeros(len(time_s)), where=time_s > 0)
+        if part_s.any()
+        else np.zeros(len(time_s))
         for part_s in (costs.wait_s, costs.time_s - summary.elapsed_s[is_placed])
     )
     own_hits = costs.hits * tree.is_kept[costs.node]

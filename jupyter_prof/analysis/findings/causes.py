@@ -62,6 +62,9 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
         return []
     unexplained_s, causes = series.step_s.copy(), []
 
+    def patterns_in(time_s: Floats) -> list[Pattern]:
+        return detect(time_s, series.typical_s, in_seconds=series.scale is None and not gap_s)
+
     def consider(rank: Rank, pattern: Pattern, track: Track) -> None:
         if gap_s and _follows_arrivals(rank, track, series):
             if (stalls := beyond_arrivals(pattern, track, series, gap_s)) is None:
@@ -84,17 +87,17 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
 
     nothing = np.zeros(series.size)
     collector = Track(NOWHERE, series.collecting_s, nothing, nothing)
-    suspects = [(Rank.COLLECTOR, pattern, collector) for pattern in detect(collector.time_s, series.typical_s)]
+    suspects = [(Rank.COLLECTOR, pattern, collector) for pattern in patterns_in(collector.time_s)]
     # A worker that waits for work is never a cause, unless the steps themselves run outside the cell's thread.
     places = series.places
     in_cell_thread_s = sum(track.time_s.sum() for track in series.tracks if not places.is_elsewhere[track.place])
     idles = places.is_relay & places.is_elsewhere & (in_cell_thread_s > series.total_s / 2)
     for track in series.tracks:
         if not idles[track.place]:
-            patterns = detect(track.time_s, series.typical_s)
+            patterns = patterns_in(track.time_s)
             if gap_s and (places.is_relay[track.place] or places.is_concurrent[track.place]):
                 # The bursts of arrivals would hide a stall from the detectors.
-                stalls = detect(track.time_s * (series.step_s > gap_s), series.typical_s)
+                stalls = patterns_in(track.time_s * (series.step_s > gap_s))
                 patterns = [each for each in patterns if each.is_growth] + stalls
             suspects += [(_rank(each, track, series), each, track) for each in patterns]
     if gap_s:
@@ -111,11 +114,11 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
         has_grown = any(cause.place == track.place and cause.pattern.is_growth for cause in causes)
         if not (has_grown or places.is_relay[track.place]) and track.wait_s.sum() > BUSY * track.time_s.sum():
             on_cpu = replace(track, time_s=track.time_s - track.wait_s, wait_s=nothing)
-            for pattern in detect(on_cpu.time_s, series.typical_s):
+            for pattern in patterns_in(on_cpu.time_s):
                 if pattern.is_growth:
                     consider(_rank(pattern, on_cpu, series), pattern, on_cpu)
     whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing, scale=series.scale)
-    for pattern in detect(whole_step.time_s, series.typical_s):
+    for pattern in patterns_in(whole_step.time_s):
         consider(Rank.WHOLE_STEP, pattern, whole_step)
     return _without_echoes(_fold(_without_passing_collections(causes, series), series), series)
 

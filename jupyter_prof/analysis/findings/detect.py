@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.findings.confirm import FLOORS, LEAST_COST_S
 from jupyter_prof.analysis.findings.growth import find_growth
 from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.periodic import find_periodic
@@ -9,12 +10,19 @@ from jupyter_prof.analysis.findings.spikes import find_spikes
 from jupyter_prof.analysis.findings.warmup import find_warmup
 from jupyter_prof.model.columns import Floats
 
+LONG_SERIES = 1000
 
-def detect(series: Floats, typical_step_s: float) -> list[Pattern]:
-    """These are only shapes. Whether one is large enough to report, and is not the machine's doing, comes later."""
+
+def detect(series: Floats, typical_step_s: float, in_seconds: bool = False) -> list[Pattern]:
+    """These are only shapes. Whether one is large enough to report, and is not the machine's doing, comes later.
+
+    In a long series that will be judged `in_seconds` as it is, shapes that cannot be large enough are not looked for.
+    """
     least_s = 0.1 * typical_step_s
+    skips = in_seconds and len(series) >= LONG_SERIES
+    may_repeat, may_spike = (not skips or _has_room_for(series, shape) for shape in ("periodic", "spike"))
     # A rhythm comes first, so that its beat in step 0 is not taken for warm-up.
-    patterns, rest = find_periodic(series, least_s), series.copy()
+    patterns, rest = find_periodic(series, least_s) if may_repeat else [], series.copy()
     for pattern in patterns:
         rest[pattern.steps] -= pattern.excess_s
     if warmup := find_warmup(rest, least_s):
@@ -22,4 +30,12 @@ def detect(series: Floats, typical_step_s: float) -> list[Pattern]:
     trend = np.zeros(len(series))
     if growth := find_growth(rest, len(warmup.steps) if warmup else 0, least_s / 4):
         trend[growth.steps] = growth.excess_s
-    return patterns + [pattern for pattern in (warmup, growth) if pattern] + find_spikes(rest, trend, least_s)
+    spikes = find_spikes(rest, trend, least_s) if may_spike else []
+    return patterns + [pattern for pattern in (warmup, growth) if pattern] + spikes
+
+
+def _has_room_for(series: Floats, shape: str) -> bool:
+    """Each spike has to reach its floor. So has half of a rhythm's steps, which then hold half of its cost or more."""
+    rises = series - series.min()
+    high_s = float(rises[rises >= FLOORS[shape].least_s].sum())
+    return high_s >= LEAST_COST_S / (2 if shape == "periodic" else 1)

@@ -166,7 +166,7 @@ def _when(hotspot: Hotspot, series: Series, collects: bool) -> tuple[list[int], 
     by_step_s = time_s[:-1]
     if by_step_s.sum() - hotspot.included_s <= time_s[-1]:
         return [], False, ["outside the steps"] * bool(len(numbers))
-    steps = numbers[by_step_s > 0].tolist()
+    steps = series.numbers.copy() if (by_step_s > 0).all() else numbers[by_step_s > 0].tolist()
     if series.sizes is not None:
         by_step_s = level(by_step_s, series.sizes)[0]
     # What every job does is steady, and so is the wait for it, whichever steps the time falls in.

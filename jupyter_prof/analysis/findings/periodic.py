@@ -77,6 +77,9 @@ def _rhythms(rest: Floats, least_s: float, always_runs: bool) -> Iterator[tuple[
         if (pair := _pair(rest, slow, always_runs)) is not None and _lookalikes(rest, pair) == 0:
             yield UNLIKELY, int(pair[1] - pair[0]), pair
         for period in _likely_periods(slow):
+            # A rhythm lasts through a quarter of the run, and has most of its beats there.
+            if len(slow) < LEAST_ATTENDANCE * (len(rest) / (4 * period) - 2):
+                continue
             phases = slow - slow // period * period  # NumPy has vector code for `//`, and none for `%`.
             hits = slow[phases == np.bincount(phases).argmax()]
             chance = _log_chance(hits, period, slow, len(rest))

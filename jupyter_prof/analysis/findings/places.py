@@ -177,12 +177,16 @@ class Places:
             found[place] = bool(text) and not _MAY_BLOCK.search(text) and set(_CALL.findall(text)) <= _INSTANT_CALLS
         return found
 
+    @cached_property
+    def _node_time_s(self) -> Floats:
+        return sum_by(self.recording.costs.node, self.recording.costs.time_s, len(self.recording.nodes))
+
     def callers(self, place: int) -> Floats:
         """For each place, how much of this one's own time was spent directly beneath it."""
-        costs, rows = self.recording.costs, np.flatnonzero(self.of_cost == place)
-        parents = self.recording.nodes.parent[costs.node[rows]]
+        nodes = np.flatnonzero(self.paths.nearest == place)
+        parents = self.recording.nodes.parent[nodes]
         callers = np.where(parents == NO_PARENT, NOWHERE, self.paths.nearest[parents])
-        return sum_by(callers + 1, costs.time_s[rows] * (callers != place), len(self) + 1)[1:]
+        return sum_by(callers + 1, self._node_time_s[nodes] * (callers != place), len(self) + 1)[1:]
 
     def beneath(self, chosen: Bools) -> Bools:
         """For each node, whether one of these places is on its path."""
@@ -200,6 +204,8 @@ class Places:
     def is_elsewhere(self) -> Bools:
         """Whether it ran mostly outside the cell's thread."""
         costs = self.recording.costs
+        if not costs.lane.any():
+            return np.zeros(len(self), bool)
         return self.own(costs.time_s * (costs.lane != 0)) > self.time_s / 2
 
     @cached_property

@@ -58,9 +58,9 @@ def running_low(values: Floats) -> Floats:
     # The nine are three triples, which neighbouring windows share. Sorted both ways, they leave few candidates.
     padded, size = np.pad(values, 4, mode="reflect"), len(values)
     lows, middles, highs = (
-        (each[:size], each[3 : size + 3], each[6:]) for each in _in_order(padded[:-2], padded[1:-1], padded[2:])
+        (each[:size], each[3 : size + 3], each[6:]) for each in in_order(padded[:-2], padded[1:-1], padded[2:])
     )
-    (_, second_low, third_low), (first_middle, second_middle, _) = _in_order(*lows), _in_order(*middles)
+    (_, second_low, third_low), (first_middle, second_middle, _) = in_order(*lows), in_order(*middles)
     first_high = np.minimum(np.minimum(highs[0], highs[1]), highs[2])
     # These are the greatest of each way in which four can be the smallest.
     ways = np.minimum(np.maximum(third_low, first_middle), np.maximum(second_low, first_high))
@@ -68,7 +68,7 @@ def running_low(values: Floats) -> Floats:
     return lowest
 
 
-def _in_order(first: Floats, second: Floats, third: Floats) -> tuple[Floats, Floats, Floats]:
+def in_order(first: Floats, second: Floats, third: Floats) -> tuple[Floats, Floats, Floats]:
     low, high = np.minimum(first, second), np.maximum(first, second)
     return np.minimum(low, third), np.maximum(low, np.minimum(high, third)), np.maximum(high, third)
 

@@ -1,6 +1,7 @@
 """The run as series over its steps: the whole step, garbage collection, and each place that costs enough."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -68,6 +69,12 @@ class Series:
         """Whether all series but `measured_s` are as if each step had the typical number of items."""
         self.scale = None if self.sizes is None else self._level(self.sizes)
         self.typical_s = median(self.step_s) or 0.01 * self.total_s / max(self.size, 1)
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """Of the steps. Findings that are in all of them share these objects."""
+        numbers: list[int] = self.places.recording.steps.number.tolist()
+        return numbers
 
     def _apart(self, track: Track) -> list[Track]:
         """Evaluation and checkpoints get tracks of their own, as they would if each had a line."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.findings.pattern import Pattern, probes
-from jupyter_prof.analysis.findings.robust import jitter, median, quantile, running_low
+from jupyter_prof.analysis.findings.robust import in_order, jitter, median, quantile, running_low
 from jupyter_prof.model.columns import Floats
 
 SPIKE_RATIO = 5.0
@@ -17,6 +17,8 @@ def find_warmup(series: Floats, least_s: float) -> Pattern | None:
     settled = min(median(series[1 : max(size // 3, 4)]), median(series[size // 3 + 1 :]))
     # After a very slow start, steps that are a little slow are more likely the machine's doing than more of the same.
     least_s = max(least_s, settled / 2, min(1.5 * settled, (series[0] - settled) / 3))
+    if series[0] <= settled + least_s:
+        return None
     is_slow = series[: size // 2] > settled + max(least_s, 3 * jitter(series[size // 3 + 1 :]))
     if not is_slow[0]:
         return None
@@ -25,9 +27,10 @@ def find_warmup(series: Floats, least_s: float) -> Pattern | None:
     after = np.arange(count, min(size, count + max(8, count)))
     base = median(series[after])
     # It has to stand out of the later steps' tail too, or it is just one slow item that happened to come first.
-    tail = quantile(series[count:] - running_low(series[count:]), 0.9)
-    warming = _without_spikes(series[:count])
-    if warming.mean() < base + 3 * tail:
+    warming, later = _without_spikes(series[:count]), series[count:]
+    # The tail above the lowest step is no shorter, and is far quicker to find.
+    is_clear = np.count_nonzero(base + 3 * (later - later.min()) > warming.mean()) < len(later) / 10 - 1
+    if not is_clear and warming.mean() < base + 3 * quantile(later - running_low(later), 0.9):
         return None
     excess, slow = np.maximum(warming - base, 0), probes(0, count)
     usual = after[probes(0, len(after))][None, :]
@@ -38,5 +41,5 @@ def _without_spikes(warming: Floats) -> Floats:
     """Warm-up fades. A step far above the three before it has a cause of its own."""
     if len(warming) < 4:
         return warming
-    before = np.median([warming[:-3], warming[1:-2], warming[2:-1]], axis=0)
+    before = in_order(warming[:-3], warming[1:-2], warming[2:-1])[1]
     return np.append(warming[:3], np.where(warming[3:] > SPIKE_RATIO * before, before, warming[3:]))

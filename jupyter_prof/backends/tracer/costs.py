@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jupyter_prof.analysis.keys import grouped
+from jupyter_prof.analysis.keys import distinct, grouped, looked_up
 from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.backends.tracer.raw import NONE, Raw
@@ -46,7 +46,7 @@ class CostReader:
         self._edges_s, self._periods = raw.cost_periods()
 
     def _lanes(self, raw_nodes: Ints) -> Ints:
-        return self._thread_lanes[self._raw.thread_of(raw_nodes)]
+        return looked_up(lambda each: self._thread_lanes[self._raw.thread_of(each)], raw_nodes)
 
     def counts(self) -> tuple[Costs, Calls]:
         rows = np.flatnonzero(self._raw.costs["count"] > 0)
@@ -66,7 +66,7 @@ class CostReader:
         return hits, Calls(*np.divmod(keys, width), sum_by(groups, count[calls], len(keys)).astype(np.int64))
 
     def traced_times(self) -> Costs:
-        """With raw nodes in place of nodes."""
+        """With raw nodes in place of nodes. A step and node can have several rows."""
         raw = self._raw
         rows, intervals = np.flatnonzero(raw.costs["time"] > 0), raw.intervals
         start, end = raw.times(intervals["start"]), raw.times(intervals["end"])
@@ -81,13 +81,15 @@ class CostReader:
         start, end = np.append(self._edges_s[:-1], start), np.append(self._edges_s[1:], end)
         periods = np.append(self._periods[rows], np.arange(len(self._edges_s) - 1, len(start)))
         step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s, periods=periods)
-        return merged(Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s))
+        traced = Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s)
+        # A wait is cut down to its time only once the rows are added up.
+        return merged(traced) if (wait_s > time_s).any() else traced.where(time_s > 0)
 
     def land(self, traced: Costs, lane_of: Callable[[int], int]) -> Landed:
         raw = self._raw
         rows = raw.samples[raw.times(raw.samples["time"]) <= raw.wall_s]
         # A thread that sat idle in user code from before the start has samples and no time.
-        rows = rows[(rows["node"] == NONE) | np.isin(rows["node"], traced.node)]
+        rows = rows[(rows["node"] == NONE) | np.isin(rows["node"], distinct(traced.node))]
         raw_node = rows["node"].astype(np.int64)
         is_anchored = raw_node != NONE
         keys, inverse = np.unique((raw.context_of(raw_node) + 1) << 32 | rows["stack"], return_inverse=True)
@@ -107,7 +109,7 @@ class CostReader:
             target != NO_PARENT
         )
 
-    def divide(self, traced: Costs, landed: Landed) -> Costs:
+    def divide(self, traced: Costs, landed: Landed) -> list[Costs]:
         """Gives traced times their nodes, and adds the time that only samples saw."""
         is_loose = landed.raw_node == NONE
         loose = landed.take(is_loose)
@@ -115,7 +117,7 @@ class CostReader:
 
         open_nodes = np.unique(landed.raw_node[landed.is_untraced & ~is_loose])
         is_open = np.isin(traced.node, open_nodes)
-        closed, cells = traced.where(~is_open), traced.take(is_open)
+        closed, cells = traced.where(~is_open), merged(traced.take(is_open))
         parts.append(
             Costs(closed.step, closed.lane, self._tree.nodes(closed.node), closed.hits, closed.time_s, closed.wait_s)
         )
@@ -128,7 +130,7 @@ class CostReader:
             rows, targets, part_s = _divide(cells, amount, samples, weight, least_coverage)
             nodes = np.where(targets == NONE, own[rows], targets)
             parts.append(Costs(cells.step[rows], cells.lane[rows], nodes, np.zeros_like(rows), part_s, part_s * waited))
-        return Costs.concat(parts)
+        return parts
 
 
 def as_samples(landed: Landed) -> Samples:

@@ -22,7 +22,7 @@ from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.columns import Ints
-from jupyter_prof.model.recording import Collections, Costs, Recording, Steps
+from jupyter_prof.model.recording import Collections, Recording, Steps
 from jupyter_prof.model.trail import Trail
 
 
@@ -49,7 +49,7 @@ class Reader:
         hits, calls = reader.counts()
         traced = reader.traced_times()
         landed = reader.land(traced, lambda native_id: timeline.lane(native_id, raw.thread_names.get(native_id)))
-        costs = merged(Costs.concat([hits, reader.divide(traced, landed)]))
+        costs = merged(hits, *reader.divide(traced, landed))
         costs = without_native_waits(costs, landed)
 
         _add_spans(raw, timeline, thread_lanes)
@@ -91,8 +91,8 @@ class Reader:
 
 def _thread_lanes(raw: Raw, timeline: Timeline) -> Ints:
     """Threads that ran none of the user's code get no lane."""
-    nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
-    active = {*raw.thread_of(distinct(nodes)).tolist(), 0}
+    nodes = np.append(distinct(raw.costs["node"]), raw.intervals["node"])
+    active = {*raw.thread_of(nodes).tolist(), 0}
     lanes = [timeline.lane(native_id, name) if index in active else NONE for index, native_id, name in raw.threads]
     return np.array(lanes, np.int64)
 

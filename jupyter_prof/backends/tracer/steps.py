@@ -191,10 +191,12 @@ class StepFinder:
     def _time_in_cell(self) -> float:
         """Without the shell's work between statements, which would outweigh the loop of a short cell."""
         raw = self._raw
-        nodes = np.concatenate([raw.costs["node"], raw.intervals["node"]])
-        ticks = np.concatenate([raw.costs["time"], raw.intervals["time"]])
+        ticks = sum(
+            int(rows["time"].sum(where=len(raw.threads) == 1 or raw.thread_of(rows["node"]) == 0))
+            for rows in (raw.costs, raw.intervals)
+        )
         paused_s = float(self._pauses.duration_s.sum() - self._gaps.duration_s.sum())
-        return min(raw.wall_s, float(ticks[raw.thread_of(nodes) == 0].sum()) * raw.tick_s + paused_s)
+        return min(raw.wall_s, ticks * raw.tick_s + paused_s)
 
     def _busy_s(self, loop: Loop) -> float:
         traced_s = loop.busy * self._raw.tick_s
