@@ -7,13 +7,16 @@
 
 #if HAS_MONITORING
 
+#define TOOL_IDS 6
+
 /* Owned for the life of the process. */
-static PyObject *monitoring, *disable;
+static PyObject *monitoring, *disable, *get_tool;
 static int tool = -1, stand_in = -1;
+static bool holds_lines;
 
 /* Their bits differ between versions. */
 static struct {
-    long start, resume, throw, exit, unwind, instruction, call;
+    long start, resume, throw, exit, unwind, instruction, line, call;
 } events;
 
 static int succeeded(PyObject *result)
@@ -35,6 +38,7 @@ static bool set_local_events(int id, Code *code, long wanted)
 static long local_events(const Code *code)
 {
     long probes = code->is_armed ? events.instruction | (code->is_cell && run.has_spans ? events.call : 0) : 0;
+    if (probes && holds_lines) probes |= events.line;
     return probes | (code->interest == IN_CALLS_AND_EXITS || is_told(code) ? events.exit : 0);
 }
 
@@ -44,11 +48,26 @@ void hooks_watch(Code *code)
     /* Going through zero brings back the instructions that were disabled. */
     if (code->is_armed) set_local_events(tool, code, 0);
     code->is_armed = true;
-    /* When a second tool first shares an event of some code, CPython makes a table of each instruction's tools, and
-     * leaves it empty: cProfile would end our events. So a stand-in is that second tool while they are being set. */
-    if (stand_in >= 0) set_local_events(stand_in, code, events.start);
     if (!set_local_events(tool, code, local_events(code))) code->was_missed = true;
-    if (stand_in >= 0) set_local_events(stand_in, code, 0);
+}
+
+/* When the last tool on a line disables its LINE event, as debuggers and coverage do, CPython skips the INSTRUCTION
+ * event that should follow. So beside any other tool we hold on to the LINE events of live probes. A tool that starts
+ * during the run is noticed by the code that it starts with. */
+static void notice_other_tools(const Code *starting)
+{
+    if (holds_lines) return;
+    holds_lines =
+        PyThreadState_Get()->c_tracefunc || !PyUnicode_CompareWithASCIIString(starting->object->co_name, "set_trace");
+    for (int id = 0; !holds_lines && id < TOOL_IDS; id++) {
+        PyObject *name = id == tool || id == stand_in ? Py_NewRef(Py_None) : PyObject_CallFunction(get_tool, "i", id);
+        if (!name) PyErr_Clear();
+        holds_lines = name && name != Py_None;
+        Py_XDECREF(name);
+    }
+    if (!holds_lines) return;
+    EACH(Code *, code, run.codes)
+        if ((*code)->is_armed && code_is_live(*code)) hooks_watch(*code);
 }
 
 static Code *discover(void)
@@ -75,6 +94,7 @@ CALLBACK(on_start)
         callouts_tell_subject(current_frame(PyThreadState_Get()), true);
         Py_RETURN_NONE;
     }
+    if (code && !code->interest) notice_other_tools(code);
     if (!code || !code->interest) return Py_NewRef(disable);
     Interest before = code->interest;
     if (!callouts_tell_call(code, current_frame(PyThreadState_Get()))) Py_RETURN_NONE;
@@ -88,6 +108,12 @@ CALLBACK(on_return)
     if (code && code->interest == IN_CALLS_AND_EXITS) callouts_tell_exit(code, false);
     else if (code && is_told(code)) callouts_tell_subject(current_frame(PyThreadState_Get()), false);
     Py_RETURN_NONE;
+}
+
+CALLBACK(on_stand_in)
+{
+    (void)arguments;
+    return Py_NewRef(disable);
 }
 
 CALLBACK(on_throw)
@@ -142,6 +168,17 @@ CALLBACK(on_instruction)
     Py_RETURN_NONE;
 }
 
+CALLBACK(on_line)
+{
+    Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
+    if (!code || !code->is_armed) return Py_NewRef(disable);
+    Py_ssize_t offset = frame_offset(current_frame(PyThreadState_Get()));
+    Probe *probe = probe_covering(&code->plan, offset);
+    if (probe->offset != offset || !probe->is_live) return Py_NewRef(disable);
+    run.overhead += run.probe_cost;
+    Py_RETURN_NONE;
+}
+
 CALLBACK(on_unwind)
 {
     Code *code = run.is_active ? code_find((PyCodeObject *)arguments[0]) : NULL;
@@ -192,14 +229,15 @@ static const struct {
     {"PY_START", &events.start, on_start},    {"PY_RESUME", &events.resume, on_start},
     {"PY_THROW", &events.throw, on_throw},    {"PY_RETURN", &events.exit, on_return},
     {"PY_UNWIND", &events.unwind, on_unwind}, {"INSTRUCTION", &events.instruction, on_instruction},
-    {"CALL", &events.call, on_call},
+    {"CALL", &events.call, on_call},          {"LINE", &events.line, on_line},
 };
 
 int hooks_initialize(void)
 {
     monitoring = Py_XNewRef(PySys_GetObject("monitoring"));
     disable = monitoring ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL;
-    PyObject *names = disable ? PyObject_GetAttrString(monitoring, "events") : NULL;
+    get_tool = disable ? PyObject_GetAttrString(monitoring, "get_tool") : NULL;
+    PyObject *names = get_tool ? PyObject_GetAttrString(monitoring, "events") : NULL;
     for (size_t index = 0; names && index < Py_ARRAY_LENGTH(callbacks) && !PyErr_Occurred(); index++) {
         PyObject *bit = PyObject_GetAttrString(names, callbacks[index].name);
         if (bit) *callbacks[index].event = PyLong_AsLong(bit);
@@ -207,6 +245,14 @@ int hooks_initialize(void)
     }
     Py_XDECREF(names);
     return names && !PyErr_Occurred() ? PyType_Ready(&callback_type) : -1;
+}
+
+static int register_callback(int id, long event, vectorcallfunc function)
+{
+    Callback *callback = PyObject_New(Callback, &callback_type);
+    if (!callback) return -1;
+    callback->function = function;
+    return succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilN", id, event, callback));
 }
 
 static int take_tool_id(void)
@@ -221,21 +267,24 @@ static int take_tool_id(void)
     return -1;
 }
 
+/* When a second tool first shares an event of some code, CPython makes a table of each instruction's tools, and leaves
+ * it empty: cProfile would end our INSTRUCTION events, and we would end pdb's. So all code has two from the start. */
+static int add_stand_in(void)
+{
+    if ((stand_in = take_tool_id()) < 0) return 0;
+    if (register_callback(stand_in, events.resume, on_stand_in)) return -1;
+    return succeeded(PyObject_CallMethod(monitoring, "set_events", "il", stand_in, events.resume));
+}
+
 int hooks_install(void)
 {
     if ((tool = take_tool_id()) < 0) {
         PyErr_SetString(PyExc_RuntimeError, "other tools hold every sys.monitoring id");
         return -1;
     }
-    stand_in = take_tool_id();
-    for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++) {
-        Callback *callback = PyObject_New(Callback, &callback_type);
-        if (!callback) return -1;
-        callback->function = callbacks[index].function;
-        if (succeeded(
-                PyObject_CallMethod(monitoring, "register_callback", "ilN", tool, *callbacks[index].event, callback)))
-            return -1;
-    }
+    if (add_stand_in()) return -1;
+    for (size_t index = 0; index < Py_ARRAY_LENGTH(callbacks); index++)
+        if (register_callback(tool, *callbacks[index].event, callbacks[index].function)) return -1;
     /* Code that was named beforehand is armed at its first call, like all other. */
     long global = events.start | events.resume | events.throw | events.unwind;
     return succeeded(PyObject_CallMethod(monitoring, "set_events", "il", tool, global));
@@ -253,6 +302,11 @@ void hooks_remove(void)
 {
     if (tool < 0) return;
     if (succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", tool, 0))) PyErr_Clear();
+    if (stand_in >= 0) {
+        if (succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", stand_in, 0))) PyErr_Clear();
+        if (succeeded(PyObject_CallMethod(monitoring, "register_callback", "ilO", stand_in, events.resume, Py_None)))
+            PyErr_Clear();
+    }
     /* DISABLE outlives the run until a code object is instrumented again. restart_events() would disturb others. */
     EACH(Code *, code, run.codes) {
         if (!(*code)->is_armed) set_local_events(tool, *code, events.start);
@@ -265,6 +319,7 @@ void hooks_remove(void)
     if (succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", tool))) PyErr_Clear();
     if (stand_in >= 0 && succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", stand_in))) PyErr_Clear();
     tool = stand_in = -1;
+    holds_lines = false;
 }
 
 #endif
