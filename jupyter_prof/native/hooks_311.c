@@ -185,7 +185,8 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
         (code->has_lines && code_is_live(code) && !wait_for_devices(thread, &code->unit)))
         return _PyEval_EvalFrameDefault(state, frame, is_throw);
     frame->previous = current_frame(state);
-    bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable;
+    /* A generator that is closed or cancelled before it starts has not been called. */
+    bool is_call = frame_offset(frame) < frame->f_code->_co_firsttraceable && !is_throw;
     bool is_watched = code_is_live(code) && enter(thread, frame, code, is_call);
     if (!is_watched) pay_for_unwatched_call(thread, frame->previous);
     if (unlikely(run.has_errands)) {
@@ -195,7 +196,7 @@ PyObject *evaluate(PyThreadState *state, Frame *frame, int is_throw)
     }
     uint64_t wakings = run.wakings;
     Scope outer = thread->scope;
-    open_scope(state, thread, frame, code, is_watched, is_call && !is_throw);
+    open_scope(state, thread, frame, code, is_watched, is_call);
     apply_scope(state, thread);
 
     PyObject *result = _PyEval_EvalFrameDefault(state, frame, is_throw);

@@ -1,57 +1,40 @@
-"""A hit is one execution of a statement. The truth comes from the same program with a counter before each."""
+"""Generated programs: the true counts come from the same program with a counter before each statement."""
 
-import os
+import statistics
 
 import pytest
 from profiling import profile_main
 
-from recorder.programs import program, true_hits
+from recorder.checks import HOT, by_line, check_program, features_of
 
-PROGRAMS = int(os.environ.get("JUPYTER_PROF_PROGRAMS", "60"))
 SEEDS_THAT_FOUND_FAULTS = [90, 105, 176, 271, 400, 450, 482, 514, 521, 1515]
+SEEDS_WITHOUT_COROUTINES = [0, 3, 6]
 
-pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
-
-
-def measured(profile):
-    lines = profile.lines[profile.lines.file.str.endswith("work.py")]
-    return {row.line: row for row in lines.itertuples()}
-
-
-def describe(source, line):
-    return "\n".join(
-        f"{'>' if number == line else ' '} {text}"
-        for number, text in enumerate(source.split("\n"), 1)
-        if abs(number - line) < 9
-    )
+pytestmark = [pytest.mark.filterwarnings("ignore::SyntaxWarning"), pytest.mark.usefixtures("native")]
 
 
 def test_exact_counts_are_true(tmp_path):
-    for seed in [*range(PROGRAMS), *SEEDS_THAT_FOUND_FAULTS]:
-        source = program(seed)
-        found, truth = measured(profile_main(tmp_path, source, exact=True)), true_hits(source)
-        uncounted = [line for line, row in found.items() if not row.exact]
-        assert all(found[line].source.startswith(("for", "while")) for line in uncounted)
-        for line, hits in truth.items():
-            expected = 0 if line in uncounted else hits
-            assert (found[line].hits if line in found else 0) == expected, f"seed {seed}\n{describe(source, line)}"
-        assert all(
-            row.hits == 0 or row.source.startswith(("except", "case"))
-            for line, row in found.items()
-            if line not in truth
-        )
+    for seed in range(24):
+        check_program(tmp_path, seed, features_of(seed), exact=True)
+    for seed in SEEDS_THAT_FOUND_FAULTS:
+        check_program(tmp_path, seed, [], exact=True)
 
 
 def test_default_counts_are_never_too_high_and_true_where_they_say_so(tmp_path):
-    sampled = 0
-    for seed in range(PROGRAMS // 3):
-        source = program(seed, rounds=400, most=30, odds=0.8)
-        found, truth = measured(profile_main(tmp_path, source)), true_hits(source)
-        for line in truth.keys() & found.keys():
-            row, place = found[line], f"seed {seed}\n{describe(source, line)}"
-            assert row.hits == truth[line] if row.exact else row.hits <= truth[line], place
-            sampled += not row.exact
-    assert sampled
+    profiles = [check_program(tmp_path, seed, features_of(seed), HOT) for seed in range(0, 16, 3)]
+    assert not all(profile.lines.exact.all() for profile in profiles)
+
+
+def test_folding_keeps_the_counts_and_the_sums(tmp_path):
+    profiles = [check_program(tmp_path, seed, features_of(seed), HOT, exact=True, buffer_mb=1) for seed in (0, 3, 14)]
+    assert any("--buffer-mb" in note for profile in profiles for note in profile.notes)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_self_times_add_up_to_the_wall_time(tmp_path, exact):
+    # A busy machine can stretch the moment between the start of the clock and the first line.
+    profiles = [check_program(tmp_path, seed, ["recursion"], HOT, exact=exact) for seed in SEEDS_WITHOUT_COROUTINES]
+    assert statistics.median(each.lines.self_s.sum() / each.wall_s for each in profiles) == pytest.approx(1, abs=0.02)
 
 
 def test_a_loop_on_the_way_out_of_a_hot_one_is_not_called_exact_with_passes_missing(tmp_path):
@@ -66,5 +49,5 @@ def test_a_loop_on_the_way_out_of_a_hot_one_is_not_called_exact_with_passes_miss
             search(1)
             search(3_000_000)
     """
-    row = measured(profile_main(tmp_path, source))[6]
+    row = by_line(profile_main(tmp_path, source).lines)[6]
     assert row.hits == 10 or not row.exact

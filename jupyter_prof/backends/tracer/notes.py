@@ -39,7 +39,7 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
     if raw.failure:
         yield f"Recording stopped early, because {raw.failure}. What ran after that is missing."
     elif sampled := _sampled_functions(assembly, tree, costs):
-        why = "Another tool took the hooks, so lines" if context.options.exact else "Hot lines"
+        why = "Lines that the hooks could not follow" if context.options.exact else "Hot lines"
         advice = "" if context.options.exact else " Use --exact to count them all."
         yield f"{why} in {_listed(sampled)} were sampled: times are estimates, and counts are lower bounds.{advice}"
     if retired := [code.object.co_qualname for code in raw.codes.values() if code.is_named and code.is_retired]:
