@@ -1,5 +1,6 @@
 """What depends on the operating system. These run on each, and are the test of a wheel."""
 
+import io
 import itertools
 import ntpath
 import os
@@ -145,6 +146,14 @@ def test_options_that_a_system_lacks_leave_a_report_and_its_files(tmp_path):
     for _ in range(2):
         profiler.profile.save(tmp_path / "run.jprof")
     assert calls(jp.load(tmp_path / "run.jprof"))["main"] == 1
+
+
+def test_a_folder_is_named_on_a_terminal_that_lacks_its_letters(tmp_path, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    with jp.Profiler(view="text", output_dir=tmp_path / "日本"):
+        pass
+    assert f"Saved in {tmp_path / '??'}" in terminal.buffer.getvalue().decode("cp1252")
 
 
 def test_the_command_follows_spawned_workers_and_reports_in_any_encoding(tmp_path):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.formats.export.names import ENDINGS, choose_format
 from jupyter_prof.formats.files import as_path
+from jupyter_prof.model.terminal import encodable
 from jupyter_prof.views.labels import printable
 
 if TYPE_CHECKING:
@@ -74,9 +75,8 @@ def _load(path: str, arguments: Namespace) -> Profile:
 
 def _print(text: str) -> None:
     """A terminal's encoding may lack a letter, and `| head` may stop reading. Neither changes the exit status."""
-    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(encodable(text), flush=True)
     except BrokenPipeError:
         # Python flushes again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -21,6 +21,7 @@ from jupyter_prof.contract.reported import Reported
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.collector import collector_held
+from jupyter_prof.model.terminal import encodable
 from jupyter_prof.profiler import current, history, provenance, registry
 from jupyter_prof.profiler.children import Children
 from jupyter_prof.profiler.lineup import Lineup, fault
@@ -329,4 +330,4 @@ class Run:
             print(f"jupyter_prof could not show its report ({type(error).__name__}: {error}).", file=sys.stderr)
             print("The profile is kept in jupyter_prof.last().", file=sys.stderr)
         if profile.folder:
-            print(f"Saved in {profile.folder}")
+            print(encodable(f"Saved in {profile.folder}"))

@@ -10,6 +10,7 @@ from typing import Any
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.shell import current_shell
+from jupyter_prof.model.terminal import encodable
 from jupyter_prof.views.card import MIME_TYPE, card
 from jupyter_prof.views.page import page
 from jupyter_prof.views.payload import payload
@@ -40,7 +41,7 @@ def show(summary: Summary, view: str | None = None, on_select: OnSelect | None =
     if view == "plotly":
         _show_figures(summary, shell)
     elif getattr(shell, "kernel", None) is None:
-        _print(text_report(summary))
+        print(encodable(text_report(summary)))
     elif view == "text":
         _publish({"text/plain": text_report(summary)})
     else:
@@ -74,12 +75,6 @@ def _lasting(summary: Summary, still_html: str, packed: bytes, token: str) -> di
     }
 
 
-def _print(text: str) -> None:
-    """A terminal's encoding may lack the report's bars, or a letter of the source."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
-
-
 def _publish(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
     from IPython.display import publish_display_data
 
@@ -92,7 +87,7 @@ def _show_figures(summary: Summary, shell: Any) -> None:
     # Outside a kernel the figures open in a browser, so the verdict goes to the terminal.
     sentences = [summary.headline, *(finding.message for finding in summary.verdict), *summary.remarks, summary.change]
     if getattr(shell, "kernel", None) is None:
-        _print(text_report(summary))
+        print(encodable(text_report(summary)))
     else:
         _publish({"text/plain": "\n".join(filter(None, sentences)), "text/html": verdict(summary)})
     for figure in figures(summary):
