@@ -1,6 +1,6 @@
 """`python ordeal.py SCENARIO FIRST_SEED COUNT` profiles hazards with the sampler at its highest rate.
 
-A scenario is a hazard's name, `mixed`, `interrupts`, `places` (of interrupts) or `shutdown`.
+A scenario is a hazard's name, `mixed`, `turns`, `interrupts`, `places` (of interrupts) or `shutdown`.
 The seed picks the work and the options.
 """
 
@@ -23,6 +23,7 @@ import jupyter_prof as jp
 from jupyter_prof import _native
 
 WATCHED = [hazards.leaf, hazards.spin, hazards.consumes, hazards.suspends, hazards.counts, hazards.descend]
+IN_BACKGROUND = [each for each in hazards.ALL if each not in (hazards.forks, hazards.long_steps)]
 
 
 def any_options(chance, folder):
@@ -138,6 +139,34 @@ def interrupted_everywhere(chance, options, folder):
     undisturbed(partial(hazards.spin, 1000), options, folder)
 
 
+def in_turns(chance, folder):
+    """Short runs start in the middle of other threads' work, and some are stopped by yet another thread."""
+    chosen, seed, is_over = chance.sample(IN_BACKGROUND, 3), chance.random(), False
+    expected, wrong = {each: each(Random(seed)) for each in chosen}, []
+
+    def repeat(hazard):
+        while not is_over:
+            wrong.extend([hazard] * (hazard(Random(seed)) != expected[hazard]))
+
+    workers, before = [threading.Thread(target=repeat, args=[each], daemon=True) for each in chosen], hooks()
+    for each in workers:
+        each.start()
+    profilers = [jp.Profiler(**any_options(chance, folder)) for _ in range(4)]
+    for profiler in profilers:
+        stopper = threading.Timer(chance.random() / 20, profiler.stop)
+        with profiler:
+            stopper.start()
+            for _ in jp.steps(range(chance.choice([3, 300]))):
+                hazards.spin(100)
+        stopper.join()
+    is_over = True
+    for each in workers:
+        each.join()
+    assert not wrong and hooks() == before, (wrong, hooks())
+    for profiler in profilers:
+        check(profiler.profile, folder)
+
+
 def shut_down(chance, options):
     """The interpreter ends during a profile, which daemon threads go on running in."""
 
@@ -146,8 +175,7 @@ def shut_down(chance, options):
             while True:
                 hazard(Random(1))
 
-    harmless = [hazards.threads, hazards.recursion, hazards.code_objects, hazards.generators, hazards.markers]
-    for hazard in chance.sample(harmless, 2):
+    for hazard in chance.sample(IN_BACKGROUND, 2):
         threading.Thread(target=for_ever, args=[hazard], daemon=True).start()
     jp.Profiler(**options).start()
     hazards.markers(chance)
@@ -171,6 +199,9 @@ def main(scenario, first_seed, count):
             shut_down(chance, options)
         elif scenario == "interrupts":
             interrupted(chance, options, folder)
+        elif scenario == "turns":
+            sys.setswitchinterval(1e-5)
+            in_turns(chance, folder)
         elif scenario == "places":
             interrupted_everywhere(chance, options, folder)
         else:

@@ -70,9 +70,9 @@ def environment(folder):
     }
 
 
-def run(folder, *arguments):
+def run(folder, *arguments, stderr=None):
     """The exit status, and what the sanitizers reported."""
-    status = subprocess.call([sys.executable, *arguments], cwd=folder, env=environment(folder))
+    status = subprocess.call([sys.executable, *arguments], cwd=folder, env=environment(folder), stderr=stderr)
     reports = {path: path.read_text(errors="replace") for path in sorted(folder.glob("report.*"))}
     for path in reports:
         path.unlink()
@@ -85,7 +85,7 @@ def main(arguments):
         planted = build(folder)
         for fault in ("reads_freed_memory", "overflows"):
             in_a_child = f"import ctypes, os; os.wait() if os.fork() else ctypes.CDLL({str(planted)!r}).{fault}(1)"
-            if fault not in run(folder, "-c", in_a_child)[1]:
+            if fault not in run(folder, "-c", in_a_child, stderr=subprocess.DEVNULL)[1]:
                 return f"The sanitizers missed the planted fault `{fault}`."
         status, reports = run(folder, "-m", "pytest", *arguments)
         return reports or status

@@ -10,7 +10,8 @@ from stress import hazards
 
 pytestmark = pytest.mark.usefixtures("native")
 
-SEEDS = {each.__name__: 12 for each in hazards.ALL} | {"long_steps": 6, "mixed": 30, "interrupts": 10, "places": 2}
+SEEDS = {each.__name__: 12 for each in hazards.ALL}
+SEEDS |= {"long_steps": 6, "mixed": 30, "turns": 10, "interrupts": 10, "places": 3}
 
 
 def survives(folder, script, *arguments):
