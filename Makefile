@@ -5,8 +5,10 @@ VENV = .venv
 PIP_OPTIONS =
 PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
-SANITIZE_TESTS = tests/stress tests/recorder tests/nvtx/test_listener.py tests/test_memory.py
 CROSS_OPTIONS =
+# AddressSanitizer has its own allocator and `mmap`, which the tests of these names would measure.
+SANITIZE_TESTS = tests/stress/test_ordeals.py $(patsubst %,tests/recorder/test_%.py,buffer stress told_calls) \
+  tests/nvtx/test_listener.py tests/test_memory.py -k "not (stays_within or hot_loop or mapping)"
 STRESS_ROUNDS = 1
 STRESS_MB = 4000
 STRESS_SECONDS = $(shell echo $$((1200 * $(STRESS_ROUNDS))))

@@ -22,6 +22,8 @@ FLAGS = (
     "-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fsanitize-undefined-trap-on-error "
     "-fno-sanitize-recover=all -fno-omit-frame-pointer -fno-wrapv"
 )
+# greenlet copies the C stack, guards and all, and on 3.11 our evaluator has frames there.
+FLAGS += " --param=asan-stack=0" * (sys.version_info < (3, 12))
 # The interpreter does not free all at its exit, so leaks are left to other tests.
 OPTIONS = "detect_leaks=0 handle_sigill=1 allocator_may_return_null=1 quarantine_size_mb=64 malloc_context_size=4"
 
