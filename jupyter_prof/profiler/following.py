@@ -18,6 +18,7 @@ from jupyter_prof.contract.sources import FindSource
 from jupyter_prof.model.names import is_top_level
 from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Spans, Steps
 from jupyter_prof.profiler import provenance
+from jupyter_prof.profiler.cell_sources import TIMED_FILES, cached_cell
 
 MOST_COSTS = 2_000_000
 """About as many rows as all workers together may have, once their costs are shared out over the steps."""
@@ -121,7 +122,7 @@ def _with_shown_source(recording: Recording, find_source: FindSource) -> Recordi
     shown = {}
     for index, function in enumerate(functions):
         source = recording.sources[function.source]
-        if source.text or not function.has_lines:
+        if source.text or not (function.has_lines or source.file in TIMED_FILES or cached_cell(source.file)):
             continue
         text = find_source(source.file, function.name, function.line)
         if text.label not in numbers:

@@ -12,7 +12,7 @@ from jupyter_prof.analysis.step_shares import merged
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats, Ints
-from jupyter_prof.model.names import NO_FILE
+from jupyter_prof.model.names import NO_FILE, TRAVELLED_FILE
 from jupyter_prof.model.recording import (
     NO_PARENT,
     Calls,
@@ -127,6 +127,8 @@ class _Tree:
         if task not in self._roots:
             namesakes = ((self.sources[each.source].file, each.line) for each in self.functions if each.name == task)
             file, line = self._places.get(task) or next(namesakes, (NO_FILE, 0))
+            if file == TRAVELLED_FILE:
+                file, line = NO_FILE, 0
             if file not in (files := [each.file for each in self.sources]):
                 self.sources.append(Source(file, ""))
             self.functions_of_tasks[task] = len(self.functions)

@@ -252,3 +252,15 @@ def test_a_first_step_that_waits_for_the_pool_to_start_says_so():
             job.map([0.1] * 2)
     expected = "Step 0 is warm-up: +2.00 s waiting at `pool.map(work, items)`, for its workers to get started."
     assert expected in messages(job.summary())
+
+
+def test_the_flush_before_a_fork_is_not_printing():
+    def said(*callers):
+        job = Job()
+        flush = Library("ipykernel/iostream.py", "OutStream.flush")
+        job.cell.spend(0.3, "pool = start()", *callers, flush, waiting=True)
+        return " ".join(each.message for each in job.map([0.1] * 20).summary().findings).lower()
+
+    assert "printing" in said()
+    assert "printing" not in said(Library("multiprocessing/util.py", "_flush_std_streams"))
+    assert "printing" not in said(Library("joblib/externals/loky/backend/popen_loky_posix.py", "Popen.__init__"))

@@ -420,6 +420,17 @@ process.start(); process.kill(); process.join()
     assert "saw no pool" not in notes(kernel)
 
 
+@pytest.mark.parametrize("level", ["marks", "functions"])
+def test_a_function_without_lines_is_placed_in_its_cell(kernel, level):
+    kernel.check("import multiprocessing\n" + WORK)
+    kernel.check(f"""%%profile --workers --level {level}
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.map(work, [500_000])
+""")
+    (found,) = (each for each in kernel.table("functions") if each["function"] == "work")
+    assert (found["file"][:8], found["line"]) == ("Cell In[", 5)
+
+
 def test_a_generator_that_feeds_a_pool_gives_no_steps(kernel):
     require_installed("joblib")
     kernel.check("import time; from joblib import Parallel, delayed")

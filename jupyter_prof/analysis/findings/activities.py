@@ -53,8 +53,16 @@ class Activities:
         for node, (parent, function) in enumerate(zip(nodes.parent.tolist(), functions, strict=True)):
             above = UNKNOWN if parent == NO_PARENT else openers[parent]
             takes_over = function in known and (above == UNKNOWN or _yields(known[above][0], known[function][0]))
+            if takes_over and parent != NO_PARENT and self._only_flushes(functions[parent]):
+                takes_over = False
             openers[node] = function if takes_over else above
         return openers
+
+    def _only_flushes(self, function: int) -> bool:
+        """`multiprocessing` and loky do so before they start a process, whether or not anything was printed."""
+        caller = self._recording.functions[function]
+        file = self._recording.sources[caller.source].file
+        return caller.name == "_flush_std_streams" or (caller.name == "Popen.__init__" and "popen_loky" in file)
 
     def among(self, *activities: Activity) -> Bools:
         """For each node."""
