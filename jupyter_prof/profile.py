@@ -11,6 +11,7 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jupyter_prof.analysis.buckets import number_at
 from jupyter_prof.analysis.narrowing import narrow, narrow_to_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
@@ -92,7 +93,7 @@ class Profile:
 
     @cached_property
     def steps(self) -> pd.DataFrame:
-        """Columns: `step, start_s, duration_s`."""
+        """Columns: `step, start_s, duration_s`. A step that is `folded` has the mean of its bucket."""
         from jupyter_prof.analysis.frames import steps_frame
 
         return steps_frame(self._totals)
@@ -167,14 +168,17 @@ class Profile:
         return OperatorGraph(graph, self._recording.sources) if graph else None
 
     def step(self, n: int) -> Profile:
-        """The same profile, narrowed to the step numbered `n`. A negative `n` counts from the last step."""
+        """The same profile, narrowed to the step numbered `n`. A negative `n` counts from the last step.
+
+        A folded step comes with the others of its bucket.
+        """
         try:
             number = operator.index(n)
         except TypeError:
             raise TypeError(f"A step is a whole number, not {type(n).__name__}.") from None
-        numbers = self._recording.steps.number
-        if -len(numbers) <= number < 0:
-            number = int(numbers[number])
+        steps = self._recording.steps
+        if -steps.total <= number < 0:
+            number = number_at(steps, steps.total + number)
         return self._part(narrow_to_steps(self._recording, number, number))
 
     def between(self, start_s: float, end_s: float) -> Profile:

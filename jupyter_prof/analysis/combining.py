@@ -9,6 +9,7 @@ import numpy as np
 
 from jupyter_prof.analysis.launches import watches_of
 from jupyter_prof.analysis.pooling import Index, added_up, moved_origin, pooled
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.model.columns import Table
 from jupyter_prof.model.recording import Entry, Process, RankSteps, Recording, Spans, Steps, StepTags
@@ -72,10 +73,10 @@ def with_values_of(name: str, recording: Recording) -> Recording:
     return replace(recording, counters=tuple(counters), entries=tuple(entries))
 
 
-def with_steps_of_ranks(recording: Recording, tagged: Recording) -> Recording:
+def with_steps_of_ranks(recording: Recording, tagged: Recording, ranks: Sequence[Recording] = ()) -> Recording:
     """A step begins when the last rank has begun it, so one that keeps the others waiting lengthens its own step.
 
-    `tagged` is a rank whose epochs, labels and overhead stand for all.
+    `tagged` is a rank whose epochs, labels and overhead stand for all. Folded `ranks` are on common buckets.
     """
     rows = recording.rank_steps
     numbers, step = np.unique(rows.step, return_inverse=True)
@@ -95,6 +96,16 @@ def with_steps_of_ranks(recording: Recording, tagged: Recording) -> Recording:
         for column in fields(tags):
             getattr(tags, column.name)[known] = getattr(own, column.name)
     steps = Steps(numbers, start_s, duration_s, np.minimum(overhead_s, duration_s))
+    if any(each.steps.is_folded for each in ranks):
+        own_steps = Steps.concat([each.steps for each in ranks])
+        row, count, longest_s = (
+            positions(steps, own_steps.number),
+            np.ones(len(steps) + 1, np.int64),
+            np.full(len(steps) + 1, np.nan),
+        )
+        np.maximum.at(count, row, own_steps.count)
+        np.fmax.at(longest_s, row, own_steps.longest_s)
+        steps = replace(steps, count=count[:-1], longest_s=longest_s[:-1])
     return replace(recording, steps=steps, step_tags=tags, step_labels=labels)
 
 

@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import telling_rows, typical_step_s
 from jupyter_prof.analysis.endings import unfinished
 from jupyter_prof.analysis.findings.beneath import name_piece
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.items import counted_items, level, relative_items
 from jupyter_prof.analysis.findings.pattern import probes
 from jupyter_prof.analysis.findings.places import Places, places_of
-from jupyter_prof.analysis.findings.robust import MAD_TO_SIGMA, jitter, median
+from jupyter_prof.analysis.findings.robust import MAD_TO_SIGMA, jitter
 from jupyter_prof.analysis.findings.splits import OTHER, Piece, find_splits
 from jupyter_prof.analysis.footing import Footing
 from jupyter_prof.analysis.gpu import gpu_of
@@ -87,7 +88,7 @@ class Difference:
     def __init__(self, before: Totals, after: Totals) -> None:
         self.before, self.after = before, after
         self._runs = before.recording, after.recording
-        self._step_counts = len(before.recording.steps), len(after.recording.steps)
+        self._step_counts = before.recording.steps.total, after.recording.steps.total
         self._footing = footing = Footing(before, after)
         self.walls_s = footing.wall_before_s, after.recording.wall_s
         """Where both runs counted items, the first is what it would have taken for the second's."""
@@ -99,7 +100,7 @@ class Difference:
         self.is_slight = abs(self.change_s) <= max(SLIGHT_SHARE * self.walls_s[0], SLIGHT_S)
         old_s, new_s = map(_step_spread, self._runs)
         if footing.by_item:
-            old_items, new_items = (counted_items(run)[0] / len(run.steps) for run in self._runs)
+            old_items, new_items = (counted_items(run)[0] / run.steps.total for run in self._runs)
             old_s *= new_items / old_items
         self._spread_s = math.hypot(old_s, new_s)
         """How much a step differs from the next, in the two runs together."""
@@ -135,7 +136,7 @@ class Difference:
     def headline(self) -> str:
         parts = [self.outcome("before")]
         if min(self._step_counts) > 1:
-            typical = " → ".join(format_seconds(median(run.steps.duration_s)) for run in self._runs)
+            typical = " → ".join(format_seconds(typical_step_s(run.steps)) for run in self._runs)
             spread = f", spread ±{format_seconds(self._spread_s)}" if self._has_spread else ""
             parts.append(f"typical step {typical}{spread}")
         counts = [counted_items(run) for run in self._runs]
@@ -264,10 +265,11 @@ def _main_piece(old: dict[Piece, float], new: dict[Piece, float], change_s: floa
 
 def _step_spread(recording: Recording) -> float:
     """Without what the steps' items explain, or their being recorded."""
-    sizes, duration_s = relative_items(recording), recording.steps.duration_s
+    sizes, duration_s = relative_items(recording), recording.steps.mean_s
     duration_s = duration_s if sizes is None else level(duration_s, sizes)[0]
-    is_recorded = recorded_steps(recording)
-    return jitter(duration_s[is_recorded == (is_recorded.sum() * 2 >= len(is_recorded))])
+    rows = telling_rows(recording.steps)
+    is_recorded = recorded_steps(recording)[rows]
+    return jitter(duration_s[rows][is_recorded == (is_recorded.sum() * 2 >= len(is_recorded))])
 
 
 def _line_sides(totals: Totals) -> list[Side]:
@@ -297,20 +299,22 @@ def _spread_and_wall(totals: Totals) -> tuple[Floats, Floats]:
     recording = places.recording
     # The number of samples that a line gets varies by its square root.
     sampling_s = 2 * np.sqrt(places.time_s.clip(0) * SAMPLE_S) * ~places.exact
-    spread_s = np.maximum(_line_jitter(recording, places) * len(recording.steps), sampling_s)
+    spread_s = np.maximum(_line_jitter(recording, places) * recording.steps.total, sampling_s)
     return np.append(spread_s, 0), np.append(elapsed(places), 0)
 
 
 def _line_jitter(recording: Recording, places: Places) -> Floats:
     if len(recording.steps) < FEWEST_STEPS:
         return np.zeros(len(places))
-    steps = recording.steps.take(probes(0, len(recording.steps)))
+    rows = telling_rows(recording.steps)
+    rows = rows[probes(0, len(rows))]
+    steps = recording.steps.take(rows)
     cells = (places.of_cost + 1) * (len(steps) + 1) + positions(steps, recording.costs.step)
     by_step = sum_by(cells, recording.costs.time_s, (len(places) + 1) * (len(steps) + 1))
-    by_step = by_step.reshape(len(places) + 1, -1)[1:, :-1]
+    by_step = steps.per_step(by_step.reshape(len(places) + 1, -1)[1:, :-1])
     if (sizes := relative_items(recording)) is not None:
         for row in np.argsort(-places.time_s)[:MOST_LEVELLED]:
-            by_step[row] = level(by_step[row], sizes[probes(0, len(sizes))])[0]
+            by_step[row] = level(by_step[row], sizes[rows])[0]
     gaps = np.diff(by_step)
     deviations: Floats = np.median(np.abs(gaps - np.median(gaps, axis=1, keepdims=True)), axis=1)
     return MAD_TO_SIGMA / math.sqrt(2) * deviations

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jupyter_prof.analysis.buckets import every_number
 from jupyter_prof.analysis.comparison import Change, Difference
 
 
@@ -18,7 +19,7 @@ def functions_frame(difference: Difference) -> pd.DataFrame:
 
 def steps_frame(difference: Difference) -> pd.DataFrame:
     steps = difference.before.recording.steps, difference.after.recording.steps
-    before, after = (pd.Series(each.duration_s, index=each.number) for each in steps)
+    before, after = (pd.Series(np.repeat(each.mean_s, each.count), index=every_number(each)) for each in steps)
     frame = pd.DataFrame({"duration_before_s": before, "duration_after_s": after, "change_s": after - before})
     return frame.sort_index().rename_axis("step").reset_index()
 

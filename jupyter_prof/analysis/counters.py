@@ -137,7 +137,9 @@ def step_series(recording: Recording) -> list[Series]:
         if (values != values[0]).any():
             series.append(Series(name if is_plain else f"{category} {name}", "", numbers, values))
     if len(recording.steps) > 1 and (joules := energy_by_step(recording)) is not None:
-        series.append(Series("energy", ENERGY_UNIT, recording.steps.number, joules, is_level=False))
+        series.append(
+            Series("energy", ENERGY_UNIT, recording.steps.number, recording.steps.per_step(joules), is_level=False)
+        )
     return series
 
 

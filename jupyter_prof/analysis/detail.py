@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.keys import grouped
+from jupyter_prof.analysis.buckets import rows_at
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
-from jupyter_prof.model.recording import Spans
+from jupyter_prof.model.recording import Spans, Steps
 
 DEEPEST_SPAN = 32
 CACHED_ROWS = 32_768
@@ -50,6 +51,20 @@ def greatest(values: Floats, most: int) -> Ints:
     return near[np.argsort(-values[near], kind="stable")[:most]]
 
 
+def first_rows(steps: Steps, size: int) -> Ints:
+    """The row in which each stretch of `size` steps begins."""
+    return rows_at(steps, np.arange(0, steps.total, size))
+
+
+def slowest_rows(steps: Steps, size: int) -> Ints:
+    """The row with the slowest mean step in each stretch of `size` steps. A long bucket can be that of several."""
+    if not steps.is_folded:
+        return slowest_of_each(steps.duration_s, size)
+    lasts, mean_s = rows_at(steps, np.arange(0, steps.total, size) + size - 1).tolist(), steps.mean_s
+    stretches = zip(first_rows(steps, size).tolist(), lasts, strict=True)
+    return np.array([first + mean_s[first : last + 1].argmax() for first, last in stretches], np.int64)
+
+
 def extremes(values: Floats, most: int) -> Ints:
     """The positions of about `most` values: both ends and, of each stretch, the least, the greatest and a NaN."""
     if len(values) <= most:
@@ -74,14 +89,14 @@ def group_steps(durations: Floats, most: int, cuts: Iterable[int] = ()) -> Ints:
     return starts[starts < count]
 
 
-def middle_steps(durations: Floats) -> Ints:
-    """The positions of the fifth of the steps around the median. Their mean is a typical step that adds up."""
-    left_out = len(durations) * 2 // 5
-    if not left_out:
-        return np.argsort(durations, kind="stable")
-    least, most = np.sort(durations)[[left_out, -left_out - 1]]
-    near, below = np.flatnonzero((durations >= least) & (durations <= most)), np.count_nonzero(durations < least)
-    return near[np.argsort(durations[near], kind="stable")][left_out - below : len(durations) - left_out - below]
+def group_rows(steps: Steps, most: int, cuts: Iterable[int] = ()) -> Ints:
+    """As `group_steps`, with stretches of equally many steps where rows are buckets."""
+    if not steps.is_folded or len(steps) <= most:
+        return group_steps(steps.duration_s, most, cuts)
+    size = -(-3 * steps.total // most)
+    slowest = slowest_rows(steps, size)
+    starts = np.unique(np.concatenate([first_rows(steps, size), slowest, slowest + 1, np.fromiter(cuts, np.int64)]))
+    return starts[starts < len(steps)]
 
 
 def span_runs(spans: Spans, most_lanes: int, is_favoured: Bools | None = None) -> SpanRuns:

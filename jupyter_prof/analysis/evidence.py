@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.buckets import holding, middle_rows, rows_at
 from jupyter_prof.analysis.pauses import LEAST_RECORDED_SHARE, paused_in_steps, recorded_steps
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
@@ -26,17 +26,20 @@ def steps_to_select(totals: Totals, finding: Finding) -> tuple[int, int] | None:
     """The first and last of the steps that show the finding best. A steady cost shows best in the whole run."""
     if finding.kind in (*STEADY_KINDS, "memory") or not finding.steps:
         return None
-    if finding.kind == "straggler" and 2 * len(finding.steps) > len(totals.recording.steps):
+    steps = totals.recording.steps
+    found = steps.take(holding(steps, finding.steps))
+    if finding.kind == "straggler" and 2 * found.total > steps.total:
         return None
     if finding.kind == "warmup":
         return finding.steps[0], finding.steps[-1]
     if finding.kind == "growth":
-        return finding.steps[-max(len(finding.steps) // 10, 1)], finding.steps[-1]
-    steps = totals.recording.steps
-    found = steps.take(np.isin(steps.number, finding.steps))
-    by_duration = found.number[np.argsort(-found.duration_s, kind="stable")]
-    step = int(by_duration[len(found) // 2 if finding.kind == "periodic" else 0])
-    return step, step
+        if not steps.is_folded or not len(found):
+            return finding.steps[-max(len(finding.steps) // 10, 1)], finding.steps[-1]
+        first = rows_at(found, np.array(found.total - max(found.total // 10, 1)))
+        return int(found.number[first]), finding.steps[-1]
+    found = found.take(found.count == found.count.min())
+    row = np.argsort(-found.mean_s, kind="stable")[len(found) // 2 if finding.kind == "periodic" else 0]
+    return int(found.number[row]), int(found.last[row])
 
 
 def typical_steps(recording: Recording) -> Steps:
@@ -45,7 +48,7 @@ def typical_steps(recording: Recording) -> Steps:
     is_whole = paused_s <= LEAST_RECORDED_SHARE * steps.duration_s
     is_recorded = recorded_steps(recording)
     steps = steps.take(is_whole if 2 * is_whole.sum() >= is_recorded.sum() else is_recorded)
-    return steps.take(middle_steps(steps.duration_s))
+    return steps.take(middle_rows(steps))
 
 
 _coloured: WeakKeyDictionary[Summary, list[int]] = WeakKeyDictionary()

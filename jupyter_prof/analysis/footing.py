@@ -19,12 +19,12 @@ class Footing:
         self.wall_before_s = runs[0].wall_s + (old_s * (new_items / old_items - 1) if self.by_item else 0)
         """What the first run would have taken for the second's items."""
         recorded = [without_pauses(run) for run in runs]
-        old, new = (counted_items(run)[0] if self.by_item else len(run.steps) for run in recorded)
-        is_partial = any(len(run.steps) < len(whole.steps) for run, whole in zip(recorded, runs, strict=True))
+        old, new = (counted_items(run)[0] if self.by_item else run.steps.total for run in recorded)
+        is_partial = any(run.steps.total < whole.steps.total for run, whole in zip(recorded, runs, strict=True))
         self.units = new if min(old, new) > 0 and (self.by_item or is_partial) else 0
         """How many items or recorded steps the costs of both runs are for. 0 if they are simply those of the runs."""
         self.factor = new / old if self.units else 1.0
-        self.reach = (new_items if self.by_item else len(runs[1].steps)) / new if self.units else 1.0
+        self.reach = (new_items if self.by_item else runs[1].steps.total) / new if self.units else 1.0
         """From the second run's recorded steps to all of them."""
         self.before = before if self.factor == 1 else Totals(_scaled(recorded[0], self.factor, self.by_item))
         self.after = after

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jupyter_prof.analysis.buckets import every_number
 from jupyter_prof.analysis.counters import energy_by_step
 from jupyter_prof.analysis.gpu import SPLIT, GpuTime, gpu_by_function, gpu_by_line, gpu_by_step_line, gpu_of
 from jupyter_prof.analysis.launches import cause_times
-from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps
+from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_one_by_one, recorded_steps
 from jupyter_prof.analysis.process_lanes import lane_processes, processes_of, steps_by_process, with_own_steps
 from jupyter_prof.analysis.process_use import ProcessUse
+from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Recording, StepMemory, Steps
@@ -99,7 +101,39 @@ def steps_frame(totals: Totals) -> pd.DataFrame:
         columns["gpu_s"] = gpu.by_step
         columns |= {f"gpu_{part}_s": part_s for part, part_s in zip(SPLIT, gpu.step_split, strict=True)}
     memory = recording.step_memory
-    return pd.DataFrame(columns | _memory(recording, memory, memory.step, steps.number))
+    columns |= _memory(recording, memory, memory.step, steps.number)
+    return _one_by_one(recording, columns) if steps.is_folded else pd.DataFrame(columns)
+
+
+def _one_by_one(recording: Recording, by_row: dict[str, Any]) -> pd.DataFrame:
+    """Each step of a bucket gets an equal share of what adds up."""
+    steps, columns = recording.steps, dict[str, Any]()
+    numbers = every_number(steps)
+    within = numbers - np.repeat(steps.number, steps.count)
+    for name, column in by_row.items():
+        if name == "step":
+            columns[name] = numbers
+        elif name == "start_s":
+            columns[name] = np.repeat(steps.mean_s, steps.count)
+            columns[name] *= within
+            columns[name] += np.repeat(column, steps.count)
+        elif name == "recorded":
+            columns[name] = recorded_one_by_one(recording, numbers)
+        elif name == "label":
+            columns[name] = pd.Series(np.repeat(column.to_numpy(), steps.count), dtype=object)
+        elif name.endswith("growth_bytes"):
+            each, left = np.divmod(column, steps.count)
+            columns[name] = np.repeat(each, steps.count) + (within < np.repeat(left, steps.count))
+        elif name in ("epoch", "items_per_s") or name.endswith("peak_bytes"):
+            columns[name] = np.repeat(column, steps.count)
+        else:
+            columns[name] = np.repeat(steps.per_step(column), steps.count)
+    return pd.DataFrame(columns | {"folded": np.repeat(steps.count > 1, steps.count)}, copy=False)
+
+
+def _counts(steps: Steps, numbers: Ints) -> dict[str, Ints]:
+    """In a folded run, how many steps each row of a table stands for."""
+    return {"steps": np.append(steps.count, 0)[positions(steps, numbers)]} if steps.is_folded else {}
 
 
 def _memory(recording: Recording, table: LineMemory | StepMemory, keys: Ints, wanted: Ints) -> dict[str, Ints]:
@@ -139,6 +173,7 @@ def step_lines_frame(totals: Totals) -> pd.DataFrame:
         }
         | _gpu(gpu_by_step_line(totals))
         | _line_memory(totals, rows.step * len(lines) + rows.row, by_step=True)
+        | _counts(totals.recording.steps, rows.step)
     )
 
 
@@ -167,6 +202,7 @@ def process_steps_frame(recording: Recording, use: ProcessUse) -> pd.DataFrame:
             "busy_s": rows.busy_s,
             "wait_s": rows.room_s - rows.busy_s,
         }
+        | _counts(recording.steps, recording.steps.number[rows.column])
     )
 
 
@@ -208,6 +244,8 @@ def spans_frame(recording: Recording) -> pd.DataFrame:
     )
     for name, column in _label_columns(recording, label).items():
         frame[name] = column
+    for name, column in _counts(recording.steps, steps.step).items():
+        frame[name] = np.append(column, np.zeros(len(spans), np.int64))
     if (spans.node >= 0).any():
         time_s = cause_times(spans)
         step = np.append(steps.step, with_own_steps(recording, spans.lane, time_s, _steps_at(recording.steps, time_s)))

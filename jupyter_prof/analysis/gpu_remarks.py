@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_rows
 from jupyter_prof.analysis.findings.gpu_places import GpuPlaces, gpu_places
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.gpu import PARTS, GpuTime
 from jupyter_prof.analysis.units import format_seconds, format_share
-from jupyter_prof.analysis.wording import list_steps
 from jupyter_prof.model.columns import Floats
 
 PART_NAMES = ("compute", "communication", "copies", "idle")
@@ -47,13 +47,13 @@ def _queued(at: GpuPlaces) -> str:
 
 
 def _when(gpu: GpuTime) -> str:
-    numbers = gpu.recording.steps.number[gpu.is_watched].tolist()
+    watched = gpu.recording.steps.take(gpu.is_watched)
     if not gpu.has_steps:
         is_whole = gpu.watched.length_s > 0.9 * gpu.recording.wall_s
         return "" if is_whole else f", in the {format_seconds(gpu.watched.length_s)} that were recorded"
     if gpu.is_watched.all():
-        return f", during the step{'s' * (len(numbers) > 1)}"
-    return f", recorded in step{'s' * (len(numbers) > 1)} {list_steps(numbers)} only"
+        return f", during the step{'s' * (watched.total > 1)}"
+    return f", recorded in {name_rows(watched)} only"
 
 
 def _launcher(at: GpuPlaces) -> list[str]:

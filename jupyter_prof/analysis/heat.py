@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from jupyter_prof.analysis.detail import group_steps, slowest_of_each
+from jupyter_prof.analysis.detail import group_rows, slowest_rows
 from jupyter_prof.analysis.process_lanes import natural_key
 from jupyter_prof.analysis.process_use import ProcessUse
 from jupyter_prof.analysis.recorded import positions
@@ -50,7 +50,7 @@ class Heat:
         # A rank's own time is known only for whole steps, so slices would say nothing of it.
         self.by_step = len(steps) >= (1 if use.is_rank.any() else FEWEST_STEPS)
         most = min(MOST_CELLS // min(max(len(shown), 1), MOST_ROWS), MOST_COLUMNS)
-        self.starts = group_steps(steps.duration_s, most) if self.by_step else np.arange(slices)
+        self.starts = group_rows(steps, most) if self.by_step else np.arange(slices)
         """The position of each column's first step."""
         self.slice_s = 0.0 if self.by_step else recording.wall_s / slices
         cells = use.in_steps(self.starts) if self.by_step else use.in_slices(slices)
@@ -73,7 +73,7 @@ class Heat:
         """For each bar, the column of its slowest step. Slices of time are all kept."""
         if not self.by_step:
             return self.starts
-        slowest = slowest_of_each(self._totals.recording.steps.duration_s, steps_a_bar)
+        slowest = slowest_rows(self._totals.recording.steps, steps_a_bar)
         return np.searchsorted(self.starts, slowest, "right") - 1
 
     def rows(self, most: int = MOST_ROWS) -> list[HeatRow]:

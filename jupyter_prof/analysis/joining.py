@@ -1,6 +1,6 @@
 """Joins the consecutive parts of one run, as a journal holds them, into one recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ def join(parts: Sequence[Recording]) -> Recording:
     origins = [moved_origin(part.step_origin, each) for part, each in zip(parts, places, strict=True)]
     first_kept = _first_with_last_steps(parts, origins)
     had_other_steps = any(len(part.steps) for part in parts[:first_kept])
-    parts = [*map(_without_steps, parts[:first_kept]), *parts[first_kept:]]
+    parts = [*map(_without_steps, parts[:first_kept]), *_bridged(parts[first_kept:])]
 
     def pieces(name: str) -> list[Any]:
         return [moved(getattr(part, name), each) for part, each in zip(parts, places, strict=True)]
@@ -61,6 +61,27 @@ def _first_with_last_steps(parts: Sequence[Recording], origins: list[StepOrigin 
                 first = position
             loop, number = own, int(part.steps.number[-1])
     return first
+
+
+def _bridged(parts: Sequence[Recording]) -> Iterator[Recording]:
+    """A fold can take the first cuts of a part. Its first row then reaches back to the step that was running."""
+    running = None
+    for part in parts:
+        steps = part.steps
+        if steps.is_folded and running is not None and (first := int(steps.number[0])) > running + 1:
+            tables: dict[str, Any] = {
+                name: replace(table, step=np.where(table.step == first, running, table.step))  # type: ignore[call-arg]
+                for name, table in vars(part).items()
+                if isinstance(table, Table) and hasattr(table, "step")
+            }
+            number, count = (
+                np.append(running, steps.number[1:]),
+                np.append(steps.last[0] + 1 - running, steps.count[1:]),
+            )
+            yield replace(part, **tables, steps=replace(steps, number=number, count=count))
+        else:
+            yield part
+        running = int(steps.number[-1]) if len(steps) else running
 
 
 def _without_steps(part: Recording) -> Recording:

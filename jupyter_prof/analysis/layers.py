@@ -48,7 +48,12 @@ class Layers:
         return next((parts[word] for word in words if word in parts), -1)
 
     def seconds(self, positions: Ints) -> list[Floats]:
-        """In the steps at these ascending positions: each row, each part, the rest, and what was not recorded."""
+        """In the mean step at these positions: each row, each part, the rest, and what was not recorded."""
+        rows, of_position = np.unique(positions, return_inverse=True)
+        shown = self._summary.recording.steps.take(rows)
+        return [shown.per_step(layer)[of_position] for layer in self._sums(rows)]
+
+    def _sums(self, positions: Ints) -> list[Floats]:
         summary, recording = self._summary, self._summary.recording
         shown, paused_s = recording.steps.take(positions), paused_in_steps(recording)[positions]
         is_shown = np.isin(recording.costs.step, shown.number) & (recording.costs.step != OUTSIDE)

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_step
 from jupyter_prof.analysis.launches import cause_times, is_device_work, watches_of
 from jupyter_prof.analysis.process_lanes import lane_processes
 from jupyter_prof.analysis.totals import Totals, sum_by
@@ -53,19 +54,34 @@ def narrow(recording: Recording, start_s: float, end_s: float) -> Recording:
         return _estimate_from_samples(_window(recording, steps, start_s, end_s), recording)
     first_s, last_s = _bounds(steps)
     narrowed = _window(recording, steps, min(start_s, first_s), max(end_s, last_s))
+    narrowed = _with_buckets_noted(narrowed, start_s > first_s + TOLERANCE_S, end_s < last_s - TOLERANCE_S)
     is_all_steps = start_s >= first_s - TOLERANCE_S and end_s <= last_s + TOLERANCE_S
     return narrowed if is_all_steps else _with_note(narrowed, OUTSIDE_LEFT_OUT)
 
 
 def narrow_to_steps(recording: Recording, first: int, last: int) -> Recording:
-    """The steps numbered from `first` to `last`, both included."""
-    numbers = recording.steps.number
-    steps = recording.steps.take((numbers >= first) & (numbers <= last))
+    """The steps numbered from `first` to `last`, both included, and the others of their buckets."""
+    numbers, lasts = recording.steps.number, recording.steps.last
+    steps = recording.steps.take((lasts >= first) & (numbers <= last))
     if len(steps) == 0:
         wanted = first if first == last else f"from {first} to {last}"
-        known = f"its steps are {numbers[0]} to {numbers[-1]}" if len(numbers) else "it has no steps"
+        known = f"its steps are {numbers[0]} to {lasts[-1]}" if len(numbers) else "it has no steps"
         raise IndexError(f"This profile has no step {wanted}: {known}.")
-    return _window(recording, steps, *_bounds(steps))
+    return _with_buckets_noted(
+        _window(recording, steps, *_bounds(steps)), int(steps.number[0]) < first, int(steps.last[-1]) > last
+    )
+
+
+def _with_buckets_noted(narrowed: Recording, starts_early: bool, ends_late: bool) -> Recording:
+    """Says where a bucket made it wider than was asked for."""
+    steps = narrowed.steps
+    ends = [
+        row for row, is_wider in ((0, starts_early), (len(steps) - 1, ends_late)) if is_wider and steps.count[row] > 1
+    ]
+    for row in dict.fromkeys(ends):
+        name = name_step(steps.number[row], steps.count[row]).capitalize()
+        narrowed = _with_note(narrowed, f"{name} were folded into one bucket, so this part holds them all.")
+    return narrowed
 
 
 def _bounds(steps: Steps) -> tuple[float, float]:

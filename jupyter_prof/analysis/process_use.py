@@ -83,7 +83,8 @@ class ProcessUse:
     def _of_ranks(self, column: Ints) -> Use:
         rows = self._recording.rank_steps
         own_s = (rows.duration_s - self._waits_s).clip(0)
-        return _part(rows.process, column, busy_s=own_s, room_s=rows.duration_s, steps=np.ones(len(rows)))
+        counts = np.append(self._recording.steps.count, 1.0)[positions(self._recording.steps, rows.step)]
+        return _part(rows.process, column, busy_s=own_s, room_s=rows.duration_s, steps=counts)
 
     @cached_property
     def _measured(self) -> tuple[Ints, Ints, Floats]:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import typical_step_s
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.model.columns import Floats
@@ -41,7 +42,7 @@ class Placement:
 
 def place(runs: Sequence[Recording]) -> list[Placement]:
     """The offsets lead to the times of the run with the most steps."""
-    lead = max(range(len(runs)), key=lambda index: (len(runs[index].steps), runs[index].provenance.started_at > 0))
+    lead = max(range(len(runs)), key=lambda index: (runs[index].steps.total, runs[index].provenance.started_at > 0))
     found = {}
     for group in _sharing_a_clock(runs):
         members, base = [runs[index] for index in group], runs[group[0]].provenance.started_at
@@ -89,7 +90,7 @@ def _estimate(group: list[Recording], lead: Recording) -> Placement:
             return Placement(Basis.SAME_CLOCK if is_near else Basis.UNCHECKED, by_clock_s)
         return Placement(Basis.START, offset_s, max(abs(lead.wall_s - length_s), LEAST_ERROR_S))
 
-    offset_s, step_s = float(np.median(gaps_s)), float(np.median(lead.steps.duration_s))
+    offset_s, step_s = float(np.median(gaps_s)), typical_step_s(lead.steps)
     error_s = max(float(np.quantile(np.abs(gaps_s - offset_s), USUAL_SHARE)), LEAST_ERROR_S)
     if len(gaps_s) < LEAST_STEPS * len(group):
         error_s = max(error_s, step_s / 2)

@@ -7,16 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import list_rows
 from jupyter_prof.analysis.combining import combine, shifted, with_steps_of_ranks
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.endings import how_it_ended
+from jupyter_prof.analysis.folding import on_common_buckets
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.launches import recorded_time, watches_of
 from jupyter_prof.analysis.rank_clocks import Basis, Placement, clock_notes, loop_of, place
 from jupyter_prof.analysis.rank_energy import with_energy_once
 from jupyter_prof.analysis.rank_names import as_named_ranks, has_ranks
 from jupyter_prof.analysis.recorded import positions
-from jupyter_prof.analysis.wording import code, list_names, list_steps
+from jupyter_prof.analysis.wording import code, list_names
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.recording import KILLED, OUTSIDE, Collections, Entry, Pauses, Recording, Steps
 
@@ -30,12 +32,13 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     # What was missing from an earlier merge may be here now.
     earlier = [note for run in runs if has_ranks(run) for note in run.notes if not _MISSING.fullmatch(note)]
     parts, is_numbered = as_named_ranks([replace(run, notes=_own_notes(run)) for run in runs])
+    parts = on_common_buckets(parts)
     placements = place(parts)
     zero_s = min(each.offset_s for each in placements)
     parts = [_placed(part, each, zero_s) for part, each in zip(parts, placements, strict=True)]
-    lead = max(range(len(parts)), key=lambda index: len(parts[index].steps))
+    lead = max(range(len(parts)), key=lambda index: parts[index].steps.total)
     start_s, end_s = min(part.start_s for part in parts), max(part.start_s + part.wall_s for part in parts)
-    whole = with_steps_of_ranks(combine(with_energy_once(parts), lead), parts[lead])
+    whole = with_steps_of_ranks(combine(with_energy_once(parts), lead), parts[lead], parts)
     whole = replace(whole, start_s=start_s, wall_s=end_s - start_s)
     endings = sorted((part.ending for part in parts if part.ending), key=KILLED.__eq__)
     size = max(part.provenance.world_size for part in parts)
@@ -181,8 +184,8 @@ def _endings(parts: list[Recording]) -> list[str]:
 def _different_steps(parts: list[Recording]) -> list[str]:
     if len(loops := _grouped(parts, list(map(_loop_name, parts)))) > 1:
         return [f"The steps are lined up by number, but are not of one loop: {_differences(loops)}."]
-    if len({part.steps.number.tobytes() for part in parts}) > 1:
-        counts = _grouped(parts, [list_steps(part.steps.number.tolist()) for part in parts])
+    if len({(part.steps.number.tobytes(), part.steps.total) for part in parts}) > 1:
+        counts = _grouped(parts, [list_rows(part.steps) for part in parts])
         return [f"The ranks do not all have the same steps: {_differences(counts)}."]
     return []
 

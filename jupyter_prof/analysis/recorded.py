@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.keys import looked_up
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
+from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_s, recorded_steps
 from jupyter_prof.model.columns import Ints
 from jupyter_prof.model.recording import Pauses, Recording, Steps
 
@@ -29,10 +29,15 @@ def positions(steps: Steps, numbers: Ints) -> Ints:
 
 
 def without_pauses(recording: Recording) -> Recording:
-    """Only the recorded steps, each as long as it was recorded. They keep their numbers, and their starts."""
+    """Only the recorded steps, each as long as it was recorded. They keep their numbers, and their starts.
+
+    A bucket counts only its recorded steps, so its `last` is no longer its last.
+    """
     if not len(recording.pauses):
         return recording
     steps, tags, kept = recording.steps, recording.step_tags, recorded_steps(recording)
+    if steps.is_folded:
+        steps = replace(steps, count=recorded_counts(recording))
     return replace(
         recording,
         wall_s=recorded_s(recording),

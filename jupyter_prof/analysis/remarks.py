@@ -2,19 +2,18 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_rows, usual_rows
 from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.beneath import doing
 from jupyter_prof.analysis.findings.devices import SYNC_ADVICE, device_names
 from jupyter_prof.analysis.findings.fetching import Fetching, find_fetching
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.splits import find_splits
 from jupyter_prof.analysis.gpu_remarks import gpu_remarks
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.step_hint import hint_for
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
-from jupyter_prof.analysis.wording import list_steps
 from jupyter_prof.model.columns import Bools
 from jupyter_prof.model.finding import Finding
 
@@ -40,13 +39,8 @@ def remarks(places: Places, findings: list[Finding], shown: list[Finding], is_pa
     return sentences
 
 
-def _usual_steps(places: Places) -> Bools:
-    duration_s = places.recording.steps.duration_s
-    return duration_s <= 1.5 * median(duration_s)
-
-
 def _phases(places: Places, fetching: Fetching | None) -> list[str]:
-    steps, costs, usual = places.recording.steps, places.recording.costs, _usual_steps(places)
+    steps, costs, usual = places.recording.steps, places.recording.costs, usual_rows(places.recording.steps)
     sentences = []
     for split in (each for each in find_splits(places) if each.has_phases):
         line_s = sum_by(positions(steps, costs.step), costs.time_s * (places.of_cost == split.place), len(steps) + 1)
@@ -65,7 +59,7 @@ def _phases(places: Places, fetching: Fetching | None) -> list[str]:
         ranked = sorted(phases.items(), key=lambda phase: -phase[1])
         named = [f"{name} {format_share(share)}" for name, share in ranked if share >= LEAST_PHASE]
         if len(named) > 1:
-            of = f", as shares of {'a typical' if len(steps) > 1 else 'the'} step" if is_of_steps else ""
+            of = f", as shares of {'a typical' if steps.total > 1 else 'the'} step" if is_of_steps else ""
             rest = f", and {format_share(called_back)} in functions of yours" * bool(called_back >= 2 * LEAST_PHASE)
             sentences.append(f"Inside {places.name(split.place, briefly=True)}{of}: {', '.join(named)}{rest}.")
     return sentences
@@ -75,16 +69,19 @@ def _fetching(places: Places, fetching: Fetching | None) -> list[str]:
     steps, origin = places.recording.steps, places.recording.step_origin
     if not fetching or (origin and origin.passes != 1):
         return []
-    usual = _usual_steps(places)
+    usual = usual_rows(places.recording.steps)
     typical, overall = (
         float(np.clip(fetching.time_s[rows].sum() / (steps.duration_s[rows].sum() or 1), 0, 1))
         for rows in (usual, slice(None))
     )
-    is_worth_saying = max(typical, overall) >= LEAST_FETCHING and fetching.time_s.mean() >= LEAST_FETCHING_S
+    is_worth_saying = (
+        max(typical, overall) >= LEAST_FETCHING and fetching.time_s.sum() / steps.total >= LEAST_FETCHING_S
+    )
     if not (is_worth_saying or (fetching.has_loader and typical >= LEAST_PHASE)):
         return []
-    step = "a typical step" if len(steps) > 1 else "the step"
-    amount = f"{format_share(typical)} of {step} ({format_seconds(typical * float(steps.duration_s[usual].mean()))})"
+    step = "a typical step" if steps.total > 1 else "the step"
+    usual_s = float(steps.duration_s[usual].sum() / steps.count[usual].sum())
+    amount = f"{format_share(typical)} of {step} ({format_seconds(typical * usual_s)})"
     where = f"to fetching at {places.name(fetching.place, briefly=True)}"
     if overall > typical + UNEVEN:
         return [f"Waiting for data: {format_share(overall)} of the steps’ time goes {where}, but {amount}."]
@@ -117,8 +114,8 @@ def _once(places: Places, said: str) -> list[str]:
         if time_s < max(LEAST_ONCE * recording.wall_s, LEAST_COST_S) or stem in said:
             continue
         by_step_s = sum_by(positions(recording.steps, samples.step), samples.weight_s, len(recording.steps) + 1)[:-1]
-        numbers = recording.steps.number[by_step_s > 0.05 * by_step_s.max(initial=0)].tolist()
-        where = f", in step{'s' * (len(numbers) > 1)} {list_steps(numbers)}" if by_step_s.sum() > 0.9 * time_s else ""
+        holding = recording.steps.take(by_step_s > 0.05 * by_step_s.max(initial=0))
+        where = f", in {name_rows(holding)}" if by_step_s.sum() > 0.9 * time_s else ""
         amount = f"{format_share(time_s / recording.wall_s)} of the time ({format_seconds(time_s)})"
         sentences.append(f"{amount} goes to {doing(places, activity, places.sampled_s)}{where}.")
     return sentences

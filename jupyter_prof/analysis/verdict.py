@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.detail import middle_steps
+from jupyter_prof.analysis.buckets import middle_rows, typical_step_s
 from jupyter_prof.analysis.findings.elapsed import elapsed_by_cost
 from jupyter_prof.analysis.findings.items import counted_items
 from jupyter_prof.analysis.findings.places import places_of
-from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.pauses import recorded_counts
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_change, format_count, format_seconds, format_share
 from jupyter_prof.analysis.wording import code, format_amount, split_code
@@ -24,20 +24,22 @@ def headline(totals: Totals, is_part: bool = False) -> str:
         end_s = recording.start_s + recording.wall_s
         parts.append(f"from {format_seconds(recording.start_s)} to {format_seconds(end_s)}" if is_part else "no steps")
     elif not is_part:
-        parts.append(format_count(len(steps), "step") + origin)
-    elif len(steps) == 1:
+        parts.append(format_count(steps.total, "step") + origin)
+    elif steps.total == 1:
         parts.append(f"step {steps.number[0]}{origin}")
     else:
-        parts.append(f"steps {steps.number[0]}–{steps.number[-1]}{origin}")
+        parts.append(f"steps {steps.number[0]}–{steps.last[-1]}{origin}")
     epochs = recording.step_tags.epoch
-    if (count := len(np.unique(epochs[epochs >= 0]))) > 1:
+    epochs = np.unique(epochs[epochs >= 0])
+    # A bucket has the epoch of its first step.
+    if (count := int(np.ptp(epochs)) + 1 if steps.is_folded and len(epochs) else len(epochs)) > 1:
         outer = recording.step_origin.outer if recording.step_origin else ""
         is_epoch = not outer or "epoch" in outer.lower()
         parts[-1] += f" in {count:,} " + ("epochs" if is_epoch else f"passes of {code(outer)}")
-    if len(recording.pauses) and (recorded := int(recorded_steps(recording).sum())) < len(steps):
+    if len(recording.pauses) and (recorded := int(recorded_counts(recording).sum())) < steps.total:
         parts.append(f"{recorded:,} recorded" if recorded else "no lines recorded")
-    if len(steps) > 1:
-        parts.append(f"typical step {format_seconds(float(np.median(steps.duration_s)))}")
+    if steps.total > 1:
+        parts.append(f"{'typical' if len(steps) > 1 else 'mean'} step {format_seconds(typical_step_s(steps))}")
     items, time_s = counted_items(recording)
     if items and time_s:
         parts.append(f"{format_amount(items / time_s)} items/s")
@@ -89,16 +91,19 @@ def against_typical_step(part: Totals, whole: Totals) -> str:
     steps, selected = whole.recording.steps, part.recording.steps
     if not 0 < len(selected) < len(steps) or len(steps) < 3:
         return ""
-    middle, costs = steps.take(middle_steps(steps.duration_s)), whole.recording.costs
-    typical_s, places = float(middle.duration_s.mean()), places_of(whole)
-    change_s = float(selected.duration_s.mean()) - typical_s
+    middle, costs = steps.take(middle_rows(steps)), whole.recording.costs
+    typical_s, places = float(middle.duration_s.sum()) / middle.total, places_of(whole)
+    change_s = float(selected.duration_s.sum()) / selected.total - typical_s
     opening = f"Against the typical step of {format_seconds(typical_s)}: {format_change(change_s)}"
-    opening += " a step" if len(selected) > 1 else ""
+    opening += " a step" if selected.total > 1 else ""
     recorded = places.recording.steps
     if not np.isin(selected.number, recorded.number).all():
-        return f"{opening}. No lines were recorded {'there' if len(selected) == 1 else 'in some of them'}."
-    middle = recorded.take(middle_steps(recorded.duration_s))
-    weights = np.isin(costs.step, selected.number) / len(selected) - np.isin(costs.step, middle.number) / len(middle)
+        return f"{opening}. No lines were recorded {'there' if selected.total == 1 else 'in some of them'}."
+    middle, count = (
+        recorded.take(middle_rows(recorded)),
+        int(recorded.count[np.isin(recorded.number, selected.number)].sum()),
+    )
+    weights = np.isin(costs.step, selected.number) / count - np.isin(costs.step, middle.number) / middle.total
     towards_s = places.own((elapsed_by_cost(places) * weights)[places.rows]) * np.sign(change_s)
     working_s = np.where(places.is_relay, 0, towards_s)
     for parts_s in (working_s, towards_s):

@@ -85,6 +85,11 @@ def list_steps(numbers: list[int]) -> str:
     runs = [
         (numbers[start], numbers[stop - 1]) for start, stop in zip(starts, [*starts[1:], len(numbers)], strict=True)
     ]
+    return list_runs(runs)
+
+
+def list_runs(runs: list[tuple[int, int]]) -> str:
+    """Each is a first and a last step."""
     parts = [str(first) if first == last else f"{first}–{last}" for first, last in runs]
     return ", ".join(parts if len(parts) <= 5 else [*parts[:3], "…", parts[-1]])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
+from jupyter_prof.model.columns import Bools, Floats, Ints, Table, is_left_out, optional
 from jupyter_prof.model.graph import Graph
 from jupyter_prof.model.text import split_lines
 
@@ -219,6 +219,28 @@ class Steps(Table):
     """Above 1, the row is a bucket of so many steps from `number` on. Its times and costs are their sums."""
     longest_s: Floats = optional(math.nan)
     """For a bucket, the longest of its steps."""
+
+    @property
+    def is_folded(self) -> bool:
+        return not is_left_out(self.count) and bool((self.count > 1).any())
+
+    @property
+    def total(self) -> int:
+        """How many steps the rows stand for."""
+        return len(self) if is_left_out(self.count) else int(self.count.sum())
+
+    @property
+    def last(self) -> Ints:
+        """The number of each row's last step."""
+        return self.number if is_left_out(self.count) else self.number + self.count - 1
+
+    @property
+    def mean_s(self) -> Floats:
+        return self.per_step(self.duration_s)
+
+    def per_step(self, sums: Floats) -> Floats:
+        """From an amount for each row, that of its mean step."""
+        return sums if is_left_out(self.count) else sums / self.count
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from jupyter_prof.analysis.endings import how_it_ended
-from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.pauses import recorded_counts
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.schedule import ProfilerAction
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
+from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.lineup import fault
 from jupyter_prof.profiler.scheduler import Scheduler
 
@@ -23,18 +24,18 @@ def pause_notes(recording: Recording, context: Context, scheduler: Scheduler) ->
         if paused_s:
             yield f"`jp.pause()` left {format_seconds(paused_s)} without lines, spans or entries."
         return
-    recorded = int(recorded_steps(recording).sum())
+    recorded = int(recorded_counts(recording, provenance.stored(context.options.schedule)).sum())
     if not len(steps):
         yield "There were no steps for the schedule to count. Name them with --step, or call `jp.step()`."
     elif context.target.has_markers and not context.reported.has_step_markers and context.options.step is None:
         yield "The schedule waited for the code's `step()` or `steps()`, which never ran. Name the steps with --step."
         return
     elif not recorded:
-        yield f"The run ended after {format_count(len(steps), 'step')}, before the schedule had recorded any."
-    elif recorded < len(steps):
-        yield f"The schedule recorded lines and spans in {recorded:,} of {format_count(len(steps), 'step')}."
+        yield f"The run ended after {format_count(steps.total, 'step')}, before the schedule had recorded any."
+    elif recorded < steps.total:
+        yield f"The schedule recorded lines and spans in {recorded:,} of {format_count(steps.total, 'step')}."
     # A last call of `step()` begins a step that never takes place.
-    has_ended = len(steps) > 0 and scheduler.number <= steps.number[-1]
+    has_ended = len(steps) > 0 and scheduler.number <= steps.last[-1]
     if scheduler.action is ProfilerAction.WARMUP:
         yield "The run ended in a cycle's warm-up, so that cycle was not recorded."
     elif scheduler.cycle and not (has_ended and scheduler.action is ProfilerAction.RECORD_AND_SAVE):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.combining import as_process, as_rank, combine, shifted, with_steps_of_ranks
+from jupyter_prof.analysis.folding import on_common_buckets
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.narrowing import clipped, clipped_tasks
 from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_steps, without_gaps
@@ -43,18 +44,18 @@ def with_followed(recording: Recording, whole: Part, context: Context) -> Record
 
     context.notes[:] = [each for each in context.notes if each != STEP_NEVER_RAN]
     main = replace(main, notes=tuple(each for each in main.notes if not each.startswith(NO_STEP_SEEN)))
-    lead = others[ranks[0]]
-    for index in ranks:
-        process = replace(others[index].processes[0], role="rank")
-        others[index] = as_rank(replace(others[index], processes=(process,)))
+    aligned = on_common_buckets([others[index] for index in ranks])
+    lead = aligned[0]
+    for index, rank in zip(ranks, aligned, strict=True):
+        others[index] = as_rank(replace(rank, processes=(replace(rank.processes[0], role="rank"),)))
     all_steps = RankSteps.concat([others[index].rank_steps for index in ranks])
-    stepped = with_steps_of_ranks(replace(main, rank_steps=all_steps), lead)
+    stepped = with_steps_of_ranks(replace(main, rank_steps=all_steps), lead, aligned)
     stepped = replace(stepped, pauses=_pauses(main, lead, stepped.steps))
     parts = [
         each if index - 1 in ranks else in_steps_of(stepped, each, MOST_COSTS // len(others), index)
         for index, each in enumerate([main, *others])
     ]
-    return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=stepped.pauses), lead)
+    return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=stepped.pauses), lead, aligned)
 
 
 def _pauses(main: Recording, lead: Recording, steps: Steps) -> Pauses:
@@ -84,7 +85,7 @@ def _ranks(main: Recording, others: list[Recording], has_named_steps: bool) -> l
     if len(set(numbers)) < len(numbers) or last_start_s > first_end_s:
         return []
     # `for process in processes: process.join()` is a loop too.
-    only_waits = len(main.steps) <= len(others) and len(others[found[0]].steps) > len(main.steps)
+    only_waits = main.steps.total <= len(others) and others[found[0]].steps.total > main.steps.total
     return found if only_waits or len(numbers) == len(found) > 1 else []
 
 

@@ -75,8 +75,8 @@ class Parts:
             return None
         recording, end = found
         self._cycle_ends = [self._cycle_ends[1], end]
-        numbers = recording.steps.number
-        if ((numbers >= cycle.first_step) & (numbers <= cycle.last_step)).any():
+        steps = recording.steps
+        if ((steps.last >= cycle.first_step) & (steps.number <= cycle.last_step)).any():
             recording = narrow_to_steps(recording, cycle.first_step, cycle.last_step)
         return self._with_entries(recording, found[0], cycle)
 

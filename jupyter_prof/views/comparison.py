@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jupyter_prof.analysis.comparison import Change, Difference, Side
-from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.detail import slowest_rows
 from jupyter_prof.analysis.units import format_change, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten, split_code
 from jupyter_prof.model.recording import Steps
@@ -86,9 +86,9 @@ def _steps(difference: Difference) -> list[tuple[str, Steps]]:
 def comparison_text(difference: Difference) -> str:
     verdict = wrap(comparison_title(difference)) + [line for each in difference.sentences for line in wrap(each, "- ")]
     runs = _steps(difference)
-    tallest_s = max((float(steps.duration_s.max()) for _, steps in runs), default=0)
-    steps_a_bar = -(-max((len(steps) for _, steps in runs), default=1) // 60)
-    bars = [[name[:24], sparkline(steps.duration_s, steps_a_bar, tallest_s)] for name, steps in runs]
+    tallest_s = max((float(steps.mean_s.max()) for _, steps in runs), default=0)
+    steps_a_bar = -(-max((steps.total for _, steps in runs), default=1) // 60)
+    bars = [[name[:24], sparkline(steps, steps_a_bar, tallest_s)] for name, steps in runs]
     tables = [
         table(_header(difference, kind), [_cells(change, kind) for change in _shown(difference, kind)], numbers=3)
         for kind in ("lines", "functions")
@@ -146,9 +146,9 @@ def _row(tag: str, cells: list[str]) -> str:
 def _thinned(difference: Difference) -> tuple[list[tuple[str, Steps, str]], str]:
     """Each run's name, the steps to draw and their colour; and what was left out."""
     runs = _steps(difference)
-    size = -(-max((len(steps) for _, steps in runs), default=1) // MOST_POINTS)
+    size = -(-max((steps.total for _, steps in runs), default=1) // MOST_POINTS)
     colours = dict(zip(_names(difference), (GREY, FASTER), strict=True))
-    thinned = [(name, steps.take(slowest_of_each(steps.duration_s, size)), colours[name]) for name, steps in runs]
+    thinned = [(name, steps.take(np.unique(slowest_rows(steps, size))), colours[name]) for name, steps in runs]
     return thinned, f" (each point is the slowest of {size:,} steps)" if size > 1 else ""
 
 
@@ -156,12 +156,12 @@ def _chart(difference: Difference) -> str:
     runs, remark = _thinned(difference)
     if not runs:
         return ""
-    first, last = min(steps.number[0] for _, steps, _ in runs), max(steps.number[-1] for _, steps, _ in runs)
-    tallest_s = max(float(steps.duration_s.max()) for _, steps, _ in runs)
+    first, last = min(steps.number[0] for _, steps, _ in runs), max(steps.last[-1] for _, steps, _ in runs)
+    tallest_s = max(float(steps.mean_s.max()) for _, steps, _ in runs)
     shapes = [f'<path stroke="{FAINT}" stroke-opacity="0.4" d="M0 {CHART_HEIGHT - 1}h{CHART_WIDTH}"/>']
     for _, steps, colour in runs:
         x = 2 + (steps.number - first) / (last - first or 1) * (CHART_WIDTH - 4)
-        y = CHART_HEIGHT - 2 - steps.duration_s / (tallest_s or 1) * (CHART_HEIGHT - 4)
+        y = CHART_HEIGHT - 2 - steps.mean_s / (tallest_s or 1) * (CHART_HEIGHT - 4)
         points = " ".join(f"{x:.0f},{y:.0f}" for x, y in np.column_stack([x, y]))
         shapes.append(f'<polyline stroke="{colour}" stroke-width="2" stroke-linejoin="round" points="{points}"/>')
     size = f'width="{CHART_WIDTH}" height="{CHART_HEIGHT}" viewBox="0 0 {CHART_WIDTH} {CHART_HEIGHT}"'
@@ -203,13 +203,13 @@ def _steps_figure(difference: Difference) -> "Figure":
     runs, remark = _thinned(difference)
     if not runs:
         return bar_figure([], "These runs have no steps")
-    unit, scale = time_unit(max(steps.duration_s.max() for _, steps, _ in runs))
+    unit, scale = time_unit(max(steps.mean_s.max() for _, steps, _ in runs))
     traces = [
         {
             "type": "scatter",
             "name": label(name),
             "x": steps.number.tolist(),
-            "y": (steps.duration_s * scale).tolist(),
+            "y": (steps.mean_s * scale).tolist(),
             "line": {"color": colour},
         }
         for name, steps, colour in runs

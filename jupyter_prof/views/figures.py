@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_step, offsets, step_names
 from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
-from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.detail import first_rows, slowest_rows
 from jupyter_prof.analysis.heat import HeatRow
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.line_use import cores_in_use, memory_by_line
@@ -17,7 +18,7 @@ from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_bytes, format_growth, format_number, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.recording import Recording, Steps
 from jupyter_prof.views.heat import BUSY_COLOUR, PALEST, SLOW_COLOUR, caption, loss_text, overall
 from jupyter_prof.views.labels import checked_colour, place_of, printable
 from jupyter_prof.views.tables import epoch_starts
@@ -93,16 +94,16 @@ def _steps(summary: Summary) -> "Figure":
     totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     if len(steps) == 0:
         return bar_figure([], "This run has no steps")
-    steps_a_bar = -(-len(steps) // MOST_BARS)
-    slowest, layers = slowest_of_each(steps.duration_s, steps_a_bar), Layers(summary)
+    steps_a_bar = -(-steps.total // MOST_BARS)
+    slowest, layers = slowest_rows(steps, steps_a_bar), Layers(summary)
     names = [*(_line_label(totals, row) for row in layers.rows), *(label(part.name) for part in layers.parts)]
     styles = [*zip(names, layer_colours(layers), strict=True), ("the rest", GREY), ("not recorded", NOT_RECORDED)]
     titles = [_step_title(recording, row) for row in slowest.tolist()]
-    unit, scale = time_unit(steps.duration_s.max())
+    unit, scale = time_unit(steps.mean_s.max())
     bars = [
         {
             "name": name,
-            "x": (steps.number[::steps_a_bar] + (steps_a_bar - 1) / 2).tolist(),
+            "x": (_first_numbers(steps, steps_a_bar) + (steps_a_bar - 1) / 2).tolist(),
             "y": (seconds * scale).tolist(),
             "marker": {"color": colour, "line": {"width": 0}},
             "hovertext": [f"{each}<br>{name}: {format_seconds(s)}" for each, s in zip(titles, seconds, strict=True)],
@@ -116,6 +117,11 @@ def _steps(summary: Summary) -> "Figure":
     axes = {"xaxis": {"title": {"text": "step"}}, "yaxis": {"title": {"text": unit}}}
     legend = {"orientation": "h", "y": -0.2, "yanchor": "top", "traceorder": "normal"}
     return bar_figure(bars, title, barmode="stack", bargap=0.1, legend=legend, height=460, **_epochs(recording), **axes)
+
+
+def _first_numbers(steps: Steps, steps_a_bar: int) -> Ints:
+    rows = first_rows(steps, steps_a_bar)
+    return steps.number[rows] + np.arange(0, steps.total, steps_a_bar) - offsets(steps)[rows]
 
 
 def _epochs(recording: Recording) -> Spec:
@@ -134,7 +140,10 @@ def _epochs(recording: Recording) -> Spec:
 
 def _step_title(recording: Recording, row: int) -> str:
     steps, tags = recording.steps, recording.step_tags
-    parts = [f"step {steps.number[row]}: {format_seconds(steps.duration_s[row])}"]
+    count, longest_s = steps.count[row], steps.longest_s[row]
+    parts = [f"{name_step(steps.number[row], count)}: {format_seconds(steps.duration_s[row] / count)}"]
+    if count > 1:
+        parts[0] += " a step" + (f", the longest {format_seconds(longest_s)}" if np.isfinite(longest_s) else "")
     if len(tags) and tags.label[row] >= 0:
         parts.append(label(recording.step_labels[tags.label[row]]))
     if len(tags) and tags.epoch[row] >= 0:
@@ -148,11 +157,11 @@ def _processes(summary: Summary) -> "Figure":
     if not (heat := summary.heat):
         return bar_figure([], "This run has one process")
     recording, steps, rows = summary.recording, summary.recording.steps, heat.rows()
-    steps_a_bar = max(-(-len(steps) // MOST_BARS), 1)
+    steps_a_bar = max(-(-steps.total // MOST_BARS), 1)
     columns = heat.columns_under(steps_a_bar)
     if heat.by_step:
-        unit, edges = "step", np.append(steps.number[::steps_a_bar], steps.number[-1] + 1) - 0.5
-        ends = zip(steps.number[heat.starts], steps.number[np.append(heat.starts[1:], 0) - 1], strict=True)
+        unit, edges = "step", np.append(_first_numbers(steps, steps_a_bar), steps.last[-1] + 1) - 0.5
+        ends = zip(steps.number[heat.starts], steps.last[np.append(heat.starts[1:], 0) - 1], strict=True)
         titles = [f"step {first}" if first == last else f"steps {first}–{last}" for first, last in ends]
     else:
         unit, scale = time_unit(recording.start_s + recording.wall_s)
@@ -308,7 +317,7 @@ def _timeline_rows(recording: Recording) -> tuple[list[str], Ints, Ints, Floats,
     rows = [titles[lane] if i == 0 or lane != lanes[i - 1] else "" for i, lane in enumerate(lanes)]
     step_rows = ["steps"] if len(steps) else []
     return (
-        [each.name for each in recording.labels] + [f"step {number}" for number in steps.number.tolist()],
+        [each.name for each in recording.labels] + list(step_names(steps, steps.number)),
         np.concatenate([spans.label, len(recording.labels) + np.arange(len(steps))]),
         np.concatenate([row + len(step_rows), np.zeros(len(steps), np.int64)]),
         np.concatenate([spans.start_s, steps.start_s]),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.detail import first_rows
 from jupyter_prof.analysis.gpu import PARTS, gpu_of
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
@@ -22,7 +23,7 @@ def shares_by_bar(totals: Totals, steps_a_bar: int) -> Floats | None:
     gpu = gpu_of(totals)
     if not (gpu and gpu.is_watched.any()):
         return None
-    starts = np.arange(0, len(gpu.is_watched), steps_a_bar)
+    starts = first_rows(totals.recording.steps, steps_a_bar)
     time_s = np.add.reduceat(np.nan_to_num(gpu.step_split[: len(PARTS)]), starts, axis=1)
     whole_s = time_s.sum(axis=0)
     shares: Floats = time_s / np.where(whole_s > 0, whole_s, np.nan)

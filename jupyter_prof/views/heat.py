@@ -30,7 +30,7 @@ def groupings(heat: Heat, rows: list[HeatRow], recording: Recording) -> list[str
     if any(row.measure == "own" and len(row.members) > 1 for row in rows):
         sentences.append("A row of several ranks shows the slowest in each step.")
     if heat.by_step and len(heat.starts) < len(recording.steps):
-        steps, columns = len(recording.steps), len(heat.starts)
+        steps, columns = recording.steps.total, len(heat.starts)
         sentences.append(f"{steps:,} steps are in {columns:,} columns, with the slowest on their own.")
     return sentences
 

@@ -9,8 +9,9 @@ import re
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import typical_step_s
 from jupyter_prof.analysis.call_tree import CallTree
-from jupyter_prof.analysis.detail import SpanRuns, group_steps, merge_spans, span_runs
+from jupyter_prof.analysis.detail import SpanRuns, group_rows, merge_spans, span_runs
 from jupyter_prof.analysis.evidence import row_of, steps_to_select, typical_steps
 from jupyter_prof.analysis.layers import Layers
 from jupyter_prof.analysis.pauses import recorded_s
@@ -92,7 +93,7 @@ def _costs(
     totals, recording, steps = summary.totals, summary.recording, summary.recording.steps
     ranges = [steps_to_select(totals, finding) for finding in summary.verdict]
     cuts = np.searchsorted(steps.number, [edge for each in ranges if each for edge in (each[0], each[1] + 1)])
-    starts = group_steps(steps.duration_s, most_groups, [*cuts.tolist(), *edges(recording), *gpu_edges(totals)])
+    starts = group_rows(steps, most_groups, [*cuts.tolist(), *edges(recording), *gpu_edges(totals)])
     groups, typical = Groups(recording, starts), _typical_weights(recording)
     rows = np.unique(tree.row[tree.row >= 0]).tolist()
     line_index = {row: index for index, row in enumerate(rows)}
@@ -101,7 +102,7 @@ def _costs(
     function_index = {function: index for index, function in enumerate(functions)}
     reductions = []
     if len(starts) < len(steps):
-        reductions.append(f"Its {len(steps):,} steps are in {len(starts):,} groups, with the slowest on their own.")
+        reductions.append(f"Its {steps.total:,} steps are in {len(starts):,} groups, with the slowest on their own.")
     if tree.folded:
         reductions.append(f"The {tree.folded:,} cheapest call paths are counted in their callers.")
     findings = [
@@ -190,13 +191,13 @@ def _typical_weights(recording: Recording) -> Floats:
     """For each step, what it adds to a typical step that is as long as the median one."""
     steps, middle = recording.steps, typical_steps(recording)
     middle_s = float(middle.duration_s.sum())
-    scale = float(np.median(middle.duration_s)) / middle_s if middle_s else 0.0
+    scale = float(np.median(middle.mean_s)) / middle_s if middle_s else 0.0
     return np.where(np.isin(steps.number, middle.number), scale, 0.0)
 
 
 def _typical_step(summary: Summary, tree: CallTree, weights: Floats) -> Fields:
     steps, costs = summary.recording.steps, summary.recording.costs
-    typical_s = float(np.median(steps.duration_s)) if len(steps) else 0.0
+    typical_s = typical_step_s(steps)
     counts = np.isin(costs.step, steps.number[weights > 0]) & (tree.place[costs.node] >= 0)
     by_node, overlap = (
         floats(sum_by(tree.place[costs.node[counts]], each[counts] * weights.max(initial=0), len(tree)))

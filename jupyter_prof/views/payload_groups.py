@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import offsets
 from jupyter_prof.analysis.counters import energy_by_step
 from jupyter_prof.analysis.keys import grouped, looked_up
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_rows
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_steps
+from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_steps
 from jupyter_prof.analysis.span_totals import SpanCosts, label_totals
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals, sum_by
@@ -36,10 +37,11 @@ class Groups:
     def __init__(self, recording: Recording, starts: Ints) -> None:
         self._recording, self.starts = recording, starts
         self.firsts = recording.steps.number[starts]
-        self.counts = np.diff(starts, append=len(recording.steps))
+        self._rows = np.diff(starts, append=len(recording.steps))
+        self.counts = np.diff(offsets(recording.steps)[starts], append=recording.steps.total)
 
-    def sums(self, by_step: Floats | Bools) -> Floats:
-        group = np.repeat(np.arange(len(self.starts)), self.counts)
+    def sums(self, by_step: Floats | Bools | Ints) -> Floats:
+        group = np.repeat(np.arange(len(self.starts)), self._rows)
         return sum_by(group, by_step.astype(np.float64), len(self.starts))
 
     def cells(self, prefix: str, owner: str, owners: Ints, steps: Ints) -> tuple[Fields, Ints, int]:
@@ -59,12 +61,15 @@ class Groups:
     def facts(self) -> Fields:
         recording, tags = self._recording, self._recording.step_tags
         fields: Fields = {}
-        skipped = recording.steps.number[self.starts + self.counts - 1] - (self.firsts + self.counts - 1)
+        skipped = recording.steps.last[self.starts + self._rows - 1] - (self.firsts + self.counts - 1)
         if skipped.any():
             fields["group_skipped"] = integers(skipped)
+        if (steps := recording.steps).is_folded:
+            longest_s = np.maximum.reduceat(np.where(steps.count > 1, steps.longest_s, steps.duration_s), self.starts)
+            fields["group_longest_s"] = floats(np.nan_to_num(longest_s))
         if len(recording.pauses):
             fields["group_paused_s"] = floats(self.sums(paused_in_steps(recording)))
-            fields["group_recorded"] = integers(self.sums(recorded_steps(recording)).astype(np.int64))
+            fields["group_recorded"] = integers(self.sums(recorded_counts(recording)).astype(np.int64))
         if (joules := energy_by_step(recording)) is not None:
             fields["group_joules"] = floats(self.sums(joules))
         if len(np.unique(tags.epoch[tags.epoch >= 0])) > 1 or (tags.epoch > 0).any():

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import offsets
 from jupyter_prof.analysis.heat import Heat, HeatRow
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
@@ -41,7 +42,7 @@ def heat_fields(summary: Summary) -> Fields:
             "places": [_place(summary.totals, node) for node in nodes],
             "names": [name_text(shorten(recording.processes[each].name, LONGEST_TEXT)) for each in named],
         },
-        "heat_first": deltas(heat.starts),
+        "heat_first": deltas(offsets(recording.steps)[heat.starts] if heat.by_step else heat.starts),
         "heat_level": integers(np.rint(np.nan_to_num(level * LEVELS, nan=-1)).astype(np.int64)),
         "heat_busy_s": floats(busy_s, planes),
         "heat_rest_s": floats(room_s - busy_s, planes),

@@ -7,8 +7,9 @@ from html import escape
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import offsets, steps_before
 from jupyter_prof.analysis.counters import Series
-from jupyter_prof.analysis.detail import slowest_of_each
+from jupyter_prof.analysis.detail import slowest_rows
 from jupyter_prof.analysis.gpu import gpu_by_line
 from jupyter_prof.analysis.gpu_remarks import PART_NAMES
 from jupyter_prof.analysis.heat import HeatRow
@@ -21,7 +22,7 @@ from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.recording import Recording, Steps
 from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
 from jupyter_prof.views.gpu import PART_COLOURS, gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
@@ -109,7 +110,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
     recording, steps = summary.recording, summary.recording.steps
     if len(steps) < 2:
         return ""
-    steps_a_bar = -(-len(steps) // MOST_BARS)
+    steps_a_bar = -(-steps.total // MOST_BARS)
     scale = f", each bar the slowest of {steps_a_bar:,}" if steps_a_bar > 1 else ""
     sentences = steps_title(recording, scale), epochs_sentence(recording), slowest_steps(recording, MOST_SLOW_STEPS)
     title = escape(printable(". ".join(filter(None, sentences))))
@@ -117,7 +118,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
         _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE))) + escape(f" {part_share(recording, part)}")
         for part, colour in zip(layers.parts, layer_colours(layers)[len(layers.rows) :], strict=True)
     ]
-    pitch = min(CHART_WIDTH / -(-len(steps) // steps_a_bar), 40)
+    pitch = min(CHART_WIDTH / -(-steps.total // steps_a_bar), 40)
     parts = [
         _picture(
             "Step durations, stacked by line", CHART_HEIGHT, _bars(recording, layers, steps_a_bar, pitch), summary
@@ -134,7 +135,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
             ),
         ]
     for series, text in series_with_captions(recording):
-        curve = _curve(series.reduced(2 * MOST_BARS), steps.number, pitch / steps_a_bar)
+        curve = _curve(series.reduced(2 * MOST_BARS), steps, pitch / steps_a_bar)
         parts += [
             _picture("A number against the steps", CURVE_HEIGHT, curve, summary),
             _paragraph(escape(printable(text)), FAINT),
@@ -146,7 +147,7 @@ def _processes(summary: Summary) -> str:
     """The names are on the right, so that the columns stand under the bars."""
     if not (heat := summary.heat):
         return ""
-    rows, steps_a_bar = heat.rows(MOST_PROCESSES), max(-(-len(summary.recording.steps) // MOST_BARS), 1)
+    rows, steps_a_bar = heat.rows(MOST_PROCESSES), max(-(-summary.recording.steps.total // MOST_BARS), 1)
     columns = heat.columns_under(steps_a_bar)
     pitch, shapes = min(CHART_WIDTH / len(columns), 40), []
     for index, row in enumerate(rows):
@@ -173,10 +174,10 @@ def _cells(row: HeatRow, columns: Ints, pitch: float, filled: float) -> str:
 
 
 def _bars(recording: Recording, layers: Layers, steps_a_bar: int, pitch: float) -> str:
-    slowest = slowest_of_each(recording.steps.duration_s, steps_a_bar)
-    heights = np.array(layers.seconds(slowest)) / (recording.steps.duration_s.max() or 1) * CHART_HEIGHT
+    slowest = slowest_rows(recording.steps, steps_a_bar)
+    heights = np.array(layers.seconds(slowest)) / (recording.steps.mean_s.max() or 1) * CHART_HEIGHT
     tops = np.rint(np.cumsum(heights, axis=0)).astype(np.int64).tolist()
-    edges = np.rint(epoch_starts(recording)[1:] / steps_a_bar * pitch)
+    edges = np.rint(offsets(recording.steps)[epoch_starts(recording)[1:]] / steps_a_bar * pitch)
     rules = "".join(f"M{x:.0f} 0v{CHART_HEIGHT}" for x in edges) if len(edges) <= MOST_EPOCHS else ""
     epochs = rules and f'<path stroke="{FAINT}" stroke-dasharray="2" d="{rules}"/>'
     return _stacked([*layer_colours(layers), GREY, NOT_RECORDED], tops, pitch, CHART_HEIGHT) + epochs
@@ -199,8 +200,8 @@ def _stacked(colours: Sequence[str], tops: list[list[int]], pitch: float, height
     return f'<g stroke-width="{pitch * 0.8:.1f}">{"".join(paths)}</g>'
 
 
-def _curve(series: Series, numbers: Ints, pitch: float) -> str:
-    is_finite, across = np.isfinite(series.values), (np.searchsorted(numbers, series.at) + 0.5) * pitch
+def _curve(series: Series, steps: Steps, pitch: float) -> str:
+    is_finite, across = np.isfinite(series.values), (steps_before(steps, series.at) + 0.5) * pitch
     down = CURVE_HEIGHT - 2 - series.heights() * (CURVE_HEIGHT - 4)
     points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across[is_finite], down, strict=True))
     odd = "".join(f"M{x:.0f} 0v{CURVE_HEIGHT}" for x in across[~is_finite])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import list_rows
 from jupyter_prof.analysis.counters import (
     Series,
     counter_tracks,
@@ -19,7 +20,7 @@ from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.gpu import gpu_by_function, gpu_by_line
 from jupyter_prof.analysis.layers import Part
 from jupyter_prof.analysis.line_use import memory_by_line
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_s, recorded_steps
+from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_s
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
@@ -31,7 +32,7 @@ from jupyter_prof.analysis.units import (
 )
 from jupyter_prof.analysis.wording import code, list_steps, shorten
 from jupyter_prof.model.columns import Ints
-from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
+from jupyter_prof.model.recording import Recording, SpanLabel
 from jupyter_prof.views.gpu import gpu_text, gpus_rows
 from jupyter_prof.views.labels import place_of, printable
 
@@ -165,8 +166,7 @@ def _events(recording: Recording) -> Sheet:
     counts = np.bincount(events.label, events.count).astype(np.int64)[labels]
     for row in np.argsort(firsts)[:MOST_ROWS]:
         label, time_s = recording.labels[labels[row]], events.time_s[events.label == labels[row]]
-        steps = np.unique(steps_at(recording.steps, time_s))
-        where = list_steps(steps[steps != OUTSIDE].tolist())
+        where = list_rows(recording.steps.take(np.isin(recording.steps.number, steps_at(recording.steps, time_s))))
         rows.append([f"{counts[row]:,}", format_seconds(time_s[0]), where, _category(label), label.name])
     return Sheet(["times", "first at", "in steps", "category", "event"], rows, 2, len(labels) - len(rows))
 
@@ -219,10 +219,11 @@ def _course(series: Series) -> str:
 
 
 def steps_title(recording: Recording, scale: str) -> str:
-    numbers, is_recorded = recording.steps.number, recorded_steps(recording)
-    recorded = "" if is_recorded.all() else f", with lines in {list_steps(numbers[is_recorded].tolist()) or 'none'}"
-    has_gaps = numbers[-1] - numbers[0] >= len(numbers)
-    return f"Steps {list_steps(numbers.tolist()) if has_gaps else f'{numbers[0]}–{numbers[-1]}'}{scale}{recorded}"
+    steps, counts = recording.steps, recorded_counts(recording)
+    lit = steps.take(counts > 0)
+    listed = list_rows(lit) if counts.sum() == lit.total else f"{counts.sum():,} of them"
+    recorded = "" if counts.sum() == steps.total else f", with lines in {listed or 'none'}"
+    return f"Steps {list_rows(steps)}{scale}{recorded}" + ", with folded steps at their bucket’s mean" * steps.is_folded
 
 
 def epoch_starts(recording: Recording) -> Ints:
@@ -240,10 +241,14 @@ def epochs_sentence(recording: Recording) -> str:
 
 def slowest_steps(recording: Recording, most: int) -> str:
     steps, tags, named = recording.steps, recording.step_tags, []
-    for row in greatest(steps.duration_s, most):
+    singles = np.flatnonzero(steps.count == 1)
+    ranked = singles[greatest(steps.duration_s[singles], most)]
+    # Further down, a folded step would come first.
+    hidden_s = np.nan_to_num(steps.longest_s[steps.count > 1]).max(initial=0)
+    for row in ranked[: max(int((steps.duration_s[ranked] >= hidden_s).sum()), 1)]:
         label = f"{shorten(recording.step_labels[tags.label[row]], 30)}, " if len(tags) and tags.label[row] >= 0 else ""
         named.append(f"{steps.number[row]} ({label}{format_seconds(steps.duration_s[row])})")
-    return "Slowest: " + ", ".join(named)
+    return "Slowest: " * bool(named) + ", ".join(named)
 
 
 def part_share(recording: Recording, part: Part) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import steps_before
 from jupyter_prof.analysis.counters import Series
+from jupyter_prof.analysis.detail import slowest_rows
 from jupyter_prof.analysis.gpu import gpu_by_line
 from jupyter_prof.analysis.heat import SLICES
 from jupyter_prof.analysis.layers import Layers
@@ -17,7 +19,7 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
 from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.recording import Steps
 from jupyter_prof.views.gpu import gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.heat import OVER_PROCESSES, caption, loss_text, overall
@@ -78,8 +80,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: int) ->
     return lines if rows else []
 
 
-def sparkline(durations_s: Floats, steps_a_bar: int, tallest_s: float) -> str:
-    slowest_s = np.maximum.reduceat(durations_s, np.arange(0, len(durations_s), steps_a_bar))
+def sparkline(steps: Steps, steps_a_bar: int, tallest_s: float) -> str:
+    slowest_s = steps.mean_s[slowest_rows(steps, steps_a_bar)]
     return "".join(BARS[height] for height in np.rint(slowest_s / (tallest_s or 1) * (len(BARS) - 1)).astype(int))
 
 
@@ -111,11 +113,11 @@ def _steps(summary: Summary) -> list[str]:
     recording, steps = summary.recording, summary.recording.steps
     if len(steps) < 2:
         return []
-    steps_a_bar = -(-len(steps) // MOST_BARS)
+    steps_a_bar = -(-steps.total // MOST_BARS)
     scale = f" (a bar is the slowest of {steps_a_bar:,})" if steps_a_bar > 1 else ""
     lines = [
         *wrap(steps_title(recording, scale)),
-        sparkline(steps.duration_s, steps_a_bar, float(steps.duration_s.max())),
+        sparkline(steps, steps_a_bar, float(steps.mean_s.max())),
         *wrap(slowest_steps(recording, MOST_SLOW_STEPS)),
         *wrap(epochs_sentence(recording)),
         *wrap(part_shares(recording, Layers(summary).parts)),
@@ -128,14 +130,14 @@ def _steps(summary: Summary) -> list[str]:
         lines += ["GPU busy, from none of a step to all" + " (· is not recorded)" * bool(np.isnan(shares).any())]
         lines += ["".join(heights)]
     for series, title in series_with_captions(recording):
-        lines += [*wrap(title), _curve(series, steps.number, steps_a_bar)]
+        lines += [*wrap(title), _curve(series, steps, steps_a_bar)]
     return lines
 
 
 def _processes(summary: Summary) -> list[str]:
     if not (heat := summary.heat):
         return []
-    rows, steps_a_column = heat.rows(MOST_PROCESSES), max(-(-len(summary.recording.steps) // SLICES), 1)
+    rows, steps_a_column = heat.rows(MOST_PROCESSES), max(-(-summary.recording.steps.total // SLICES), 1)
     columns, cells = heat.columns_under(steps_a_column), []
     for row in rows:
         bars = "".join(" " if np.isnan(each) else BARS[round(each * (len(BARS) - 1))] for each in row.level[columns])
@@ -144,9 +146,9 @@ def _processes(summary: Summary) -> list[str]:
     return [*wrap(caption(heat, rows, summary.recording, steps_a_column)), *table(["", "", ""], cells, 0)[1:]]
 
 
-def _curve(series: Series, numbers: Ints, steps_a_bar: int) -> str:
+def _curve(series: Series, steps: Steps, steps_a_bar: int) -> str:
     """Under the steps' bars. `!` is a value that is not finite."""
-    bars, is_finite = np.searchsorted(numbers, series.at) // steps_a_bar, np.isfinite(series.values)
+    bars, is_finite = steps_before(steps, series.at) // steps_a_bar, np.isfinite(series.values)
     marks = np.full(min(int(bars.max()) + 1, MOST_BARS), " ")
     bars, heights = bars.clip(0, len(marks) - 1), np.zeros(len(marks), np.int64)
     np.maximum.at(heights, bars[is_finite], np.rint(series.heights() * (len(BARS) - 1)).astype(np.int64))

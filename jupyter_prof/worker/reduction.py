@@ -7,6 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.combining import longest_spans
 from jupyter_prof.analysis.detail import group_steps
+from jupyter_prof.analysis.folding import within_rows
 from jupyter_prof.analysis.pooling import added_up
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.step_shares import merged
@@ -56,7 +57,7 @@ def _fewer_slices(recording: Recording) -> Recording:
     most = min(MOST_SLICES, max(MOST_COSTS_OF_SLICES // rows_a_slice, 3))
     # A slice can hold more lines than each of its tasks did.
     while (
-        len((sliced := _grouped(recording, group_steps(recording.steps.duration_s, most))).costs)
+        len((sliced := _sliced(recording, group_steps(recording.steps.duration_s, most))).costs)
         > (2 * MOST_COSTS_OF_SLICES)
         and most > 3
     ):
@@ -65,15 +66,9 @@ def _fewer_slices(recording: Recording) -> Recording:
 
 
 def _fewer_steps(recording: Recording) -> Recording:
-    """Ranks have to group their steps alike, so only the number of steps decides."""
-    steps, origin, size = recording.steps, recording.step_origin, 1
-    while len(steps) > size * MOST_STEPS:
-        size *= 10
-    if size > 1 and origin:
-        note = f"There were too many steps to send each, so a step is a run of {size:,}."
-        recording = _grouped(recording, np.arange(0, len(steps), size))
-        origin = replace(origin, passes=origin.passes * size)
-        recording = replace(recording, step_origin=origin, notes=(*recording.notes, note))
+    if len(recording.steps) > MOST_STEPS:
+        note = "There were too many steps to send each, so older ones are in buckets. The slowest kept their own rows."
+        recording = replace(within_rows(recording, MOST_STEPS), notes=(*recording.notes, note))
     costs = recording.costs
     if len(costs) <= MOST_COSTS_OF_STEPS:
         return recording
@@ -83,8 +78,8 @@ def _fewer_steps(recording: Recording) -> Recording:
     return replace(recording, costs=merged(replace(costs, step=step)), notes=(*recording.notes, note))
 
 
-def _grouped(recording: Recording, firsts: Ints) -> Recording:
-    """With one step for each run of steps that begins at one of these positions."""
+def _sliced(recording: Recording, firsts: Ints) -> Recording:
+    """With one slice of time for each run of steps that begins at one of these positions."""
     steps = recording.steps
     if len(firsts) == len(steps):
         return replace(recording, calls=added_up(recording.calls))

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jupyter_prof.analysis.detail import greatest, middle_steps
+from jupyter_prof.analysis.buckets import middle_steps
+from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.findings.robust import median, quantile, row_medians, running_low
 from jupyter_prof.analysis.keys import distinct, grouped, looked_up
 from jupyter_prof.analysis.nesting import depths

@@ -47,12 +47,15 @@ def test_a_worker_with_many_tasks_keeps_its_totals_its_slowest_task_and_its_long
     assert sums(handed_in(hand_in(small, 5.0), Process("worker 1", "worker")).recording) == sums(small)
 
 
-def test_a_rank_with_many_steps_sends_runs_of_them(monkeypatch):
+def test_a_rank_with_many_steps_sends_buckets_and_its_slowest(monkeypatch):
     monkeypatch.setattr(reduction, "MOST_STEPS", 100)
     monkeypatch.setattr(reduction, "MOST_COSTS_OF_STEPS", 80)
-    whole = as_process(busy_run(505), Process("", "child"))
+    whole = as_process(busy_run(505, slow=203), Process("", "child"))
     small = reduction.reduced(whole)
-    assert (len(small.steps), small.step_origin.passes, len(small.notes)) == (51, 10, 2)
+    assert (small.steps.total, small.step_origin.passes, len(small.notes)) == (505, 1, 2)
+    assert len(small.steps) <= 100 and small.steps.count[small.steps.number == 203].tolist() == [1]
+    monkeypatch.setattr(reduction, "MOST_STEPS", 20)
+    assert reduction.reduced(small).steps.total == 505
     assert (small.costs.step >= 0).sum() == 80
     assert sums(small) == pytest.approx(sums(whole))
 

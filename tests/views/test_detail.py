@@ -4,12 +4,13 @@ from large_runs import large_run
 from made_up import Library, Run, training_run
 from rich_runs import caused_run
 
+from jupyter_prof.analysis.buckets import middle_rows
 from jupyter_prof.analysis.call_tree import CallTree
-from jupyter_prof.analysis.detail import group_steps, merge_spans, middle_steps, span_runs
+from jupyter_prof.analysis.detail import group_steps, merge_spans, span_runs
 from jupyter_prof.analysis.evidence import coloured_rows, steps_to_select
 from jupyter_prof.analysis.summary import Summary
 from jupyter_prof.model.finding import Finding
-from jupyter_prof.model.recording import Spans
+from jupyter_prof.model.recording import Spans, Steps
 
 
 def test_few_steps_are_not_grouped():
@@ -26,7 +27,7 @@ def test_a_slow_step_and_a_cut_keep_their_edges():
 
 @pytest.mark.parametrize(("durations", "middle"), [([], []), ([3], [0]), ([9, 1, 2, 3, 1], [2])])
 def test_middle_steps_surround_the_median(durations, middle):
-    assert middle_steps(np.array(durations, float)).tolist() == middle
+    assert middle_rows(Steps.from_rows((n, 0, s, 0) for n, s in enumerate(durations))).tolist() == middle
 
 
 def test_merging_keeps_long_spans_and_counts_the_rest():

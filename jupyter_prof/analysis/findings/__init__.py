@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import holding
 from jupyter_prof.analysis.findings.across import find_across
 from jupyter_prof.analysis.findings.arrivals import longest_gap
 from jupyter_prof.analysis.findings.causes import Cause, find_causes
@@ -31,8 +32,8 @@ def find(totals: Totals) -> list[Finding]:
 
 def find_in_part(part: Totals, in_whole: list[Finding]) -> list[Finding]:
     """A few steps cannot show what is unusual about them: those findings are the whole run's, where they touch it."""
-    series, numbers = Series(places_of(part)), set(part.recording.steps.number.tolist())
-    findings = [each for each in in_whole if each.kind not in STEADY_KINDS and not numbers.isdisjoint(each.steps)]
+    series, steps = Series(places_of(part)), part.recording.steps
+    findings = [each for each in in_whole if each.kind not in STEADY_KINDS and holding(steps, each.steps).any()]
     return _ranked(findings + _describe([], series, longest_gap(series) > 0, is_part=True))
 
 
@@ -43,13 +44,17 @@ def _describe(anomalies: list[Anomaly], series: Series, collects: bool, is_part:
     causes: list[Cause] = [each.blamed.cause for each in anomalies if each.blamed]
     for cause in causes:
         if cause.place != NOWHERE:
-            anomalous_s[cause.place] += cause.pattern.excess_s.sum()
+            anomalous_s[cause.place] += cause.pattern.cost_s
     for blame in across:
         anomalous_s[list(blame.explained_s)] += list(blame.explained_s.values())
     hotspots = split_hotspots(find_hotspots(places, anomalous_s), series, causes)
     findings = [describe_anomaly(anomaly, collects) for anomaly in anomalies]
     # A straggler that is slow in a few steps makes spikes.
-    is_rare = [each.kind == "straggler" and 4 * len(each.steps) < series.size for each in findings]
+    steps = places.whole.steps
+    is_rare = [
+        each.kind == "straggler" and 4 * steps.count[holding(steps, each.steps)].sum() < series.step_count
+        for each in findings
+    ]
     unusual = [each for each, rare in zip(findings, is_rare, strict=True) if rare or each.kind in ("warmup", "spike")]
     stalls = find_gpu(places, [step for each in unusual for step in each.steps])
     hotspots = [each for each in hotspots if not any(each.place in stall.replaces for stall in stalls)]

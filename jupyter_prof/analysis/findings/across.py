@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import holding
 from jupyter_prof.analysis.findings.blame import Blame
 from jupyter_prof.analysis.findings.data_waits import find_data_wait
 from jupyter_prof.analysis.findings.idle_pools import find_idle_pool
@@ -11,6 +12,8 @@ from jupyter_prof.analysis.findings.pools import find_pools
 from jupyter_prof.analysis.findings.slow_ranks import find_slow_ranks
 from jupyter_prof.analysis.findings.slow_workers import find_slow_workers
 from jupyter_prof.analysis.findings.unrecorded import Anomaly
+from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.model.columns import Ints
 
 MOSTLY = 0.75
 
@@ -32,16 +35,18 @@ def find_across(places: Places, anomalies: list[Anomaly], is_part: bool) -> tupl
     return found, [each for each in anomalies if not any(_is_part_of(each, blame) for blame in found)]
 
 
-def _numbers(anomaly: Anomaly) -> list[int]:
-    numbers: list[int] = anomaly.seen.series.places.recording.steps.number[anomaly.seen.cause.pattern.steps].tolist()
-    return numbers
+def _rows(anomaly: Anomaly) -> Ints:
+    """In the whole run."""
+    places = anomaly.seen.series.places
+    return positions(places.whole.steps, places.recording.steps.number[anomaly.seen.cause.pattern.steps])
 
 
 def _is_a_pattern(blame: Blame, anomalies: list[Anomaly], places: Places) -> bool:
     """A pattern of the same ranks says more: its beat, or since when."""
     same = [each for each in anomalies if each.blamed and each.blamed.cause.place == blame.place]
-    said = [_numbers(each) for each in same if each.blamed and ranks_behind(each.blamed.cause, places) is not None]
-    return bool(said) and bool(np.isin(blame.finding.steps, np.concatenate(said)).mean() >= MOSTLY)
+    said = [_rows(each) for each in same if each.blamed and ranks_behind(each.blamed.cause, places) is not None]
+    own = np.flatnonzero(holding(places.whole.steps, blame.finding.steps))
+    return bool(said) and bool(np.isin(own, np.concatenate(said)).mean() >= MOSTLY)
 
 
 def _is_part_of(anomaly: Anomaly, blame: Blame) -> bool:
@@ -50,4 +55,4 @@ def _is_part_of(anomaly: Anomaly, blame: Blame) -> bool:
     pattern = anomaly.blamed.cause.pattern
     if pattern.is_growth or pattern.typical_s > 2 * blame.usual_s:
         return False
-    return bool(np.isin(_numbers(anomaly), blame.finding.steps).mean() >= MOSTLY)
+    return bool(holding(anomaly.seen.series.places.whole.steps, blame.finding.steps)[_rows(anomaly)].mean() >= MOSTLY)

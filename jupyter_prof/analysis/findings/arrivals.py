@@ -29,12 +29,14 @@ def longest_gap(series: Series) -> float:
     places, step_s = series.places, series.step_s
     works = places.is_concurrent & ~places.is_relay
     # One long stall would outweigh all other steps.
-    calm = np.argsort(step_s)[:-1]
+    rows = series.folds.telling if series.folds else np.arange(series.size)
+    calm = rows[np.argsort(step_s[rows])[:-1]]
     calm_s = step_s[calm]
     if places.time_s[works].sum() > 0.1 * series.total_s:
         # A line that only one thread runs is no pool's: it may be a heartbeat, or a lone producer.
         pooled, costs = works & ((count_lanes(places) > 1) | ~places.is_elsewhere), places.recording.costs
-        work_s = sum_by(series.of_cost, costs.time_s * np.append(pooled, False)[places.of_cost], series.size + 1)[calm]
+        work_s = sum_by(series.of_cost, costs.time_s * np.append(pooled, False)[places.of_cost], series.size + 1)
+        work_s = series.per_step(work_s[:-1])[calm]
         # With one job at a time, each step is one job, and its patterns are the jobs'.
         if calm_s[work_s > 1.5 * calm_s].sum() <= 0.25 * calm_s.sum():
             return 0.0
@@ -82,6 +84,8 @@ def _hits_grow(track: Track, series: Series) -> bool:
     if track.place == NOWHERE or series.places.is_relay[track.place]:
         return False
     early, late = slice(series.size // 3), slice(-(series.size // 3), None)
+    if series.folds:
+        early, late = slice(series.folds.row_at(1 / 3)), slice(series.folds.row_at(2 / 3), None)
     if min(track.hits[early].sum(), track.hits[late].sum()) < 3:
         return False
     early_s, late_s = (track.time_s[part].sum() / track.hits[part].sum() for part in (early, late))

@@ -53,7 +53,7 @@ class Cause:
 
     @property
     def cost_s(self) -> float:
-        return float(self.pattern.excess_s.sum()) + self.others_s
+        return self.pattern.cost_s + self.others_s
 
 
 def find_causes(series: Series, gap_s: float) -> list[Cause]:
@@ -63,7 +63,7 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
     unexplained_s, causes = series.step_s.copy(), []
 
     def patterns_in(time_s: Floats) -> list[Pattern]:
-        return detect(time_s, series.typical_s, in_seconds=series.scale is None and not gap_s)
+        return detect(time_s, series.typical_s, in_seconds=series.scale is None and not gap_s, folds=series.folds)
 
     def consider(rank: Rank, pattern: Pattern, track: Track) -> None:
         if gap_s and _follows_arrivals(rank, track, series):
@@ -90,7 +90,7 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
     suspects = [(Rank.COLLECTOR, pattern, collector) for pattern in patterns_in(collector.time_s)]
     # A worker that waits for work is never a cause, unless the steps themselves run outside the cell's thread.
     places = series.places
-    in_cell_thread_s = sum(track.time_s.sum() for track in series.tracks if not places.is_elsewhere[track.place])
+    in_cell_thread_s = sum(series.sum(track.time_s) for track in series.tracks if not places.is_elsewhere[track.place])
     idles = places.is_relay & places.is_elsewhere & (in_cell_thread_s > series.total_s / 2)
     for track in series.tracks:
         if not idles[track.place]:
@@ -102,12 +102,12 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
             suspects += [(_rank(each, track, series), each, track) for each in patterns]
     if gap_s:
         # While one job stalls, the other workers fill the step with what every job does. Rarer lines come first.
-        of_every_job = np.append(places.is_concurrent & (~places.exact | (places.hits >= series.size / 2)), False)
+        of_every_job = np.append(places.is_concurrent & (~places.exact | (places.hits >= series.step_count / 2)), False)
         suspects = [
             (max(rank, Rank.POLLS_ELSEWHERE) if of_every_job[track.place] else rank, pattern, track)
             for rank, pattern, track in suspects
         ]
-    for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].excess_s.sum())):
+    for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].cost_s)):
         consider(*suspect)
     # On a busy machine, a line's waits for a CPU can hide growth that is plain in its time on one.
     for track in series.tracks:
@@ -182,12 +182,12 @@ def _rank(pattern: Pattern, track: Track, series: Series) -> Rank:
 def locate(cause: Cause, series: Series) -> Cause:
     """For a pattern that no one line showed: the deepest line that explains most of it, or else the largest part."""
     places, pattern, costs = series.places, cause.pattern, series.places.recording.costs
-    slow, usual = pattern.weights(series.size + 1)
+    slow, usual = series.weights(pattern)
     if places.ranks and pattern.shape == "periodic":
         # Ranks jitter in rhythms of their own, and one stall on the beat would pass for the cause of all.
         rises_s = pattern.rise(series.step_s)
         slow[pattern.slow[rises_s > 10 * abs(median(rises_s))]] = 0
-        slow /= slow.sum()
+        slow /= series.sum(slow[:-1])
     weights = (slow - usual)[series.of_cost]
     own, total = places.own(costs.time_s * weights), places.total(costs.time_s * weights)
     rise_s = float(_dense(pattern, series)[pattern.slow].mean())
@@ -231,7 +231,7 @@ def _dense(pattern: Pattern, series: Series) -> Floats:
 def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     mine, theirs, places = cause.pattern, leader.pattern, series.places
     if cause.place == leader.place and cause.activity != leader.activity:
-        is_minor = cause.cost_s < MINOR * float(_dense(theirs, series)[mine.steps].sum())
+        is_minor = cause.cost_s < MINOR * mine.sum(_dense(theirs, series)[mine.steps])
         return cause.activity is None and is_minor and not theirs.is_growth
     if mine.is_growth or theirs.is_growth:
         is_lesser = cause.cost_s < MINOR * leader.cost_s or cause.place == leader.place
@@ -241,7 +241,7 @@ def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     is_same_event = mine.shape == theirs.shape and (mine.shape != "periodic" or mine.period == theirs.period)
     if not is_same_event and (mine.shape != "spike" or cause.place == leader.place) and cause.rank != Rank.COLLECTOR:
         return False
-    if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * float(_dense(theirs, series)[mine.steps].sum()):
+    if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * mine.sum(_dense(theirs, series)[mine.steps]):
         return True
     if not is_same_event or leader.place == NOWHERE:
         return False

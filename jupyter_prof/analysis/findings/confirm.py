@@ -59,7 +59,7 @@ def confirm(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     slowdown = 1.0 if is_new or pattern.beyond_chance else _slowdown(pattern, track, series)
     # A rhythm of a few beats has to be as plain as a spike.
     floor = FLOORS["spike" if pattern.shape == "periodic" and not pattern.beyond_chance else pattern.shape]
-    ratio = floor.ratio * (2 if series.size < FEW_STEPS else 1)
+    ratio = floor.ratio * (2 if series.step_count < FEW_STEPS else 1)
     of_step = np.where(base + own >= STARK * base, floor.of_step_if_stark, floor.of_step)
     least = np.maximum(of_step * pattern.pool(pattern.baseline(series.step_s)), floor.least_s)
     if not (is_new or pattern.beyond_chance or pattern.is_growth):
@@ -78,7 +78,7 @@ def _matters(pattern: Pattern, track: Track, series: Series, is_new: bool) -> bo
     share = LEAST_SHARE_IF_NEW if is_new else LEAST_SHARE
     excess_s = pattern.excess_s * track.scale_at(pattern.steps)
     is_stall = excess_s.max() >= max(STALL_S, STALL_RATIO * series.typical_s)
-    return bool(is_stall or excess_s.sum() >= max(LEAST_COST_S, share * series.total_s))
+    return bool(is_stall or pattern.sum(excess_s) >= max(LEAST_COST_S, share * series.total_s))
 
 
 def _effect(pattern: Pattern, track: Track, series: Series, unexplained_s: Floats) -> Floats:
@@ -87,7 +87,11 @@ def _effect(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     # The overhead was subtracted once already. It is an estimate, so the effect has to survive twice as much.
     overhead = pattern.pool(np.maximum(pattern.rise(series.overhead_s), 0))
     seen = pattern.pool(pattern.rise(unexplained_s)) - overhead
-    doubt = 2.5 * jitter(unexplained_s) * math.sqrt(1 / (1 if pattern.shape == "spike" else len(pattern.slow)) + 0.15)
+    doubt = (
+        2.5
+        * jitter(series.telling(unexplained_s))
+        * math.sqrt(1 / (1 if pattern.shape == "spike" else len(pattern.slow)) + 0.15)
+    )
     if place != NOWHERE and (places.is_concurrent[place] or places.is_relay[place]):
         return np.where(seen > doubt / 2, np.minimum(rise, seen), 0)
     if pattern.is_growth and place != NOWHERE and places.exact[place] and not _is_traded(pattern, series):
@@ -124,7 +128,7 @@ def _compiles_or_imports(pattern: Pattern, track: Track, series: Series) -> bool
         return False
     samples = samples.take(series.is_once & (series.places.paths.nearest[samples.node] == track.place))
     once_s = sum_by(positions(series.places.recording.steps, samples.step), samples.weight_s, series.size + 1)
-    return bool(pattern.rise(once_s).sum() >= max(pattern.rise_s.sum() / 2, LEAST_COST_S))
+    return bool(pattern.rise(series.per_step(once_s[:-1])).sum() >= max(pattern.rise_s.sum() / 2, LEAST_COST_S))
 
 
 def _is_computing(pattern: Pattern, track: Track, series: Series) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import numbers_in
 from jupyter_prof.analysis.findings.blame import Blame, finding_at
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.fetching import find_fetching
@@ -21,7 +22,7 @@ LEAST_OWN_WORK = 0.1
 
 def find_data_wait(places: Places, pools: list[Pool]) -> tuple[list[Blame], Pool | None]:
     """With the pool that feeds the loop."""
-    recording, steps = places.recording, places.recording.steps
+    steps = places.recording.steps
     loaders = find_pools(places.whole, "loader")
     if not (loaders or pools) or not (fetching := find_fetching(places)):
         return [], None
@@ -55,12 +56,13 @@ def find_data_wait(places: Places, pools: list[Pool]) -> tuple[list[Blame], Pool
     else:
         place, why = fetching.place, f"{why}. The time goes to handing batches over, so more workers would not help"
     amount = f"{format_share(cost_s / whole_s)} of the step{'s’ time' if len(steps) > 1 else ''}"
-    each_s = format_seconds(cost_s / int((~is_warmup).sum())) + " a step" * (len(steps) > 1)
+    each_s = format_seconds(cost_s / int(steps.count[~is_warmup].sum())) + " a step" * (len(steps) > 1)
     text = f"Waiting for data: {amount} ({each_s}) goes to {places.name(fetching.place, briefly=True)}, {why}."
-    numbers = steps.number[(waited_s >= LEAST_SHARE * steps.duration_s) & ~is_warmup].tolist()
+    is_held = (waited_s >= LEAST_SHARE * steps.duration_s) & ~is_warmup
+    numbers = numbers_in(steps.take(is_held))
     theirs[fetching.place] = True
     explained_s = dict(zip(np.flatnonzero(theirs).tolist(), elapsed(places)[theirs].tolist(), strict=True))
-    usual_s = float(np.median(waited_s[np.isin(recording.steps.number, numbers)])) if numbers else 0.0
+    usual_s = float(np.median(steps.per_step(waited_s)[is_held])) if numbers else 0.0
     usual_s = max(usual_s, float(np.median(pool.task_s)))
     return [Blame(finding_at("data_wait", numbers, places, place, cost_s, text), place, explained_s, usual_s)], pool
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import holding, name_rows, numbers_in
 from jupyter_prof.analysis.findings.activities import PHASES
 from jupyter_prof.analysis.findings.beneath import name_activity, side_work
 from jupyter_prof.analysis.findings.gpu_places import MOSTLY, GpuPlaces, gpu_places
@@ -15,7 +16,7 @@ from jupyter_prof.analysis.launches import steps_begun_at
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
-from jupyter_prof.analysis.wording import code, list_steps
+from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.finding import Finding, FindingKind
 
@@ -51,7 +52,9 @@ def awaited_in(places: Places, place: int, steps: Ints, least_s: float) -> str:
     watched = gpu.recording.steps.number[gpu.is_watched]
     step, seconds = steps_begun_at(gpu.recording.steps, waits.start_s), waits.end_s - waits.start_s
     slow, usual = np.intersect1d(watched, steps), np.setdiff1d(watched, steps)
-    extra_s = seconds * (np.isin(step, slow) / max(len(slow), 1) - np.isin(step, usual) / max(len(usual), 1))
+    rows = gpu.recording.steps
+    in_slow, in_usual = (max(int(rows.count[np.isin(rows.number, each)].sum()), 1) for each in (slow, usual))
+    extra_s = seconds * (np.isin(step, slow) / in_slow - np.isin(step, usual) / in_usual)
     if not extra_s.sum() >= least_s > 0:
         return ""
     # What it waits for in every step is not what made these slow.
@@ -63,7 +66,7 @@ class _Finder:
     def __init__(self, at: GpuPlaces, unusual: list[int]) -> None:
         self._at, self._places, self._recording = at, at.places, at.gpu.recording
         gpu, steps = at.gpu, at.gpu.recording.steps
-        is_usual = gpu.is_watched & ~np.isin(steps.number, unusual)
+        is_usual = gpu.is_watched & ~holding(steps, unusual)
         self._steps = steps.take((is_usual if is_usual.sum() > 1 else gpu.is_watched) & gpu.has_steps)
         ends_s = self._steps.start_s + self._steps.duration_s
         self._time = gpu.watched & Intervals.union(self._steps.start_s, ends_s) if gpu.has_steps else gpu.watched
@@ -131,11 +134,11 @@ class _Finder:
         is_counted[np.searchsorted(work.cause_s, idling.time_s)] = True
         work = work.take(is_counted[:-1] & self._time.holds(work.cause_s))
         count, idle_s = len(work) / self._processes, idling.idle_s.sum() / self._processes
-        if count < max(MANY_LAUNCHES_A_SECOND * idle_s, 2 * len(self._steps), 10):
+        if count < max(MANY_LAUNCHES_A_SECOND * idle_s, 2 * self._steps.total, 10):
             return []
         if (usual_s := float(np.median(work.end_s - work.start_s))) > SHORT_KERNEL_S:
             return []
-        launches = f"{count / len(self._steps):,.0f} launches a step" if len(self._steps) else f"{count:,.0f} launches"
+        launches = f"{count / self._steps.total:,.0f} launches a step" if len(self._steps) else f"{count:,.0f} launches"
         return [f"between {launches} that typically run {format_seconds(usual_s)}"]
 
     def _in_library(self, place: int, idling: Idling) -> list[str]:
@@ -210,15 +213,15 @@ class _Finder:
     ) -> GpuFinding:
         steps, cost_s = self._recording.steps, float(seconds.sum())
         by_step_s = sum_by(positions(steps, steps_begun_at(steps, time_s)), seconds, len(steps) + 1)[:-1]
-        holds: Bools = by_step_s > 0.05 * by_step_s.max(initial=0)
+        holds: Bools = steps.per_step(by_step_s) > 0.05 * steps.per_step(by_step_s).max(initial=0)
         amount, when = format_seconds(cost_s), []
-        if len(self._steps) > 1 and holds.sum() > len(self._steps) / 2:
-            amount = f"{format_seconds(cost_s / len(self._steps))} a step"
+        if len(self._steps) > 1 and steps.count[holds].sum() > self._steps.total / 2:
+            amount = f"{format_seconds(cost_s / self._steps.total)} a step"
         elif len(self._steps) > 1:
-            when = [f"in step{'s' * (int(holds.sum()) > 1)} {list_steps(steps.number[holds].tolist())}"]
+            when = [f"in {name_rows(steps.take(holds))}"]
         elif len(steps) and by_step_s.sum() < cost_s / 2:
             when = ["outside the steps"]
         message = ", ".join([f"{opening}: {amount}", format_share(cost_s / self.whole_s), *when, *details]) + "."
-        places, numbers = self._places, steps.number[holds].tolist()
+        places, numbers = self._places, numbers_in(steps.take(holds))
         where = ("", "", 0) if place == NOWHERE else (places.text(place), places.file(place), int(places.line[place]))
         return GpuFinding(Finding(kind, numbers, *where, cost_s, message), place)

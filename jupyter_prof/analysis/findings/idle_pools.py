@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import numbers_in
 from jupyter_prof.analysis.findings.blame import Blame, finding_at
 from jupyter_prof.analysis.findings.handover import handover_of
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
@@ -71,5 +72,4 @@ def _reason(pool: Pool, during: Intervals, idle_s: float) -> str:
 def _steps(places: Places, pool: Pool) -> list[int]:
     steps = places.recording.steps
     idle_s: Floats = pool.idle_s(steps.start_s, steps.start_s + steps.duration_s)
-    numbers: list[int] = steps.number[idle_s > LEAST_SHARE * steps.duration_s].tolist()
-    return numbers
+    return numbers_in(steps.take(idle_s > LEAST_SHARE * steps.duration_s))

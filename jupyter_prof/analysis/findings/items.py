@@ -18,12 +18,14 @@ WORST_ERROR = 1.0
 
 def relative_items(recording: Recording) -> Floats | None:
     """For each step, against the typical one, which also stands in where a step gave none. `None` if all are alike."""
-    items = recording.step_tags.items
+    if not len(recording.step_tags):
+        return None
+    items = recording.steps.per_step(recording.step_tags.items)
     is_given = np.isfinite(items) & (items >= 0)
     if not (typical := median(items[is_given & (items > 0)])):
         return None
     sizes = np.where(is_given, items / typical, 1.0)
-    return sizes if (sizes != 1).any() else None
+    return sizes if (np.abs(sizes - 1) > 1e-9).any() else None
 
 
 def counted_items(recording: Recording) -> tuple[float, float]:

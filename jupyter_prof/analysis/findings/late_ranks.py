@@ -35,6 +35,7 @@ def ranks_behind(cause: Cause, places: Places) -> Ints | None:
         time_s = ranks.at(
             with_callees(places, cause.place) if cause.with_callees else np.arange(len(places)) == cause.place
         )
+    time_s = places.whole.steps.per_step(time_s[:, :-1])
     slow, usual = columns(places)[pattern.slow], columns(places)[np.unique(pattern.usual)]
     rise_s = time_s[:, slow] - np.median(time_s[:, usual], axis=1, keepdims=True)
     greatest_s = rise_s.max(axis=0)

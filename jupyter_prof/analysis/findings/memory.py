@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import numbers_in
+from jupyter_prof.analysis.folding import evenly, folded
 from jupyter_prof.analysis.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_share
 from jupyter_prof.analysis.wording import name_line
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
-from jupyter_prof.model.recording import LineMemory
+from jupyter_prof.model.recording import LineMemory, Recording, Steps
 
 LEAST_BYTES = 1e6
 LEAST_RISES = 5
@@ -25,41 +27,44 @@ LEAST_SHARE, NEARLY_ALL = 0.1, 0.85
 
 @dataclass(frozen=True)
 class Climb:
-    """Its ends are positions among the steps."""
+    """Its ends are positions among the rows of the steps."""
 
     first: int
     last: int
     total_bytes: float
 
-    @property
-    def step_bytes(self) -> float:
-        return self.total_bytes / (self.last - self.first + 1)
+    def among(self, steps: Steps) -> Steps:
+        return steps.take(slice(self.first, self.last + 1))
 
 
 def find_memory(totals: Totals) -> list[Finding]:
     on_gpu = np.unique(totals.recording.step_memory.on_gpu).tolist()
-    return [finding for each in on_gpu for finding in _on_device(totals, each)]
+    recording, steps = totals.recording, totals.recording.steps
+    if on_gpu and steps.is_folded:
+        # A pace can be read off rows only if they are equally long.
+        recording = folded(recording, np.flatnonzero(evenly(steps, steps.total // int(steps.count.max()))))
+    return [finding for each in on_gpu for finding in _on_device(totals, recording, each)]
 
 
-def _on_device(totals: Totals, on_gpu: bool) -> list[Finding]:
-    recording = totals.recording
-    numbers, has_lines = recording.steps.number, recorded_steps(recording)
+def _on_device(totals: Totals, recording: Recording, on_gpu: bool) -> list[Finding]:
+    every, numbers, has_lines = recording.steps, recording.steps.number, recorded_steps(recording)
     steps = recording.step_memory.take(recording.step_memory.on_gpu == on_gpu)
     growth = _by_step(numbers, steps.step, steps.growth_bytes)
     rows, whole = recording.line_memory.take(recording.line_memory.on_gpu == on_gpu), _find_climb(growth)
     if whole and not has_lines.all():
         inside = slice(whole.first, whole.last + 1)
-        if shares := _shares_in_recorded_steps(rows, numbers[inside][has_lines[inside]], whole.step_bytes):
-            return [_describe(totals, on_gpu, whole, numbers, place, share) for share, place in shares[:MOST_LINES]]
+        row_bytes = whole.total_bytes / len(whole.among(every))
+        if shares := _shares_in_recorded_steps(rows, numbers[inside][has_lines[inside]], row_bytes):
+            return [_describe(totals, on_gpu, whole, every, place, share) for share, place in shares[:MOST_LINES]]
     climbing = _climbing_lines(rows, numbers[has_lines])
     if not climbing:
-        return [_describe(totals, on_gpu, whole, numbers, None)] if whole else []
+        return [_describe(totals, on_gpu, whole, every, None)] if whole else []
     # A line that replaces what others allocated climbs while the whole does not.
     fall = _find_climb(sum(own for _, _, own in climbing) - growth[has_lines])
     if fall and fall.total_bytes > sum(climb.total_bytes for climb, _, _ in climbing) / 2:
         return []
     return [
-        _describe(totals, on_gpu, climb, numbers[has_lines], place)
+        _describe(totals, on_gpu, climb, every.take(has_lines), place)
         for climb, place, _ in climbing[:MOST_LINES]
         if climb.total_bytes >= LEAST_SHARE * climbing[0][0].total_bytes
     ]
@@ -139,12 +144,12 @@ def _climb_from(floor: Floats, first: int, least: float) -> Climb | None:
 
 
 def _describe(
-    totals: Totals, on_gpu: bool, climb: Climb, numbers: Ints, place: tuple[int, int] | None, share: float = 1.0
+    totals: Totals, on_gpu: bool, climb: Climb, rows: Steps, place: tuple[int, int] | None, share: float = 1.0
 ) -> Finding:
-    steps = numbers[climb.first : climb.last + 1].tolist()
-    onset = f" from step {steps[0]} on" if climb.first > max(1, len(numbers) // 8) else ""
+    steps, step_bytes = numbers_in(climb.among(rows)), climb.total_bytes / climb.among(rows).total
+    onset = f" from step {steps[0]} on" if climb.first > max(1, len(rows) // 8) else ""
     opening = (
-        f"{'GPU memory' if on_gpu else 'Memory'} climbs by {_format_bytes(climb.step_bytes)} a step{onset}, "
+        f"{'GPU memory' if on_gpu else 'Memory'} climbs by {_format_bytes(step_bytes)} a step{onset}, "
         f"{_format_bytes(climb.total_bytes)} in all"
     )
     if place is None:

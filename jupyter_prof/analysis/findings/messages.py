@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_rows, numbers_in
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.blame import finding_at
@@ -33,8 +34,8 @@ from jupyter_prof.analysis.findings.unrecorded import Anomaly
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_share
-from jupyter_prof.analysis.wording import code, list_steps
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.analysis.wording import code
+from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.frameworks import Activity
 
@@ -48,7 +49,7 @@ def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
     """`collects` says that the loop only collects results."""
     seen, blamed = anomaly.seen, anomaly.blamed
     kind, start = opening(seen.cause, seen.series, collects)
-    numbers = seen.series.places.recording.steps.number[seen.cause.pattern.steps].tolist()
+    numbers = seen.series.numbers_of(seen.cause.pattern)
     amount = format_change((blamed or seen).cause.pattern.typical_s)
     amount += " a step" if kind == "warmup" and len(numbers) > 1 else ""
     if blamed is None:
@@ -79,7 +80,7 @@ def _blame(cause: Cause, series: Series) -> str:
             if collecting
             else inside or " outside the measured lines" * bool(series.tracks)
         )
-    slow, usual = pattern.weights(series.size + 1)
+    slow, usual = series.weights(pattern)
     extra_s = sampled_beneath(places, place, slow - usual, cause.with_callees)
     is_loop = any(split.place == place and split.has_phases for split in series.splits)
     if is_loop and not cause.activity:
@@ -87,7 +88,7 @@ def _blame(cause: Cause, series: Series) -> str:
     has_run = bool(places.recording.costs.time_s[(places.of_cost == place) & (series.of_cost < pattern.steps[0])].any())
     aside = [] if cause.activity else side_work(places, place, extra_s, has_run)
     cores = cores_in_use(places, place, slow)
-    others_s = pattern.typical_s * cause.others_s / float(pattern.excess_s.sum())
+    others_s = pattern.typical_s * cause.others_s / pattern.cost_s
     details = [
         *_cores(cores),
         *_caller(places, place, slow[series.of_cost], usual[series.of_cost]),
@@ -161,23 +162,23 @@ def _name_portion(piece: Piece, places: Places, by_node: Floats) -> str:
 
 def _when(hotspot: Hotspot, series: Series, collects: bool) -> tuple[list[int], bool, list[str]]:
     """The steps that it ran in, whether it is steady, and otherwise where its time lies."""
-    places, place, numbers = series.places, hotspot.place, series.places.recording.steps.number
+    places, place, rows = series.places, hotspot.place, series.places.recording.steps
     time_s = time_by_step(hotspot, places)
     by_step_s = time_s[:-1]
     if by_step_s.sum() - hotspot.included_s <= time_s[-1]:
-        return [], False, ["outside the steps"] * bool(len(numbers))
-    steps = series.numbers.copy() if (by_step_s > 0).all() else numbers[by_step_s > 0].tolist()
+        return [], False, ["outside the steps"] * bool(len(rows))
+    steps = series.numbers.copy() if (by_step_s > 0).all() else numbers_in(series.rows(by_step_s > 0))
     if series.sizes is not None:
-        by_step_s = level(by_step_s, series.sizes)[0]
+        by_step_s = level(rows.per_step(by_step_s), series.sizes)[0] * rows.count
     # What every job does is steady, and so is the wait for it, whichever steps the time falls in.
-    recurs = collects and len(steps) > 1 and (not places.exact[place] or places.hits[place] >= len(numbers) / 2)
+    recurs = collects and len(steps) > 1 and (not places.exact[place] or places.hits[place] >= rows.total / 2)
     of_every_job = recurs and (places.is_concurrent[place] or places.is_relay[place])
     is_lump = len(steps) > 2 and not hotspot.anomalous_s and by_step_s.max() > MOSTLY * by_step_s.sum()
-    if is_lump and not (of_every_job and places.is_concurrent[place]):
-        return steps, False, [f"most of it in step {numbers[by_step_s.argmax()]}"]
+    if is_lump and len(rows) > 1 and not (of_every_job and places.is_concurrent[place]):
+        return steps, False, [f"most of it in {name_rows(series.rows(np.array([by_step_s.argmax()])))}"]
     steady = bool(of_every_job or is_steady(hotspot, places, by_step_s))
     is_placed = not (steady or hotspot.included_s)
-    return steps, steady, _in_steps(numbers, by_step_s, bool(places.is_concurrent[place])) if is_placed else []
+    return steps, steady, _in_steps(series, by_step_s, bool(places.is_concurrent[place])) if is_placed else []
 
 
 def _nature(hotspot: Hotspot, places: Places, cores: float, is_explained: bool) -> list[str]:
@@ -230,13 +231,21 @@ def tell_apart(findings: list[Finding], at: list[int], places: Places) -> list[F
     return told
 
 
-def _in_steps(numbers: Ints, by_step_s: Floats, is_concurrent: bool) -> list[str]:
+def _in_steps(series: Series, by_step_s: Floats, is_concurrent: bool) -> list[str]:
     """Leaves out the steps that have next to none of the time, unless a worker's line just went on through them."""
-    holds = by_step_s > (0 if is_concurrent else 0.05 * (by_step_s**2).sum() / by_step_s.sum())
+    mean_s = series.per_step(by_step_s)
+    holds = mean_s > (0 if is_concurrent else 0.05 * (by_step_s * mean_s).sum() / by_step_s.sum())
+    if series.folds:
+        # A bucket has a part of the time however few of its steps do.
+        is_bucket = series.folds.is_bucket & (mean_s > 0)
+        if by_step_s[is_bucket].sum() > 0.05 * by_step_s.sum():
+            holds |= is_bucket
+            if not holds[series.folds.telling].all() and holds[series.folds.telling].any():
+                return ["in some of the steps"]
     if holds.all():
         return []
     extent = "in" if by_step_s[holds].sum() > 0.95 * by_step_s.sum() else "mostly in"
-    return [f"{extent} step{'s' * (int(holds.sum()) > 1)} {list_steps(numbers[holds].tolist())}"]
+    return [f"{extent} {name_rows(series.rows(holds))}"]
 
 
 def _caller(places: Places, place: int, slow: Floats, usual: Floats) -> list[str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import list_rows, rows_of
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series
@@ -18,8 +19,8 @@ MOST_LABELS = 3
 def opening(cause: Cause, series: Series, collects: bool) -> tuple[FindingKind, str]:
     """`collects` says that the loop only collects results."""
     pattern, whole, recorded = cause.pattern, series.places.whole, series.places.recording.steps.number
-    numbers = recorded[pattern.steps]
-    rows, is_one = np.searchsorted(whole.steps.number, numbers), len(numbers) == 1
+    numbers, own = np.array(series.numbers_of(pattern)), series.rows(pattern.steps)
+    rows, is_one = np.searchsorted(whole.steps.number, own.number), len(numbers) == 1
     usual_s, slow_s = _levels(cause, series)
     # Most results are there already when they are asked for, so a ratio to the usual step would say nothing.
     has_ratio = slow_s < 1e6 * usual_s and (pattern.is_growth or not collects)
@@ -30,33 +31,38 @@ def opening(cause: Cause, series: Series, collects: bool) -> tuple[FindingKind, 
         return "growth", f"{subject} grow from {format_seconds(usual_s)} to {format_seconds(slow_s)}"
     if pattern.shape == "shift":
         return "growth", f"From step {numbers[0]} on, steps are {many}"
-    listed, labels = list_steps(numbers.tolist()), _labels(whole, rows)
+    listed, labels = list_steps(numbers.tolist()) if pattern.phases else list_rows(own), _labels(whole, rows)
     named, bracket = f"{listed} ({labels})" if labels else listed, f"({listed}; {labels})" if labels else f"({listed})"
     # Another tool's trace can begin in the middle of a run, or count from 1.
     if pattern.shape == "warmup" and rows[0] == 0 and numbers[0] <= (series.size > 2):
         return "warmup", f"Step {named} is warm-up" if is_one else f"Steps {named} are warm-up"
-    end, is_each = _end_of_epoch(whole, rows)
+    end, is_each = _end_of_epoch(whole, numbers)
     if is_each:
         return "periodic", f"The {end} step of each epoch {bracket} is {one}"
-    if series.size < len(whole.steps):
+    if series.step_count < whole.steps.total and not pattern.phases:
         # The detectors counted only the recorded steps.
-        if period := _period_among(numbers, recorded):
+        if not series.folds and (period := _period_among(numbers, recorded)):
             return "periodic", f"Every {ordinal(period)} step {bracket} is {one}"
     elif pattern.shape == "periodic":
-        if (phases := len(np.unique(pattern.steps % pattern.period))) > 1:
+        if (phases := len(pattern.phases or np.unique(pattern.steps % pattern.period))) > 1:
             return "periodic", f"{phases} in every {pattern.period:,} steps {bracket} are {many}"
         return "periodic", f"Every {ordinal(pattern.period)} step {bracket} is {one}"
-    elif period := _rough_period(numbers, series.size):
+    elif period := _rough_period(numbers, series.step_count):
         return "periodic", f"About every {ordinal(period)} step {bracket} is {one}"
     if is_one:
         return "spike", f"Step {named}{f', the {end} of its epoch,' if end else ''} is {one}"
-    return "spike", f"{len(numbers):,} steps {bracket} are {many}" if "…" in listed else f"Steps {named} are {many}"
+    # Buckets can hide more of the kind.
+    at_least = "At least " * bool(series.folds and (series.folds.hidden_s > pattern.typical_s / 2).any())
+    return (
+        "spike",
+        f"{at_least}{own.total:,} steps {bracket} are {many}" if "…" in listed else f"Steps {named} are {many}",
+    )
 
 
 def _levels(cause: Cause, series: Series) -> tuple[float, float]:
     """A usual step and a slow one. With items, the usual one is of the slow one's size."""
     pattern = cause.pattern
-    extra_s = pattern.typical_s * cause.cost_s / (float(pattern.excess_s.sum()) or 1)
+    extra_s = pattern.typical_s * cause.cost_s / (pattern.cost_s or 1)
     if series.by_item and not pattern.is_growth:
         slow_s = pattern.middle(series.measured_s[pattern.slow])
         return max(slow_s - extra_s, 0), slow_s
@@ -73,18 +79,19 @@ def _labels(whole: Recording, rows: Ints) -> str:
     return ", ".join([code(whole.step_labels[label]) for label in found[:MOST_LABELS]] + ["…"] * (len(found) > 3))
 
 
-def _end_of_epoch(whole: Recording, rows: Ints) -> tuple[str, bool]:
+def _end_of_epoch(whole: Recording, numbers: Ints) -> tuple[str, bool]:
     """`first`, `last` or nothing, and whether that goes for each epoch.
 
     The run's own first step is often taken for warm-up, and what follows its last is outside the steps.
     """
-    epochs = whole.step_tags.epoch
+    epochs, steps = whole.step_tags.epoch, whole.steps
     starts = np.flatnonzero(np.diff(epochs)) + 1
-    if not len(starts) or 2 * len(starts) >= len(epochs):
+    if not len(starts) or 2 * len(starts) >= steps.total:
         return "", False
-    for end, inner, outer in (("first", starts, 0), ("last", starts - 1, len(epochs) - 1)):
-        if np.isin(rows, np.append(inner, outer)).all() and (epochs[rows] >= 0).all():
-            return end, len(rows) > 1 and bool(np.isin(inner, rows).mean() >= MOSTLY)
+    ends = ("first", steps.number[starts], steps.number[0]), ("last", steps.last[starts - 1], steps.last[-1])
+    for end, inner, outer in ends:
+        if np.isin(numbers, np.append(inner, outer)).all() and (epochs[rows_of(steps, numbers)] >= 0).all():
+            return end, len(numbers) > 1 and bool(np.isin(inner, numbers).mean() >= MOSTLY)
     return "", False
 
 

@@ -32,6 +32,18 @@ class Pattern:
     period: int = 0
     beyond_chance: bool = False
     """Whether it repeats so often that its regularity alone sets it apart from noise."""
+    phases: tuple[int, ...] = ()
+    """In a folded run, the remainders of its steps' numbers by the period."""
+    counts: Ints | None = None
+    """In a folded run, how many steps each of `steps` stands for. Its `excess_s` is then their mean."""
+
+    def sum(self, values: Floats) -> float:
+        """From a value for each of `steps`."""
+        return float(values.sum() if self.counts is None else values @ self.counts)
+
+    @property
+    def cost_s(self) -> float:
+        return self.sum(self.excess_s)
 
     @property
     def is_growth(self) -> bool:
@@ -59,7 +71,7 @@ class Pattern:
 
     def only(self, kept: Bools) -> Self:
         """Some of a set of spikes."""
-        columns = ("steps", "excess_s", "slow", "usual", "rise_s", "base_s")
+        columns = ("steps", "excess_s", "slow", "usual", "rise_s", "base_s", *["counts"] * (self.counts is not None))
         return replace(self, **{name: getattr(self, name)[kept] for name in columns})
 
     def weights(self, size: int) -> tuple[Floats, Floats]:

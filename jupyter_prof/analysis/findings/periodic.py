@@ -64,17 +64,9 @@ def _pattern(excess: Floats, base: Floats, period: int, chance: float) -> Patter
 
 
 def _rhythms(rest: Floats, least_s: float, always_runs: bool) -> Iterator[tuple[float, int, Ints]]:
-    """Each as the log of its chance, its period and its steps. Higher cuts shed the noise around a strong one."""
-    highest = float(rest.max())
-    if highest <= least_s:
-        return
-    seen = 0
-    for cut in np.geomspace(max(least_s, highest * 1e-4), highest, MOST_CUTS, endpoint=False):
-        slow = np.flatnonzero(rest > cut)
-        if len(slow) < 2 or len(slow) == seen:
-            continue
-        seen = len(slow)
-        if (pair := _pair(rest, slow, always_runs)) is not None and _lookalikes(rest, pair) == 0:
+    """Each as the log of its chance, its period and its steps."""
+    for slow in slow_at_each_cut(rest, least_s):
+        if (pair := pair_among(slow, rest[slow], len(rest), always_runs)) is not None and lookalikes(rest, pair) == 0:
             yield UNLIKELY, int(pair[1] - pair[0]), pair
         for period in _likely_periods(slow):
             # A rhythm lasts through a quarter of the run, and has most of its beats there.
@@ -82,12 +74,24 @@ def _rhythms(rest: Floats, least_s: float, always_runs: bool) -> Iterator[tuple[
                 continue
             phases = slow - slow // period * period  # NumPy has vector code for `//`, and none for `%`.
             hits = slow[phases == np.bincount(phases).argmax()]
-            chance = _log_chance(hits, period, slow, len(rest))
-            if chance < BEYOND_CHANCE or (chance < UNLIKELY and _lookalikes(rest, hits) <= 1):
+            chance = log_chance(hits, period, slow, len(rest))
+            if chance < BEYOND_CHANCE or (chance < UNLIKELY and lookalikes(rest, hits) <= 1):
                 yield chance, period, hits
 
 
-def _lookalikes(rest: Floats, hits: Ints) -> int:
+def slow_at_each_cut(rest: Floats, least_s: float) -> Iterator[Ints]:
+    """Higher cuts shed the noise around a strong rhythm."""
+    highest, seen = float(rest.max()), 0
+    if highest <= least_s:
+        return
+    for cut in np.geomspace(max(least_s, highest * 1e-4), highest, MOST_CUTS, endpoint=False):
+        slow = np.flatnonzero(rest > cut)
+        if len(slow) >= 2 and len(slow) != seen:
+            seen = len(slow)
+            yield slow
+
+
+def lookalikes(rest: Floats, hits: Ints) -> int:
     """How many other steps after the first are about as slow. Among many, a few are always evenly spaced."""
     is_alike = (rest > rest[hits].min() / 2) & (rest < 2 * rest[hits].max())
     is_alike[hits] = False
@@ -104,7 +108,7 @@ def _likely_periods(slow: Ints) -> list[int]:
     return likely
 
 
-def _log_chance(hits: Ints, period: int, slow: Ints, size: int) -> float:
+def log_chance(hits: Ints, period: int, slow: Ints, size: int) -> float:
     """That so many slow steps would fall on one beat, of all beats up to this period, if they fell at random."""
     if len(hits) < 3:
         return 0.0
@@ -128,17 +132,17 @@ def _spans_run(first: int, last: int, period: int, size: int) -> bool:
     return first - period <= 0 and last + period >= size - 1
 
 
-def _pair(rest: Floats, slow: Ints, always_runs: bool) -> Ints | None:
+def pair_among(slow: Ints, excess_s: Floats, size: int, always_runs: bool) -> Ints | None:
     """Any two steps are evenly spaced. They are a rhythm if `step % n == 0` or the end of an epoch would pick them."""
     pair = slow[1:] if len(slow) == 3 and slow[0] == 0 else slow
     if len(pair) != 2:
         return None
     first, last = pair.tolist()
     period = last - first
-    if first == 0 and (always_runs or last == len(rest) - 1) and period % 5:
+    if first == 0 and (always_runs or last == size - 1) and period % 5:
         return None  # More likely a warm-up, and a spike or the clearing up.
-    is_natural = period > 2 and first in (0, period - 1, period) and _spans_run(first, last, period, len(rest))
-    return pair if is_natural and rest[pair].max() <= ALIKE * rest[pair].min() else None
+    is_natural = period > 2 and first in (0, period - 1, period) and _spans_run(first, last, period, size)
+    return pair if is_natural and excess_s[-2:].max() <= ALIKE * excess_s[-2:].min() else None
 
 
 def _take(rest: Floats, period: int, hits: Ints, always_runs: bool) -> tuple[Ints, Floats]:

@@ -47,10 +47,12 @@ def _portions(split: Split, series: Series, causes: list[Cause]) -> list[Portion
     time_s, calm = split.shares(places) * line_s * to_wall, _calm(place, series, causes)
     steady_s = time_s.copy()
     for pattern in (cause.pattern for cause in causes if cause.place == place and cause.pattern.is_growth):
-        steady_s[:, pattern.steps] *= (1 - pattern.excess_s / np.maximum(line_s[pattern.steps], 1e-12)).clip(0)
+        mean_s = series.per_step(line_s[:-1])[pattern.steps]
+        steady_s[:, pattern.steps] *= (1 - pattern.excess_s / np.maximum(mean_s, 1e-12)).clip(0)
     if calm[:-1].any():
-        usual_s: Floats = steady_s[:, :-1][:, calm[:-1]].mean(axis=1, keepdims=True)
-        steady_s[:, ~calm] = np.minimum(steady_s[:, ~calm], usual_s)
+        count = places.recording.steps.count
+        usual_s: Floats = steady_s[:, :-1][:, calm[:-1]].sum(axis=1, keepdims=True) / count[calm[:-1]].sum()
+        steady_s[:, ~calm] = np.minimum(steady_s[:, ~calm], usual_s * count[~calm[:-1]])
     counts = np.bincount(split.of_node[places.recording.samples.node] + 1, minlength=len(split.pieces) + 1)[1:]
     portions = [
         # What is cut from a piece that has no pattern of its own is noise.

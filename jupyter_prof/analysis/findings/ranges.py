@@ -18,12 +18,13 @@ def range_that_differs(recording: Recording, pattern: Pattern) -> str:
     spans, steps = recording.spans, recording.steps
     is_range = np.array([label.kind == "range" for label in recording.labels], bool)
     total_s = sum_by(spans.label, spans.duration_s, len(is_range)) * is_range
-    least_s = EXPLAINS * pattern.middle(pattern.rise(steps.duration_s))
+    least_s = EXPLAINS * pattern.middle(pattern.rise(steps.mean_s))
     found = []
     for label in np.argsort(-total_s)[:MOST_CANDIDATES].tolist():
         if total_s[label] >= least_s > 0:
             own = spans.take(spans.label == label)
             in_steps_s = _time_before(own, steps.start_s + steps.duration_s) - _time_before(own, steps.start_s)
+            in_steps_s = steps.per_step(in_steps_s)
             if pattern.middle(pattern.rise(in_steps_s)) >= least_s:
                 # Another thread's range may only have waited.
                 found.append((bool(own.lane.min() > 0), float(in_steps_s[pattern.slow].sum()), label))

@@ -1,19 +1,24 @@
 """The run as series over its steps: the whole step, garbage collection, and each place that costs enough."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import numbers_in, weighted_median
 from jupyter_prof.analysis.findings.activities import ONCE
+from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.items import level, relative_items
+from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.splits import find_splits
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.frameworks import Activity
+from jupyter_prof.model.recording import Steps
 
 MOST_VALUES, MOST_TRACKS, FEWEST_TRACKS = 1_500_000, 100, 10
 LEAST_SHARE, LEAST_COST_S = 0.005, 0.05
@@ -45,9 +50,12 @@ class Series:
         recording = places.recording
         steps, costs, collections = recording.steps, recording.costs, recording.collections
         self.places, self.size = places, len(steps)
-        self.overhead_s = steps.overhead_s
-        self.step_s = self.measured_s = np.maximum(steps.duration_s - steps.overhead_s, 0)
-        self.total_s = float(self.step_s.sum())
+        self.folds = Folds(steps, places.whole.steps) if len(steps) > 1 and steps.is_folded else None
+        self.step_count, self.per_step = steps.total, steps.per_step
+        """`size` counts rows. For a bucket, each series has the mean of its steps."""
+        self.overhead_s = steps.per_step(steps.overhead_s)
+        self.step_s = self.measured_s = steps.per_step(np.maximum(steps.duration_s - steps.overhead_s, 0))
+        self.total_s = self.sum(self.step_s)
         self.of_cost = positions(steps, costs.step)
         self.collecting_s = self._by_step(positions(steps, collections.step), collections.duration_s)
         self.is_once = places.activities.among(*ONCE)[recording.samples.node]
@@ -68,13 +76,39 @@ class Series:
         self.by_item = self.sizes is not None
         """Whether all series but `measured_s` are as if each step had the typical number of items."""
         self.scale = None if self.sizes is None else self._level(self.sizes)
-        self.typical_s = median(self.step_s) or 0.01 * self.total_s / max(self.size, 1)
+        self.typical_s = median(self.telling(self.step_s)) or 0.01 * self.total_s / max(self.step_count, 1)
+        if self.folds:
+            # The newest steps can have grown, and the mean of a bucket can hold stalls.
+            self.typical_s = min(self.typical_s, weighted_median(self.step_s, steps.count) or math.inf)
+
+    def sum(self, values: Floats) -> float:
+        """Over all steps."""
+        steps = self.places.recording.steps
+        return float(values @ steps.count if steps.is_folded else values.sum())
+
+    def telling(self, values: Floats) -> Floats:
+        """Those of the steps that show how steps vary."""
+        return values[self.folds.telling] if self.folds else values
+
+    def weights(self, pattern: Pattern) -> tuple[Floats, Floats]:
+        """For sums by row and, last, outside the steps: they give the pattern's mean slow step, and its usual one."""
+        slow, usual = pattern.weights(self.size + 1)
+        return np.append(self.per_step(slow[:-1]), 0), np.append(self.per_step(usual[:-1]), 0)
+
+    def rows(self, chosen: Ints | Bools) -> Steps:
+        """With all their steps, also those that a schedule left out."""
+        steps = self.places.recording.steps.take(chosen)
+        whole = self.places.whole.steps
+        return whole.take(positions(whole, steps.number)) if whole.is_folded else steps
+
+    def numbers_of(self, pattern: Pattern) -> list[int]:
+        rows = self.rows(pattern.steps)
+        return numbers_in(rows, pattern.period, pattern.phases) if pattern.phases else numbers_in(rows)
 
     @cached_property
     def numbers(self) -> list[int]:
         """Of the steps. Findings that are in all of them share these objects."""
-        numbers: list[int] = self.places.recording.steps.number.tolist()
-        return numbers
+        return numbers_in(self.rows(np.arange(self.size)))
 
     def _apart(self, track: Track) -> list[Track]:
         """Evaluation and checkpoints get tracks of their own, as they would if each had a line."""
@@ -101,7 +135,7 @@ class Series:
         return level(self.measured_s, sizes)[1]
 
     def _by_step(self, where: Ints, values: Floats | Ints) -> Floats:
-        return sum_by(where, values, self.size + 1)[:-1]
+        return self.per_step(sum_by(where, values, self.size + 1)[:-1])
 
     def _tracks(self) -> list[Track]:
         costs = self.places.recording.costs
@@ -114,7 +148,7 @@ class Series:
         shape = (len(chosen) + 1, self.size + 1)
         cells = track_of_place[self.places.of_cost] * shape[1] + self.of_cost
         time_s, wait_s, hits = (
-            sum_by(cells, values, shape[0] * shape[1]).reshape(shape)[:, :-1]
+            self.per_step(sum_by(cells, values, shape[0] * shape[1]).reshape(shape)[:, :-1])
             for values in (costs.time_s, costs.wait_s, costs.hits)
         )
         return [Track(place, time_s[row], wait_s[row], hits[row]) for row, place in enumerate(chosen.tolist())]

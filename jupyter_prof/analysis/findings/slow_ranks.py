@@ -5,6 +5,7 @@ One that is slow in a few steps or on a beat makes a pattern in the steps, and i
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import list_rows, numbers_in, weighted_median
 from jupyter_prof.analysis.findings.beneath import sampled_beneath
 from jupyter_prof.analysis.findings.blame import CHANCE, Blame, chance_of, finding_at
 from jupyter_prof.analysis.findings.causes import EXPLAINS
@@ -13,11 +14,10 @@ from jupyter_prof.analysis.findings.late_ranks import columns, holding_up, with_
 from jupyter_prof.analysis.findings.library import call_that_costs
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.ranks import Ranks
-from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_share
-from jupyter_prof.analysis.wording import code, list_steps
+from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats
 
 LATE, LATE_S = 0.1, 2e-4
@@ -36,9 +36,9 @@ def find_slow_ranks(places: Places) -> list[Blame]:
     is_judged[:, columns(places) if len(places.whole.steps) else -1] = True
     is_judged &= ranks.duration_s > 0
     is_judged &= is_judged.sum(axis=0) > 1
-    usual_s = ranks.usual(ranks.own_s)
+    usual_s, counts = ranks.usual(ranks.own_s), np.append(places.whole.steps.count, 1)
     lead_s = (ranks.own_s - usual_s) * is_judged
-    is_late = lead_s >= np.maximum(LATE * usual_s, LATE_S)
+    is_late = lead_s >= np.maximum(LATE * usual_s, LATE_S * counts)
     late, tries = is_late.sum(axis=1), is_judged.sum(axis=1)
     rate = min((np.quantile(late, 0.5, method="lower") + 1) / (tries.max() + 2), 0.5)
     is_plain = lead_s.sum(axis=1) >= np.maximum(LATE_IN_FEW * (usual_s * is_judged).sum(axis=1), LATE_IN_FEW_S)
@@ -58,10 +58,10 @@ def find_slow_ranks(places: Places) -> list[Blame]:
         # Ranks that are late for other reasons are judged on their own, so they do not take from what this costs.
         saved_s = ranks.own_s[is_alike].max(axis=0) - ranks.own_s[~(is_suspect | is_alike)].max(axis=0, initial=0)
         is_suspect &= ~is_alike
-        own_s = extra_s[first]
-        is_slow = (own_s > 0) & (own_s >= (own_s**2).sum() / (own_s.clip(0).sum() or 1) / 4)
+        own_s = extra_s[first] / counts
+        is_slow = (own_s > 0) & (own_s >= (own_s * extra_s[first]).sum() / (extra_s[first].clip(0).sum() or 1) / 4)
         if is_slow.any() and _is_own_doing(places, ranks, first, among, is_slow, int(tries[first])):
-            is_slow = (extra_s[is_alike] >= own_s[is_slow].min()).any(axis=0)
+            is_slow = (extra_s[is_alike] / counts >= own_s[is_slow].min()).any(axis=0)
             cost_s = float(saved_s[is_slow].clip(0).sum())
             if cost_s >= LEAST_SHARE * _judged_s(places) and 2 * is_alike.sum() <= len(ranks):
                 found.append(_describe(places, ranks, is_alike, place, among, is_slow, extra_s, cost_s))
@@ -109,14 +109,14 @@ def _is_own_doing(places: Places, ranks: Ranks, rank: int, among: Bools, is_slow
 def _describe(
     places: Places, ranks: Ranks, who: Bools, place: int, among: Bools, is_slow: Bools, extra_s: Floats, cost_s: float
 ) -> Blame:
-    steps = places.whole.steps.number[is_slow[:-1]].tolist()
-    by_step_s = extra_s[who].max(axis=0)[is_slow]
-    amount_s, all_s = median(by_step_s), float(by_step_s.sum())
-    count = len(places.recording.steps)
-    if not steps or len(steps) == count > 1:
+    rows, counts = places.whole.steps.take(is_slow[:-1]), np.append(places.whole.steps.count, 1)[is_slow]
+    steps, by_step_s = numbers_in(rows), extra_s[who].max(axis=0)[is_slow]
+    amount_s, all_s = weighted_median(by_step_s / counts, counts), float(by_step_s.sum())
+    count = int(places.whole.steps.count[columns(places)].sum())
+    if not steps or rows.total == count > 1:
         when = " in every step" * bool(steps)
-    elif "…" in (listed := list_steps(steps)):
-        when = f" in {len(steps):,} of {count:,} steps ({listed})"
+    elif "…" in (listed := list_rows(rows)):
+        when = f" in {rows.total:,} of {count:,} steps ({listed})"
     else:
         when = f" in step{'s' * (len(steps) > 1)} {listed}"
     if place == NOWHERE:

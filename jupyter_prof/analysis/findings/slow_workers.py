@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_rows, numbers_in
 from jupyter_prof.analysis.findings.blame import CHANCE, Blame, chance_of, finding_at
 from jupyter_prof.analysis.findings.confirm import PREEMPTION_RATIO
 from jupyter_prof.analysis.findings.handover import bounds, handover_of, library_work
@@ -11,7 +12,7 @@ from jupyter_prof.analysis.findings.process_names import capitalized, name_proce
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_ratio, format_seconds, format_share
-from jupyter_prof.analysis.wording import code, list_steps
+from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats, Ints
 
 SLOW, FEWEST_TASKS, LEAST_SHARE_OF_SLOW = 2.0, 3, 0.05
@@ -168,8 +169,8 @@ def _blame(places: Places, processes: Ints, during: Intervals, place: int, openi
         where += f", under {places.name(place, briefly=True)}" if place != NOWHERE else ""
     by_step_s = during.within(steps.start_s, steps.start_s + steps.duration_s)
     is_held = by_step_s > 0.1 * (by_step_s**2).sum() / (by_step_s.sum() or 1)
-    numbers = steps.number[is_held].tolist() if by_step_s.sum() >= during.length_s / 2 else []
-    when = f", in step{'s' * (len(numbers) > 1)} {list_steps(numbers)}" * (0 < len(numbers) < len(steps))
+    held = steps.take(is_held & (by_step_s.sum() >= during.length_s / 2))
+    numbers, when = numbers_in(held), f", in {name_rows(held)}" * (0 < len(held) < len(steps))
     text = f"{opening}{where}{when}, which costs {format_share(min(cost_s / recording.wall_s, 1))} of the time."
     finding = finding_at("straggler", numbers, places, place, cost_s, text)
     return Blame(finding, place, {place: cost_s} if place != NOWHERE else {}, float(by_step_s.max(initial=0)))

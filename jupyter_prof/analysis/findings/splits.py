@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import usual_rows
 from jupyter_prof.analysis.findings.activities import ACTIVITIES, PHASES, UNKNOWN, Activities
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.library import LEAST_EVIDENCE_S, full_name, is_plumbing, is_private
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints
@@ -56,7 +56,7 @@ class Split:
         cells = self.of_node[samples.node] * width + positions(steps, samples.step)
         seen_s = sum_by(cells, samples.weight_s, len(self.pieces) * width).reshape(-1, width)
         # A step that no sample hit was short, so it is taken to be like the usual ones.
-        usual_s = seen_s[:, :-1][:, steps.duration_s <= 1.5 * median(steps.duration_s)].sum(axis=1)
+        usual_s = seen_s[:, :-1][:, usual_rows(steps)].sum(axis=1)
         seen_s[:, seen_s.sum(axis=0) == 0] = (usual_s if usual_s.any() else seen_s.sum(axis=1))[:, None]
         shares: Floats = seen_s / seen_s.sum(axis=0)
         return shares
@@ -84,7 +84,7 @@ def _split(places: Places, place: int, share: float) -> Split | None:
     for index, activity in enumerate(kept):
         of_node[activities.kind == ACTIVITIES.index(activity)] = index
     known_s = float(sampled_s[of_node >= 0].sum())
-    is_seldom_run = places.hits[place] <= max(len(places.recording.steps) / 4, 3)
+    is_seldom_run = places.hits[place] <= max(places.recording.steps.total / 4, 3)
     runs_a_loop = is_seldom_run and len(set(kept) & set(PHASES)) > 1 and known_s >= HOLDS_SOME * total_s
     if not runs_a_loop and (share < HOLDS_MOST or places.is_relay[place]):
         return None

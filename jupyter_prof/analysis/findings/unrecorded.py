@@ -10,7 +10,7 @@ from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median, running_low
 from jupyter_prof.analysis.findings.series import Series
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_steps
+from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import Recording
@@ -39,13 +39,16 @@ def find_anomalies(series: Series, causes: list[Cause]) -> list[Anomaly]:
     whole = series.places.whole
     if not len(whole.pauses) or len(whole.steps) < 2:
         return [_as_recorded(cause, series) for cause in causes]
-    is_recorded, paused_s = recorded_steps(whole), paused_in_steps(whole)
+    is_recorded, paused_s = recorded_steps(whole), whole.steps.per_step(paused_in_steps(whole))
+    is_bucket = whole.steps.count > 1
     causes = [cause for cause in causes if not _comes_of_switching(cause, is_recorded)]
     durations = _durations(whole, is_recorded, paused_s, causes)
     recorded, anomalies = np.flatnonzero(is_recorded), []
     for wide in find_causes(durations, 0.0):
         steps, extra_s = wide.pattern.steps, wide.pattern.excess_s
-        is_dark = ~is_recorded[steps] | (paused_s[steps] - median(paused_s[recorded]) > extra_s / 2)
+        is_dark = ~is_recorded[steps] | (
+            (paused_s[steps] - median(paused_s[recorded]) > extra_s / 2) & ~is_bucket[steps]
+        )
         if not is_dark.any():
             continue
         if wide.pattern.shape == "spike":
@@ -73,21 +76,27 @@ def _comes_of_switching(cause: Cause, is_recorded: Bools) -> bool:
         return False
     beside = np.pad(is_recorded, 1, constant_values=True)
     is_edge = ~(beside[:-2] & beside[2:])[is_recorded]
-    return bool(is_edge[pattern.steps].mean() >= MOSTLY) and cause.rank != Rank.COLLECTOR
+    return (
+        bool(is_edge[pattern.slow if pattern.phases else pattern.steps].mean() >= MOSTLY)
+        and cause.rank != Rank.COLLECTOR
+    )
 
 
 def _durations(whole: Recording, is_recorded: Bools, paused_s: Floats, causes: list[Cause]) -> Series:
     """Of all steps, with the recorded ones brought down to the level of those around them: recording slows them."""
-    step_s = (whole.steps.duration_s - whole.steps.overhead_s).clip(0)
+    step_s = whole.steps.per_step(whole.steps.duration_s - whole.steps.overhead_s).clip(0)
     lit, dark = np.flatnonzero(is_recorded), np.flatnonzero(~is_recorded)
-    if len(lit) and len(dark):
+    # A bucket can hold steps of both kinds, and then stays as it is.
+    is_whole = (recorded_counts(whole) == whole.steps.count)[lit]
+    if is_whole.any() and len(dark):
         kept_s = paused_s[lit].copy()
         for pattern in (cause.pattern for cause in causes if not cause.pattern.is_growth):
             kept_s[pattern.steps] += pattern.excess_s
+        lit, kept_s = lit[is_whole], kept_s[is_whole]
         rest_s = (step_s[lit] - kept_s).clip(0)
         lit_s, dark_s = running_low(rest_s), np.interp(lit, dark, running_low(step_s[dark]))
         step_s[lit] = kept_s + rest_s * np.divide(dark_s, lit_s, out=np.ones(len(lit)), where=lit_s > dark_s)
-    steps = replace(whole.steps, duration_s=step_s, overhead_s=np.zeros(len(step_s)))
+    steps = replace(whole.steps, duration_s=step_s * whole.steps.count, overhead_s=np.zeros(len(step_s)))
     bare = Recording(whole.engine, whole.wall_s, steps=steps, step_tags=whole.step_tags, step_labels=whole.step_labels)
     return Series(Places(Totals(bare)))
 

@@ -62,7 +62,7 @@ def report(measured: Measured, context: Context) -> None:
     context.recording = _with_tables(recording, measured, whole, window, held, context.target.find_source)
     for reading in _readings(whole, {}, recording, context.origin, TRACK_STRETCHES):
         context.reported.readings.add(tuple(reading))
-    if len(recording.steps) and measured.resolution_s > np.median(recording.steps.duration_s) / 2:
+    if len(recording.steps) and measured.resolution_s > np.median(recording.steps.mean_s) / 2:
         context.note(
             f"Memory is known only to within {format_seconds(measured.resolution_s)}, "
             "so a step's growth and peak can have fallen to one of its neighbours."

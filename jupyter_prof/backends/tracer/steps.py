@@ -98,7 +98,9 @@ class StepFinder:
             return found
         # The part's first step may have begun before it, and then has no cut here.
         counts = np.diff(numbers, append=numbers[-1:] + 1)
-        return replace(found, counts=counts) if (counts > 1).any() else found
+        longest_s = raw.cuts["longest"][rows[is_start]][firsts].astype(np.float64) * raw.tick_s
+        longest_s = np.where(counts > 1, np.append([np.nan] * (len(numbers) - len(firsts)), longest_s), np.nan)
+        return replace(found, counts=counts, longest_s=longest_s) if (counts > 1).any() else found
 
     def _find(self) -> FoundSteps:
         if marked := self._from_markers():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.buckets import name_step, step_names
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds
@@ -16,7 +17,7 @@ from jupyter_prof.analysis.wording import gist, shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
 from jupyter_prof.formats.export.nesting import Nested, nanoseconds, nest, nest_lanes, nest_rank_steps, track_name
 from jupyter_prof.model.columns import Floats, Ints
-from jupyter_prof.model.recording import Events, Recording, Spans
+from jupyter_prof.model.recording import Events, Recording, Spans, Steps
 
 LINES_A_STEP, LONGEST_LINE = 3, 80
 FIRST_PROCESS = 1
@@ -89,18 +90,16 @@ class _Trace:
     def add_steps(self, totals: Totals) -> None:
         steps, details = self._recording.steps, _step_details(totals)
         for number, track in enumerate(nest(steps.start_s, steps.duration_s)):
-            # PyTorch's name for a step, which trace tools look for.
             fields = (
-                _naming(f"ProfilerStep#{steps.number[row]}", "step") + f',"args":{json_text(details[row])}'
-                for row in track.row
+                _naming(_step_name(steps, row), "step") + f',"args":{json_text(details[row])}' for row in track.row
             )
             self._add(track_name("Steps", number), track, fields)
 
     def add_rank_steps(self) -> None:
         for name, number, track in nest_rank_steps(self._recording):
-            steps = self._recording.rank_steps.step[track.row].tolist()
+            names = step_names(self._recording.steps, self._recording.rank_steps.step[track.row])
             # Not under PyTorch's name, or a reader might take one rank's steps for the run's.
-            fields = (_naming(f"step {step}", "range") for step in steps)
+            fields = (_naming(each, "range") for each in names)
             self._add(track_name("Own steps", number), track, fields, self._processes.get(name, FIRST_PROCESS))
 
     def add_spans(self, totals: Totals) -> None:
@@ -156,10 +155,21 @@ class _Fields:
             yield f'{self._namings[label]},"args":{{{own[1:]}}}' if own else self._namings[label]
 
 
+def _step_name(steps: Steps, row: int) -> str:
+    """PyTorch's name for a step, which trace tools look for. They must not take a bucket for one."""
+    number, count = steps.number[row], steps.count[row]
+    return f"ProfilerStep#{number}" if count == 1 else name_step(number, count)
+
+
 def _step_details(totals: Totals) -> list[dict[str, Any]]:
     """For each step: its tags, and the lines that took most of its time."""
     recording, tags, lines = totals.recording, totals.recording.step_tags, totals.lines
     details: dict[int, dict[str, Any]] = {step: {"step": step} for step in recording.steps.number.tolist()}
+    buckets = recording.steps.take(recording.steps.count > 1)
+    for step, size, longest_s in zip(
+        buckets.number.tolist(), buckets.count.tolist(), buckets.longest_s.tolist(), strict=True
+    ):
+        details[step] |= {"steps": size} | ({"longest_s": longest_s} if math.isfinite(longest_s) else {})
     for own, epoch, label, items in zip(details.values(), tags.epoch, tags.label, tags.items, strict=False):
         own |= {"epoch": int(epoch)} if epoch >= 0 else {}
         own |= {"label": well_formed(recording.step_labels[label])} if label >= 0 else {}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jupyter_prof.analysis.buckets import step_names
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
@@ -34,11 +35,11 @@ def encode(totals: Totals) -> Iterator[bytes]:
         title = f"{track_name(lane_name(recording, lane), number)}: timeline"
         profiles.append(_timeline(title, track, map(frames.number, names)))
     for number, track in enumerate(nest(recording.steps.start_s, recording.steps.duration_s)):
-        names = (f"step {step}" for step in recording.steps.number[track.row].data)
-        profiles.append(_timeline(track_name("Steps", number), track, map(frames.number, names)))
+        steps = step_names(recording.steps, recording.steps.number[track.row])
+        profiles.append(_timeline(track_name("Steps", number), track, map(frames.number, steps)))
     for rank, number, track in nest_rank_steps(recording):
-        names = (f"step {step}" for step in recording.rank_steps.step[track.row].data)
-        profiles.append(_timeline(track_name(f"{rank}: Steps", number), track, map(frames.number, names)))
+        steps = step_names(recording.steps, recording.rank_steps.step[track.row])
+        profiles.append(_timeline(track_name(f"{rank}: Steps", number), track, map(frames.number, steps)))
     if not profiles:
         raise NothingToExportError("it has no time in lines, functions, spans or steps")
     name = {"name": well_formed(recording.name)} if recording.name else {}

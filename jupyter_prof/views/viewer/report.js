@@ -75,6 +75,7 @@ const TICK_S = 1e-6;
  * - Each of `counters` and `curves` takes its next `length` points. Those of a counter are at ticks, and hold until the
  *   next. Those of a curve are at step numbers, and may not be finite.
  * - A loaded trace may skip step numbers. `group_skipped` counts those that are missing inside a group.
+ * - In a folded run, `group_longest_s` is the longest step of each group, or 0 where that is not known.
  * - `parts` divide one line, or the steps where `line` is -1. `part_s` has each part's time in every group.
  * - `memory_`, `native_`, `gpu_` and `ranked_` are sparse tables too. A slot is twice a line, plus one on a GPU.
  * - `gpu_s` is the GPU time that a node launched. `split_s` has the GPU's compute, communication, copies, idling and
@@ -108,7 +109,7 @@ const EXTRA_LISTS = [
 ];
 const EXTRA_COLUMNS = /** @type {const} */ ([
   "group_paused_s", "group_recorded", "group_joules", "group_epoch", "group_items", "group_label", "part_s",
-  "part_outside_s", "group_skipped",
+  "part_outside_s", "group_skipped", "group_longest_s",
   "counter_at", "counter_value", "curve_at", "curve_value",
   "event_label", "event_at", "event_merged", "pause_at", "pause_s",
   "line_row", "span_row", "span_payload_high", "span_payload_low",

@@ -76,6 +76,7 @@ export function stepChart(view) {
     const hints = [
       "Click a step or drag over several",
       stretch > 1 && `each bar is the slowest of ${count(stretch)}`,
+      report.group_longest_s.length > 0 && "folded steps are at their mean",
       outside_s > 0.01 * report.wall_s && `${seconds(outside_s)} outside the steps`,
       view.whole.recorded < report.steps && "pale bars were not recorded",
     ];
@@ -158,7 +159,9 @@ export function compared({ report }, groups, time_s, steps) {
   const label = first === last && report.step_labels[report.group_label[first]];
   const epochs = [...new Set(groups.map((group) => report.group_epoch[group]))].filter((epoch) => epoch >= 0);
   const recorded = across(report.group_recorded, groups);
+  const longest_s = steps > 1 && first === last && report.group_longest_s[first];
   const facts = [
+    longest_s && `the longest ${seconds(longest_s)}`,
     label,
     epochs.length > 0 && `${epochs.length > 1 ? "epochs" : "epoch"} ${epochs.join("–")}`,
     ...rates(report, groups),
