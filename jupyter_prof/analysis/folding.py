@@ -1,6 +1,6 @@
 """Makes buckets of a recording's steps, as the recorder does during a run. Totals and counts stay as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -94,10 +94,18 @@ def on_common_buckets(ranks: Sequence[Recording]) -> list[Recording]:
     bounds = reduce(np.union1d, (each.number for each in stepped))
     for steps in stepped:
         bounds = bounds[~_is_inside_bucket(steps, bounds)]
-    ends = [end for each in stepped for end in (each.number[0], each.last[-1] + 1)]
+    ends = [end for each in ranks for end in _ends(each)]
     bounds = np.unique(np.concatenate([bounds, ends, *(_lone_stalls(stepped) + after for after in (0, 1))]))
     split = [_split(each, bounds) for each in ranks]
     return [folded(each, np.flatnonzero(np.isin(each.steps.number, bounds))) for each in split]
+
+
+def _ends(recording: Recording) -> Iterator[int]:
+    """The first step and the one after the last, also of each rank of an earlier merge."""
+    steps, own = recording.steps, recording.rank_steps
+    for numbers in (steps.number, *(own.step[own.process == each] for each in np.unique(own.process))):
+        if len(numbers):
+            yield from (int(numbers.min()), int(steps.last[rows_of(steps, numbers.max())]) + 1)
 
 
 def _is_inside_bucket(steps: Steps, numbers: Ints) -> Bools:

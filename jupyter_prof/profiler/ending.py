@@ -24,7 +24,7 @@ def pause_notes(recording: Recording, context: Context, scheduler: Scheduler) ->
         if paused_s:
             yield f"`jp.pause()` left {format_seconds(paused_s)} without lines, spans or entries."
         return
-    recorded = int(recorded_counts(recording, provenance.stored(context.options.schedule)).sum())
+    recorded = int(recorded_counts(recording, provenance.as_plain_data(context.options.schedule)).sum())
     if not len(steps):
         yield "There were no steps for the schedule to count. Name them with --step, or call `jp.step()`."
     elif context.target.has_markers and not context.reported.has_step_markers and context.options.step is None:

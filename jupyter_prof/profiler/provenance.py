@@ -53,15 +53,15 @@ def _engine_id() -> int | None:
 
 
 def stored_options(options: Options, backends: list[Backend]) -> dict[str, Any]:
-    stored = {each.name: stored(getattr(options, each.name)) for each in dataclasses.fields(options)}
+    stored = {each.name: as_plain_data(getattr(options, each.name)) for each in dataclasses.fields(options)}
     return stored | {"backends": [each.name for each in backends]}
 
 
-def stored(value: object) -> Any:
+def as_plain_data(value: object) -> Any:
     if is_a(value, Schedule):
         return vars(value).copy()
     if type(value) is tuple:
-        return [stored(each) for each in value]
+        return [as_plain_data(each) for each in value]
     return value if value is None or type(value) in (bool, int, float, str) else name_of(value)
 
 

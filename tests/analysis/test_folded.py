@@ -157,7 +157,8 @@ def test_ranks_that_folded_differently_line_up():
     assert short.lines.total_s.tolist() == pytest.approx(whole.lines.total_s.tolist())
     assert short.process_steps.groupby("process").steps.sum().tolist() == [STEPS, STEPS, STEPS - 1000]
     assert short.step(777).lines.groupby("source").hits.sum().to_dict() == {"train()": 3, "load()": 3, "save()": 1}
-    assert [each.steps for each in short.findings if each.source == "save()"] == [[777, 9001, 19_900]]
+    found, wanted = ([each.steps for each in run.findings if each.source == "save()"] for run in (short, whole))
+    assert found == wanted != []
     assert [each for each in short.notes if "same steps" in each] == [
         each for each in whole.notes if "same steps" in each
     ]

@@ -130,7 +130,7 @@ def _likely_periods(slow: Ints) -> set[int]:
 
 def _log_chance_of_some(hits: int, slow: int, period: int) -> float:
     """That so many of the slow steps would share a beat, however many beats are missing among them."""
-    if hits < 2 * FEWEST_BEATS or hits * period <= 2 * slow:
+    if hits < 2 * FEWEST_BEATS or hits * period <= 1.5 * slow:
         return 0.0
     orders = math.lgamma(slow + 1) - math.lgamma(hits + 1) - math.lgamma(slow - hits + 1)
     chance = (2 - hits) * math.log(period) + orders + (slow - hits) * math.log1p(-1 / period) + math.log(2)
