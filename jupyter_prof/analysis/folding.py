@@ -105,7 +105,7 @@ def _ends(recording: Recording) -> Iterator[int]:
     steps, own = recording.steps, recording.rank_steps
     for numbers in (steps.number, *(own.step[own.process == each] for each in np.unique(own.process))):
         if len(numbers):
-            yield from (int(numbers.min()), int(steps.last[rows_of(steps, numbers.max())]) + 1)
+            yield from (int(numbers.min()), int(steps.last[rows_of(steps, np.array(numbers.max()))]) + 1)
 
 
 def _is_inside_bucket(steps: Steps, numbers: Ints) -> Bools:

@@ -41,9 +41,10 @@ def find_folded_rhythms(series: Floats, least_s: float, folds: Folds) -> list[Pa
         if not (rhythm := _best(rest, left, least_s, always_runs, folds)):
             break
         usual_s = median(rest[_fairest(rhythm.hits, folds)])
-        taken = _in_buckets(rhythm, usual_s, left, folds)[0]
+        taken, beats = _in_buckets(rhythm, usual_s, left, folds)
         if not always_runs:
-            taken = np.where(left <= 1.5 * taken, left, taken)
+            # That the line ran at all shows the beat, also one that was quicker than those that were kept.
+            taken = np.where(left * folds.counts <= 1.5 * usual_s * beats, left, taken)
         # The beats in buckets had raised the level that the others were measured against.
         base = folds.running_low(left - taken)
         rest = left - base

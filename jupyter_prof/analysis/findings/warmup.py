@@ -32,6 +32,9 @@ def find_warmup(series: Floats, least_s: float, folds: Folds | None = None) -> P
     if series[0] <= settled + least_s:
         return None
     is_slow = series[:half] > settled + max(least_s, 3 * jitter(varying(third + 1)))
+    if folds:
+        # A few stalls raise a bucket's mean, though most of its steps are quick.
+        is_slow &= folds.is_even[:half] | np.isnan(folds.hidden_s[:half])
     if not is_slow[0]:
         return None
     # One quick step among the slow ones does not end it.
