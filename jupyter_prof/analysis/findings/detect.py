@@ -17,7 +17,9 @@ from jupyter_prof.model.columns import Floats
 LONG_SERIES = 1000
 
 
-def detect(series: Floats, typical_step_s: float, in_seconds: bool = False, folds: Folds | None = None) -> list[Pattern]:
+def detect(
+    series: Floats, typical_step_s: float, in_seconds: bool = False, folds: Folds | None = None
+) -> list[Pattern]:
     """These are only shapes. Whether one is large enough to report, and is not the machine's doing, comes later.
 
     In a long series that will be judged `in_seconds` as it is, shapes that cannot be large enough are not looked for.
@@ -26,7 +28,9 @@ def detect(series: Floats, typical_step_s: float, in_seconds: bool = False, fold
     skips = in_seconds and not folds and len(series) >= LONG_SERIES
     may_repeat, may_spike = (not skips or _has_room_for(series, shape) for shape in ("periodic", "spike"))
     # A rhythm comes first, so that its beat in step 0 is not taken for warm-up.
-    patterns = find_folded_rhythms(series, least_s, folds) if folds else find_periodic(series, least_s) if may_repeat else []
+    patterns = (
+        find_folded_rhythms(series, least_s, folds) if folds else find_periodic(series, least_s) if may_repeat else []
+    )
     rest = series.copy()
     for pattern in patterns:
         rest[pattern.steps] -= pattern.excess_s
