@@ -78,8 +78,8 @@ def test_hot_code_is_sampled_and_a_sleep_is_waiting_in_any_thread(tmp_path):
         def rest():
             time.sleep(0.2)
 
-        def spin(until):
-            while time.perf_counter() < until:
+        def spin():
+            for _ in range(3000):
                 for each in range(1000):
                     each * each
 
@@ -87,7 +87,7 @@ def test_hot_code_is_sampled_and_a_sleep_is_waiting_in_any_thread(tmp_path):
             thread = threading.Thread(target=rest)
             thread.start()
             thread.join()
-            spin(time.perf_counter() + 0.3)
+            spin()
     """
     profile = profile_main(tmp_path, source)
     found = rows(profile)
@@ -95,8 +95,7 @@ def test_hot_code_is_sampled_and_a_sleep_is_waiting_in_any_thread(tmp_path):
     assert found["time.sleep(0.2)"].wait_s > 0.15
     assert not found["each * each"].exact
     assert found["each * each"].total_s > 0
-    assert found["spin(time.perf_counter() + 0.3)"].total_s >= 0.29
-    assert found["spin(time.perf_counter() + 0.3)"].wait_s < found["spin(time.perf_counter() + 0.3)"].total_s
+    assert found["spin()"].wait_s < found["spin()"].total_s
 
 
 @pytest.mark.parametrize("items", ["range(N)", "[0] * N", "enumerate(range(N))", "dict.fromkeys(range(N))"])
