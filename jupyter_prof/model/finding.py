@@ -26,7 +26,7 @@ STEADY_KINDS: tuple[FindingKind, ...] = ("hotspot", *GPU_KINDS, "idle_pool", "da
 class Finding:
     kind: FindingKind
     steps: list[int] = field(hash=False)
-    """In a folded run, of more than 100,000 it has only the first and last few, and one of each bucket."""
+    """In a folded run, of more than 100,000 it has one of each bucket or single step, and the first and last few."""
     source: str
     """The text of the deepest user line that explains the time. Empty where no line does."""
     file: str

@@ -64,6 +64,20 @@ def test_kept_noise_beside_smooth_buckets_is_no_finding(seed):
     assert {each.message[:11] for each in short.findings} == {"Steady cost"}
 
 
+def test_beats_of_uneven_cost_name_no_step_off_the_beat():
+    whole, short = both(long_run(save=np.where(N % 1000 == 0, 0.5, 0.01) * (N % 200 == 0) * (N > 0)))
+    beats = [
+        {step for each in run.findings if each.kind == "periodic" for step in each.steps} for run in (short, whole)
+    ]
+    assert beats[0] >= set(range(1000, STEPS, 1000)) and beats[0] <= beats[1]
+
+
+def test_buckets_that_hide_stalls_do_not_prolong_a_warm_up():
+    stalls = np.random.default_rng(0).random(STEPS) < 0.1 * (N < 3000)
+    short = jp.Profile(fold(long_run(load=60.0 * (N == 0) + 1.0 * stalls * (N > 20)), most=200))
+    assert [each.steps for each in short.findings if each.kind == "warmup"] == [[0]]
+
+
 def test_a_finding_lists_few_of_millions_of_steps():
     short = fold(long_run(), newest=0)
     steps, costs = short.steps, short.costs
