@@ -274,8 +274,10 @@ def cost_at(program, rounds):
         before_mb = kernel.value("_peak_mb()")
         kernel.profile(cell, "--exact")
         memory_mb = kernel.value("_peak_mb()") - before_mb
-        runs = [kernel.profile(cell, "--exact") for _ in range(rounds)]
-    return {"memory_mb": memory_mb} | {name: median_of(runs, name) for name in ("cell_s", "cell_cpu_s", "report_s")}
+        pairs = [(kernel.profile(cell, "--exact"), kernel.timed(f"{cell}\n_stamp();")) for _ in range(rounds)]
+    runs, plain = zip(*pairs, strict=True)
+    times = {name: median_of(runs, name) for name in ("cell_s", "cell_cpu_s", "report_s")}
+    return {"memory_mb": memory_mb, "plain_s": median_of(plain, "cell_s"), **times}
 
 
 def growth(rounds):
@@ -351,12 +353,22 @@ def report(results):
             return f"{row['small'][name]:{form}} → {row['big'][name]:{form}}"
 
         table(
-            ["ten times the", "from", "time, s", "of it the report, s", "processor time, s", "ratio", "MB", "ratio"],
+            [
+                "ten times the",
+                "from",
+                "plain, s",
+                "profiled, s",
+                "its report, s",
+                "on the CPU, s",
+                "ratio",
+                "MB",
+                "ratio",
+            ],
             [
                 [
                     name,
                     f"{row['size']:,}",
-                    *(both(row, each, ".2f") for each in ("cell_s", "report_s", "cell_cpu_s")),
+                    *(both(row, each, ".2f") for each in ("plain_s", "cell_s", "report_s", "cell_cpu_s")),
                     f"{row['time']:.1f}×",
                     both(row, "memory_mb", ".1f"),
                     f"{row['memory']:.1f}×",

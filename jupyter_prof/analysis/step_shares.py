@@ -21,6 +21,10 @@ class StepShares:
     def step_at(self, time: Floats) -> Ints:
         return self._step_of_slot(np.searchsorted(self._boundaries, time, "right"))
 
+    def count_between(self, start: Floats, end: Floats) -> Ints:
+        """How many steps begin in each stretch."""
+        return np.searchsorted(self._boundaries, end) - np.searchsorted(self._boundaries, start)
+
     def spread(
         self, key: Ints, start: Floats, end: Floats, *amounts: Floats, periods: Ints | None = None
     ) -> tuple[Ints, Ints, list[Floats]]:

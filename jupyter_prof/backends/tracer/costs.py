@@ -8,6 +8,7 @@ import numpy as np
 from jupyter_prof.analysis.keys import distinct, grouped, looked_up
 from jupyter_prof.analysis.step_shares import StepShares, merged
 from jupyter_prof.analysis.totals import expand, sum_by
+from jupyter_prof.backends.tracer.crowds import in_crowd, take_turns
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
@@ -40,7 +41,20 @@ class Landed(Table):
     native_s: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class Stays(Table):
+    """Long stretches that a thread or task spent at one raw node."""
+
+    node: Ints
+    start: Floats
+    end: Floats
+    time_s: Floats
+    wait_s: Floats
+
+
 class CostReader:
+    has_crowd = False
+
     def __init__(self, raw: Raw, tree: Tree, shares: StepShares, thread_lanes: Ints) -> None:
         self._raw, self._tree, self._shares, self._thread_lanes = raw, tree, shares, thread_lanes
         self._edges_s, self._periods = raw.cost_periods()
@@ -67,23 +81,38 @@ class CostReader:
 
     def traced_times(self) -> Costs:
         """With raw nodes in place of nodes. A step and node can have several rows."""
-        raw = self._raw
-        rows, intervals = np.flatnonzero(raw.costs["time"] > 0), raw.intervals
+        raw, intervals = self._raw, self._raw.intervals
         start, end = raw.times(intervals["start"]), raw.times(intervals["end"])
         # A task or thread can still be waiting when the cell ends. The recorder stops later, after any traceback.
         share = ((raw.wall_s - start) / np.maximum(end - start, 1e-12)).clip(0, 1)
         end = np.where(share < 1, np.maximum(start, raw.wall_s), end)
-        time_s, wait_s = (
-            np.append(raw.costs[name][rows] * raw.tick_s, intervals[name] * raw.tick_s * share)
-            for name in ("time", "wait")
-        )
-        nodes = np.append(raw.costs["node"][rows], intervals["node"])
-        start, end = np.append(self._edges_s[:-1], start), np.append(self._edges_s[1:], end)
+        time_s, wait_s = (intervals[name] * raw.tick_s * share for name in ("time", "wait"))
+        stays = Stays(intervals["node"].astype(np.int64), start, end, time_s, wait_s)
+        is_crowded = in_crowd(self._shares, self._lanes(stays.node), start, end)
+        self.has_crowd = bool(is_crowded.any())
+        traced = self._spread(stays.where(~is_crowded))
+        if self.has_crowd:
+            traced = Costs.concat([traced, self._in_turns(stays.take(is_crowded))])
+        # A wait is cut down to its time only once the rows are added up.
+        return merged(traced) if (traced.wait_s > traced.time_s).any() else traced.where(traced.time_s > 0)
+
+    def _in_turns(self, stays: Stays) -> Costs:
+        lines = self._tree.nodes(stays.node)
+        stay, step, time_s, wait_s = take_turns(self._shares, lines, stays.start, stays.end, stays.time_s, stays.wait_s)
+        nodes = stays.node[stay]
+        return Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s)
+
+    def _spread(self, stays: Stays) -> Costs:
+        """The recorder's costs between cuts, and these stays."""
+        raw = self._raw
+        rows = np.flatnonzero(raw.costs["time"] > 0)
+        time_s = np.append(raw.costs["time"][rows] * raw.tick_s, stays.time_s)
+        wait_s = np.append(raw.costs["wait"][rows] * raw.tick_s, stays.wait_s)
+        nodes = np.append(raw.costs["node"][rows], stays.node)
+        start, end = np.append(self._edges_s[:-1], stays.start), np.append(self._edges_s[1:], stays.end)
         periods = np.append(self._periods[rows], np.arange(len(self._edges_s) - 1, len(start)))
         step, nodes, (time_s, wait_s) = self._shares.spread(nodes, start, end, time_s, wait_s, periods=periods)
-        traced = Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s)
-        # A wait is cut down to its time only once the rows are added up.
-        return merged(traced) if (wait_s > time_s).any() else traced.where(time_s > 0)
+        return Costs(step, self._lanes(nodes), nodes, np.zeros_like(nodes), time_s, wait_s)
 
     def land(self, traced: Costs, lane_of: Callable[[int], int]) -> Landed:
         raw = self._raw

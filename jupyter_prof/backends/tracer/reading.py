@@ -10,6 +10,7 @@ from jupyter_prof.backends.assembly import Assembly, Timeline
 from jupyter_prof.backends.framework_loops import FrameworkLoops
 from jupyter_prof.backends.statements import Statements
 from jupyter_prof.backends.tracer.costs import CostReader, as_samples, native_work, without_native_waits
+from jupyter_prof.backends.tracer.crowds import CROWD_NOTE
 from jupyter_prof.backends.tracer.hits import HitCounters
 from jupyter_prof.backends.tracer.notes import notes
 from jupyter_prof.backends.tracer.outer import early_end_notes, epochs_of
@@ -72,7 +73,7 @@ class Reader:
             collections=_collections(raw, shares),
             native_work=native_work(landed),
             pauses=pauses,
-            notes=tuple(notes(raw, context, assembly, tree, costs, found)),
+            notes=(*notes(raw, context, assembly, tree, costs, found), *[CROWD_NOTE] * reader.has_crowd),
         )
         if not is_part:
             recording = self._with_all_steps(recording, raw, finder, found)
