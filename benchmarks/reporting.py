@@ -27,14 +27,16 @@ PEERS = {
     "line_profiler": "%lprun -m __main__ exec(cell)",
     "pyinstrument": "%%pyinstrument\n{cell}",
     "viztracer": "%%viztracer\n{cell}",
-    "scalene": "%%scalene --cli\n{cell}",
+    "scalene": "%%scalene\n{setup}{cell}",
 }
-PEERS_WORKLOAD = "pandas_etl"
+"""Scalene runs a cell as a script. It and viztracer stop at a file, which another program shows."""
+PEERS_WORKLOAD = "short_steps"
+"""The one on which our report takes longest."""
 FRONT_ENDS = {"JupyterLab": {"cellId": "lab", "deletedCells": []}, "widget": {"cellId": "other"}}
 """What each sends with a cell. JupyterLab gets the report as HTML with a link to the kernel, and others as a widget."""
 
 PROBE = """
-import json as _json, resource as _resource, sys as _sys, time as _time
+import builtins as _builtins, json as _json, resource as _resource, sys as _sys, time as _time
 
 def _peak_mb():
     try:
@@ -46,7 +48,7 @@ def _peak_mb():
 def _stamp(*_):
     _stamps.append((_time.monotonic(), _time.process_time()))
 
-_stamps = []
+_stamps, _builtins._stamp = [], _stamp
 """
 
 LARGE = """
@@ -250,13 +252,13 @@ def large(rounds):
 
 def peers(rounds):
     """`None` for a peer whose magic fails in this kernel."""
-    results = {}
+    results, program = {}, (WORKLOADS / f"{PEERS_WORKLOAD}.py").read_text()
     for peer in installed_peers():
         with Kernel() as kernel:
-            cell = kernel.set_up((WORKLOADS / f"{PEERS_WORKLOAD}.py").read_text(), peer) + "\n_stamp();"
+            setup, cell = program.partition("# %% profile")[0], kernel.set_up(program, peer) + "\n_stamp();"
             kernel.execute(f"cell = {cell!r}")
             try:
-                runs = [kernel.timed(PEERS[peer].format(cell=cell)) for _ in range(1 + rounds)]
+                runs = [kernel.timed(PEERS[peer].format(setup=setup, cell=cell)) for _ in range(1 + rounds)]
                 results[peer] = median_of(runs[1:], "report_s")
             except (RuntimeError, ValueError) as error:
                 print(f"{peer} failed: {error}", file=sys.stderr)
