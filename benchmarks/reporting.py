@@ -267,33 +267,33 @@ def peers(rounds):
 
 
 def cost_at(program, rounds):
-    """Memory is the rise in the kernel's peak during the first run, after a small profile has done the imports."""
+    """Memory is the rise in the kernel's peak: `fixed_mb` for the extension and a tiny profile, and then `run_mb`."""
     with Kernel() as kernel:
+        bare_mb = kernel.value("_peak_mb()")
         kernel.profile(kernel.set_up(STEPS.format(size=30)))
+        fixed_mb = kernel.value("_peak_mb()") - bare_mb
         cell = kernel.set_up(program)
         # Compiling a long set-up leaves a peak of its own. Linux can forget it.
         kernel.execute("if _sys.platform == 'linux':\n    with open('/proc/self/clear_refs', 'w') as _f: _f.write('5')")
         before_mb = kernel.value("_peak_mb()")
         kernel.profile(cell, "--exact")
-        memory_mb = kernel.value("_peak_mb()") - before_mb
+        run_mb = kernel.value("_peak_mb()") - before_mb
         pairs = [(kernel.profile(cell, "--exact"), kernel.timed(f"{cell}\n_stamp();")) for _ in range(rounds)]
     runs, plain = zip(*pairs, strict=True)
     times = {name: median_of(runs, name) for name in ("cell_s", "cell_cpu_s", "report_s")}
-    return {"memory_mb": memory_mb, "plain_s": median_of(plain, "cell_s"), **times}
+    return {"run_mb": run_mb, "memory_mb": fixed_mb + run_mb, "plain_s": median_of(plain, "cell_s"), **times}
 
 
 def growth(rounds):
     results = {}
     for name, (size, program) in GROWING.items():
         small, big = cost_at(program(size), rounds), cost_at(program(10 * size), rounds)
-        # Under a megabyte, the allocators' free lists decide the figure.
-        memory = big["memory_mb"] / max(small["memory_mb"], 1)
         results[name] = {
             "size": size,
             "small": small,
             "big": big,
             "time": big["cell_s"] / small["cell_s"],
-            "memory": memory,
+            "memory": big["memory_mb"] / small["memory_mb"],
         }
     return results
 
@@ -364,6 +364,7 @@ def report(results):
                 "on the CPU, s",
                 "ratio",
                 "MB",
+                "of it the run",
                 "ratio",
             ],
             [
@@ -372,7 +373,7 @@ def report(results):
                     f"{row['size']:,}",
                     *(both(row, each, ".2f") for each in ("plain_s", "cell_s", "report_s", "cell_cpu_s")),
                     f"{row['time']:.1f}×",
-                    both(row, "memory_mb", ".1f"),
+                    *(both(row, each, ".1f") for each in ("memory_mb", "run_mb")),
                     f"{row['memory']:.1f}×",
                 ]
                 for name, row in grown.items()

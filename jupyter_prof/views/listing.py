@@ -16,6 +16,8 @@ from jupyter_prof.views.labels import place_of, printable
 LONGEST_LINE, LONGEST_NAME = 300, 200
 LONGEST_WHOLE_BLOCK = 200
 """Of a longer cell or function, only the measured lines and their neighbours are kept."""
+MOST_HIGHLIGHTED_LINES = 3000
+"""Highlighting takes longer than all else that is done for a line. Those beyond are plain."""
 
 _STYLES = (
     (token.Comment, "comment"),
@@ -54,7 +56,7 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
         if compiled.compiled_by and recording.sources[compiled.source].line(compiled.line):
             owners[compiled.source].setdefault(function, compiled.line)
     cells = _cells(recording, owners)
-    blocks = []
+    blocks, room = [], MOST_HIGHLIGHTED_LINES
     for source in [*cells, *sorted(set(owners) - set(cells))]:
         text = recording.sources[source]
         if source in cells:
@@ -64,7 +66,9 @@ def listing(totals: Totals, rows: list[int], functions: dict[int, int]) -> list[
         compiled_here = [each for each in (recording.functions[index] for index in owners[source]) if each.compiled_by]
         for function, first, last in extents:
             numbers = _worth_keeping(first, last, measured[source])
-            tokens = _highlight([line_text(text, number) for number in numbers])
+            texts = [line_text(text, number) for number in numbers]
+            tokens = [*_highlight(texts[:room]), *(["", each] if each else [] for each in texts[room:])]
+            room = max(room - len(texts), 0)
             blocks.append(
                 {
                     "function": functions.get(function, -1),
@@ -138,6 +142,8 @@ def _style(kind: Any) -> str:
 
 def _highlight(lines: list[str]) -> Iterator[list[str]]:
     """For each line, style and text in turn: `["keyword", "for", "", " step "]`."""
+    if not lines:
+        return
     tokens: list[str] = []
     for _, kind, text in _LEXER.get_tokens_unprocessed("\n".join(lines) + "\n"):
         style = _style(kind)
