@@ -154,14 +154,15 @@ def arcs():
             check_counts(kernel, true_hits, is_whole=size < 100_000)
 
 
-def test_autoreload_brings_new_code_and_its_rows(kernel):
+@pytest.mark.parametrize("mode", ["2", "2 --full"])
+def test_autoreload_brings_new_code_and_its_rows_or_a_note(kernel, mode):
     source = "class Shop:\n    def price(self):\n        return {}\ndef rate():\n{}    return Shop().price()\n"
 
     def save(text, time):
         kernel.check(f"pathlib.Path('shop.py').write_text({text!r}); os.utime('shop.py', (now + {time},) * 2)")
 
     kernel.check("import os, pathlib, sys, time\nsys.path.append(os.getcwd())\nnow = time.time()")
-    kernel.check("%load_ext autoreload\n%autoreload 2 --full")
+    kernel.check(f"%load_ext autoreload\n%autoreload {mode}")
     save(source.format(1, ""), 0)
     kernel.check("from shop import Shop, rate\nkept = Shop()")
     cell = "%%profile -q\nprint(rate(), kept.price())"
@@ -172,5 +173,7 @@ def test_autoreload_brings_new_code_and_its_rows(kernel):
         assert kernel.check(cell).stdout == f"{price} {price}\n"
         shift = above.count("\n")
         rows = {(row["line"] - shift, row["source"], row["hits"]) for row in kernel.table("lines")}
-        assert {(3, f"return {price}", 2), (5, "abs(0)", 1), (6, "return Shop().price()", 1)} <= rows
+        are_right = {(3, f"return {price}", 2), (5, "abs(0)", 1), (6, "return Shop().price()", 1)} <= rows
+        assert are_right != any("shop.py no longer has" in note for note in kernel.value("jp.last().notes"))
+        assert are_right or mode == "2"
     assert kernel.value("jp.history()[0].lines.source.tolist()") == [row["source"] for row in first]

@@ -9,6 +9,7 @@ from jupyter_prof.model.recording import Recording
 from jupyter_prof.profiler.compiled import with_compiled_functions
 from jupyter_prof.profiler.objects import name_of
 from jupyter_prof.profiler.provenance import packages_used
+from jupyter_prof.profiler.reloaded import reload_notes
 from jupyter_prof.profiler.thread_pools import pool_notes
 
 
@@ -17,7 +18,12 @@ def with_libraries_state(recording: Recording, context: Context) -> Recording:
     return replace(
         recording,
         unsynced_devices=_unsynced_devices(recording, context),
-        notes=(*recording.notes, *pool_notes(recording), *_compiled_step_notes(recording, context)),
+        notes=(
+            *recording.notes,
+            *pool_notes(recording),
+            *_compiled_step_notes(recording, context),
+            *reload_notes(recording),
+        ),
     )
 
 
