@@ -6,9 +6,9 @@ PIP_OPTIONS =
 PYTEST_OPTIONS = -n 2 --dist worksteal
 TORCH = torch==2.13.0
 CROSS_OPTIONS =
-# AddressSanitizer has its own allocator and `mmap`, which the tests of these names would measure.
+# Left out are the tests that would measure AddressSanitizer's own allocator and `mmap`, and two that it makes too slow.
 SANITIZE_TESTS = tests/stress/test_ordeals.py $(patsubst %,tests/recorder/test_%.py,buffer stress told_calls) \
-  tests/nvtx/test_listener.py tests/test_memory.py -k "not (stays_within or hot_loop or mapping)"
+  tests/nvtx/test_listener.py tests/test_memory.py -k "not (stays_within or hot_loop or mapping or finalizers or deep)"
 STRESS_ROUNDS = 1
 STRESS_MB = 4000
 STRESS_SECONDS = $(shell echo $$((1200 * $(STRESS_ROUNDS))))
