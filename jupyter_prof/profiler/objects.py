@@ -114,14 +114,14 @@ def user_modules(library_prefixes: tuple[str, ...]) -> Iterator[ModuleType]:
             yield module
 
 
-def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...]) -> Iterator[CodeType]:
-    """Of the notebook's functions and classes and of the user's modules, with the code nested in them."""
+def user_codes(namespace: Mapping[str, object], library_prefixes: tuple[str, ...] | None = None) -> Iterator[CodeType]:
+    """Of the notebook's functions and classes, and with the prefixes of the user's modules, with their nested code."""
     owners = [
         each
         for each in list(namespace.values())
         if type(each) is FunctionType or (is_a(each, type) and vars(each).get("__module__") == "__main__")
     ]
-    owners += user_modules(library_prefixes)
+    owners += () if library_prefixes is None else user_modules(library_prefixes)
     waiting = [code for owner in owners for code in codes_in(owner)]
     while waiting:
         yield (code := waiting.pop())

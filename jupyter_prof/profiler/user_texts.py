@@ -16,7 +16,7 @@ _DEFINES = re.compile(r"\b(def|lambda|class)\b")
 def user_texts(target: Target, scope: Scope) -> dict[str, str]:
     """See `Scope.texts`. Of cells with the same function, the one that a name is still bound to comes first."""
     cached = [*linecache.cache, *getattr(linecache, "_ipython_cache", ())][::-1]
-    bound = {each.co_filename for each in user_codes(target.namespace, ("",))}
+    bound = {each.co_filename for each in user_codes(target.namespace)}
     cells = [*scope.cell_files, *(each for each in cached if each in bound), *cached]
     texts, size = {target.file: target.source.compiled}, 0
     for file in dict.fromkeys(cells):

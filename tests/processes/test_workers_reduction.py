@@ -138,3 +138,12 @@ def test_the_lines_of_a_process_without_steps_fall_where_their_samples_were():
     assert by_step(
         with_workers(waiting(3, 1), [replace(process, processes=(Process("p", "child", duration_s=3),))])
     ) == {0: 1}
+
+
+def test_gathering_texts_for_workers_does_not_search_the_libraries(monkeypatch):
+    searched = []
+    monkeypatch.setattr("jupyter_prof.profiler.objects.codes_in", lambda owner: searched.append(owner) or [])
+    with jp.Profiler(workers=True, quiet=True):
+        pass
+    assert searched
+    assert not any(each is np for each in searched)
