@@ -119,7 +119,16 @@ CALLBACK(on_stand_in)
 CALLBACK(on_throw)
 {
     (void)arguments;
-    discover();
+    Code *code = discover();
+    /* It resumes at a handler. If it opens with a hot loop, its next live probe may be the first, as in a call. */
+    if (!code || !code->is_armed || !code_is_live(code) || !code->plan.probes->loop) Py_RETURN_NONE;
+    PyThreadState *state = PyThreadState_Get();
+    Thread *thread = thread_of(state);
+    if (!thread || is_on_top(thread, current_frame(state))) Py_RETURN_NONE;
+    Ticks now = clock_now();
+    thread_charge(thread, now);
+    stack_enter(thread, current_frame(state), code, false, now);
+    pay(thread, code, &code->unit, run.call_cost, now);
     Py_RETURN_NONE;
 }
 

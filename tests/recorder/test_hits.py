@@ -3,7 +3,7 @@
 import statistics
 
 import pytest
-from profiling import profile_main
+from profiling import calls, profile_main
 
 from recorder.checks import HOT, by_line, check_program, features_of
 
@@ -51,3 +51,23 @@ def test_a_loop_on_the_way_out_of_a_hot_one_is_not_called_exact_with_passes_miss
     """
     row = by_line(profile_main(tmp_path, source).lines)[6]
     assert row.hits == 10 or not row.exact
+
+
+def test_an_exception_thrown_into_a_hot_loop_is_no_call(tmp_path):
+    source = """
+        import time
+        def worker(numbers):
+            while True:
+                if next(numbers) % 300 == 0:
+                    try:
+                        yield
+                    except KeyError:
+                        pass
+        def main():
+            running = worker(iter(range(10**7)))
+            next(running)
+            for _ in range(100):
+                running.throw(KeyError)
+                time.sleep(0.001)
+    """
+    assert calls(profile_main(tmp_path, source))["worker"] == 1
