@@ -271,3 +271,12 @@ def test_help_has_every_command_and_option(capsys):
     assert {"run", "show", "export", "compare"} <= set(capsys.readouterr().out.split())
     assert main(["run", "--help"]) == 0
     assert {"--modules", *(each.flag for each in DECLARATIONS.values())} <= set(capsys.readouterr().out.split())
+
+
+def test_a_slow_import_does_not_hide_a_short_loop(tmp_path, native):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "slow.py").write_text("import time; time.sleep(1)")
+    (tmp_path / "job.py").write_text("import slow, time\nfor step in range(5):\n    time.sleep(0.005)\n")
+    path = os.pathsep.join([str(tmp_path / "site-packages"), os.environ.get("PYTHONPATH", "")])
+    subprocess.run([*RUN, "-q", "job.py"], env=os.environ | {"PYTHONPATH": path}, check=True)
+    assert len(jp.load("profiles").steps) == 5

@@ -61,7 +61,7 @@ def _words(text: str) -> set[str]:
 
 
 def without_set_up_s(longest_s: float, run_s: float) -> float:
-    """A program also imports and loads, which a cell leaves to earlier ones. So there a tenth of the run is enough."""
+    """A program also loads and builds, which a cell leaves to earlier ones. So there a tenth of the run is enough."""
     return 1.8 * longest_s if run_s / 10 <= longest_s < run_s / 2 else run_s
 
 

@@ -73,8 +73,7 @@ def hits(profile, source):
 
 
 def test_torchrun_with_a_slow_rank(tmp_path, native):
-    # On a busy machine, importing torch can take so long that the loop is too small a part of the run to be chosen.
-    done = torchrun(tmp_path, TRAINING, "--exact", "--step", "14")
+    done = torchrun(tmp_path, TRAINING, "--exact")
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("20 steps of") == done.stderr.count("Rank 1 is saved in") == 1
     assert f"jp.load({str(tmp_path / 'runs')!r})" in done.stderr

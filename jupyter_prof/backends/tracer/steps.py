@@ -19,7 +19,7 @@ from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loo
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context, LoopPlace
 from jupyter_prof.contract.engine import StepEvent
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import StepOrigin
 
 SHORTEST_RUN_S = 0.005
@@ -158,7 +158,7 @@ class StepFinder:
         ]
         longest_s = max([*busy_s.values(), *(each.busy_s for each in frameworks)], default=0)
         if self._context.target.has_set_up:
-            run_s = without_set_up_s(longest_s, run_s)
+            run_s = without_set_up_s(longest_s, max(run_s - self._importing_s(), longest_s))
         least_s = min(least_busy_s(longest_s, run_s), longest_s)
         long_enough = [self._candidate(loop, busy_s[loop]) for loop in busy_s if busy_s[loop] >= least_s]
         chosen, others = choose_loop([*long_enough, *frameworks], run_s)
@@ -216,7 +216,18 @@ class StepFinder:
         inside = np.isin(raw.stacks["description"], descriptions)
         covering = np.searchsorted([probe.offset for probe in probes], raw.stacks["offset"][inside], "right") - 1
         inside[inside] = np.array([self._holds(loop, probe.loop) for probe in probes])[covering.clip(0)]
-        parents = raw.stacks["parent"]
+        return self._samples_beneath(inside)
+
+    def _importing_s(self) -> float:
+        """In the cell's thread. Importing torch can take ten times as long as a short training run."""
+        raw = self._raw
+        importers = [index for index, each in enumerate(raw.descriptions) if each.name == "_find_and_load"]
+        samples = self._samples_beneath(np.isin(raw.stacks["description"], importers))
+        return float(samples["weight"][samples["thread"] == raw.threads[0][1]].sum()) * raw.tick_s
+
+    def _samples_beneath(self, inside: Bools) -> Any:
+        """`inside` is for each frame of the stacks."""
+        raw, parents = self._raw, self._raw.stacks["parent"]
         while (beneath := inside[parents] & (parents != NONE) & ~inside).any():
             inside |= beneath
         return raw.samples[inside[raw.samples["stack"]]]
