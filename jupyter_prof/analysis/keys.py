@@ -48,6 +48,16 @@ def grouped(keys: Ints) -> tuple[Ints, Ints]:
     return taken + least, group_of_slot[slots].astype(np.int64, copy=False)
 
 
+def among(keys: Ints, others: Ints) -> Ints:
+    """As `np.intersect1d`."""
+    return distinct(keys[np.isin(keys, others)])
+
+
+def without(keys: Ints, others: Ints) -> Ints:
+    """As `np.setdiff1d`."""
+    return distinct(keys[~np.isin(keys, others)])
+
+
 def looked_up(function: Callable[[Ints], NDArray[Any]], keys: Ints) -> NDArray[Any]:
     """`function(keys)`, for one that treats each key by itself, and takes any between the least and the greatest."""
     least, size = _slots(keys) if len(keys) else (0, 1)

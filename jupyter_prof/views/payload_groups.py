@@ -92,7 +92,7 @@ class Groups:
                 [
                     name_text(each.name),
                     line_index.get(each.row, -1),
-                    each.seconds @ typical,
+                    float((each.seconds * typical).sum()),
                     checked_colour(each.colour),
                 ]
                 for each in parts

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from jupyter_prof.analysis.buckets import middle_steps
 from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.findings.robust import median, quantile, row_medians, running_low
-from jupyter_prof.analysis.keys import distinct, grouped, looked_up
+from jupyter_prof.analysis.keys import among, distinct, grouped, looked_up, without
 from jupyter_prof.analysis.nesting import depths
 from jupyter_prof.analysis.pauses import across_gaps
 from jupyter_prof.model.collector import collector_held
@@ -29,6 +29,8 @@ def test_keys_group_as_in_numpy(size, reach, dtype):
     values, inverse = np.unique(keys, return_inverse=True)
     assert distinct(keys).tolist() == values.tolist()
     assert [each.tolist() for each in grouped(keys)] == [values.tolist(), inverse.tolist()]
+    assert among(keys, keys[::3]).tolist() == np.intersect1d(keys, keys[::3]).tolist()
+    assert without(keys, keys[::3]).tolist() == np.setdiff1d(keys, keys[::3]).tolist()
     assert looked_up(lambda each: each // 3, keys).tolist() == (keys // 3).tolist()
 
 

@@ -16,6 +16,7 @@ from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.pattern import Pattern, neighbours, probes
 from jupyter_prof.analysis.findings.periodic import ALIKE, BEYOND_CHANCE, LEAST_ATTENDANCE, UNLIKELY
 from jupyter_prof.analysis.findings.robust import median
+from jupyter_prof.analysis.keys import among, without
 from jupyter_prof.model.columns import Floats, Ints
 
 FEWEST_BEATS, MOST_COMPARED = 3, 2000
@@ -62,14 +63,14 @@ def find_folded_rhythms(series: Floats, least_s: float, folds: Folds) -> list[Pa
 
 def _fairest(rows: Ints, folds: Folds) -> Ints:
     """Where only some beats were kept, they were the slowest. The newest steps have them all."""
-    newest = np.intersect1d(rows, folds.telling)
+    newest = among(rows, folds.telling)
     return newest if len(newest) >= 2 * FEWEST_BEATS else rows
 
 
 def _pattern(rhythms: list[_Rhythm], excess: Floats, base: Floats, folds: Folds) -> Pattern | None:
     steps, first = np.flatnonzero(excess), rhythms[0]
     singles = steps[~folds.is_bucket[steps]]
-    others = np.setdiff1d(folds.fair, singles)
+    others = without(folds.fair, singles)
     if len(singles) < 2 or len(others) < 2:
         return None
     slow = _fairest(singles, folds)
@@ -88,7 +89,7 @@ def _best(rest: Floats, series: Floats, least_s: float, always_runs: bool, folds
     # If every fourth beat was kept, those make the better rhythm, but the newest steps show the rest.
     shorter = [each for each in rhythms if each.period < best.period and best.period % each.period == 0]
     for each in sorted(shorter, key=lambda each: each.period):
-        more = np.intersect1d(np.setdiff1d(each.hits, best.hits), folds.telling)
+        more = among(without(each.hits, best.hits), folds.telling)
         if (
             len(more) >= FEWEST_BEATS
             and best.phase % each.period == each.phase
@@ -106,7 +107,7 @@ def _rhythms(rest: Floats, least_s: float, always_runs: bool, folds: Folds) -> I
         if pair is not None and periodic.lookalikes(rest, hits := slow[-2:]) == 0:
             period = int(pair[1] - pair[0])
             yield _Rhythm(UNLIKELY, period, int(numbers[hits[0]] % period), hits)
-        for period in _likely_periods(numbers[slow]) | _likely_periods(numbers[np.intersect1d(slow, folds.telling)]):
+        for period in _likely_periods(numbers[slow]) | _likely_periods(numbers[among(slow, folds.telling)]):
             phases, counts = np.unique(numbers[slow] % period, return_counts=True)
             phase = int(phases[counts.argmax()])
             hits = slow[numbers[slow] % period == phase]
@@ -156,7 +157,7 @@ def _is_attended(rhythm: _Rhythm, rest: Floats, series: Floats, folds: Folds) ->
     is_there = (hidden_s > 0) | (rest > usual_s / 2)
     is_there[rhythm.hits] = True
     inside = np.arange(rhythm.hits[0], rhythm.hits[-1] + 1)
-    for rows in (inside, np.intersect1d(inside, folds.telling, assume_unique=True)):
+    for rows in (inside, among(inside, folds.telling)):
         if beats[rows].sum() >= FEWEST_BEATS and beats[rows] @ is_there[rows] < LEAST_ATTENDANCE * beats[rows].sum():
             return False
     return True

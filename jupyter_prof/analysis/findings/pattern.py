@@ -39,7 +39,7 @@ class Pattern:
 
     def sum(self, values: Floats) -> float:
         """From a value for each of `steps`."""
-        return float(values.sum() if self.counts is None else values @ self.counts)
+        return float((values if self.counts is None else values * self.counts).sum())
 
     @property
     def cost_s(self) -> float:

@@ -84,7 +84,7 @@ class Series:
     def sum(self, values: Floats) -> float:
         """Over all steps."""
         steps = self.places.recording.steps
-        return float(values @ steps.count if steps.is_folded else values.sum())
+        return float((values * steps.count if steps.is_folded else values).sum())
 
     def telling(self, values: Floats) -> Floats:
         """Those of the steps that show how steps vary."""

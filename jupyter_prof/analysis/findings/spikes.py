@@ -7,6 +7,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours
 from jupyter_prof.analysis.findings.robust import median, spread
+from jupyter_prof.analysis.keys import without
 from jupyter_prof.model.columns import Floats, Ints
 
 LEAST_RATIO, CLEAR_GAP, PLAIN_RATIO = 1.8, 1.5, 10.0
@@ -27,7 +28,7 @@ def find_spikes(series: Floats, trend: Floats, least_s: float, folds: Folds | No
     least = max(LEAST_RATIO, math.exp(min(noise * (math.sqrt(2 * math.log(total)) + 1), 50)))
     if folds:
         steps = _among_buckets(series, ratios, base + least_s, least, folds)
-        count, others = int(folds.counts[steps].sum()), np.setdiff1d(folds.fair, steps)
+        count, others = int(folds.counts[steps].sum()), without(folds.fair, steps)
     else:
         count = _stand_clear(ratios, least)
         steps = np.sort(np.argpartition(-ratios, count - 1)[:count]) if count else np.zeros(0, np.int64)

@@ -5,6 +5,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.pattern import Pattern, probes
 from jupyter_prof.analysis.findings.robust import in_order, jitter, median, quantile, running_low
+from jupyter_prof.analysis.keys import among
 from jupyter_prof.model.columns import Floats
 
 SPIKE_RATIO = 5.0
@@ -40,7 +41,7 @@ def find_warmup(series: Floats, least_s: float, folds: Folds | None = None) -> P
     # One quick step among the slow ones does not end it.
     count = int(np.cumsum(np.where(is_slow, 1.0, -1.1) * (folds.counts[:half] if folds else 1)).argmax()) + 1
     after = np.arange(count, min(size, count + max(8, count)))
-    if folds and len(fair := np.intersect1d(after, folds.fair)):
+    if folds and len(fair := among(after, folds.fair)):
         after = fair
     if not len(after):
         return None

@@ -187,7 +187,10 @@ class Raw:
         return (ticks - self._origin) * self.tick_s if ticks else None
 
     def times(self, ticks: Ints) -> Floats:
-        return np.multiply(ticks - self._origin, self.tick_s, dtype=np.float64)
+        time_s = np.empty(len(ticks))
+        np.subtract(ticks, self._origin, out=time_s)
+        time_s *= self.tick_s
+        return time_s
 
     def context_of(self, nodes: Ints) -> Ints:
         return np.searchsorted(self.contexts["first_node"], nodes, "right") - 1
