@@ -34,7 +34,7 @@ help:
 	@echo "make sanitize   run the C modules' tests under AddressSanitizer and UndefinedBehaviorSanitizer"
 	@echo "make cross      compile the C modules for Windows, macOS and Linux on arm64"
 	@echo "make frameworks install torch, Transformers and the others that some tests need"
-	@echo "make bench      measure the overhead, the drawing, the detectors, the journal and loading"
+	@echo "make bench      run every benchmark, and print the targets beside the peers"
 	@echo "make lint       check the style, the types and the layers"
 	@echo "make plugin     rebuild the JupyterLab plug-in, after a change to it or to the viewer"
 	@echo "make clean      remove the environment and the compiled modules"
@@ -62,7 +62,6 @@ cross: $(VENV)/.with-cross
 frameworks: $(VENV)/.torch $(VENV)/.with-frameworks
 
 bench: $(VENV)/.torch $(VENV)/.with-bench+browser
-	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/idle.py
@@ -77,6 +76,7 @@ bench: $(VENV)/.torch $(VENV)/.with-bench+browser
 	$(BIN)/python benchmarks/pools.py
 	$(BIN)/python benchmarks/dask_job.py
 	$(BIN)/python benchmarks/merging.py
+	$(BIN)/python benchmarks/targets.py
 
 HAS_NPM = $(or $(shell command -v npm),$(CI))
 lint: $(VENV)/.with-lint $(if $(HAS_NPM),node_modules/.package-lock.json labextension/node_modules/.package-lock.json)
