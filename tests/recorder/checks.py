@@ -30,11 +30,14 @@ def check_program(folder, seed, features, size=None, **options):
     profile, truth = profiler.profile, truth_of(source)
     # Deep recursion takes the hooks of 3.11 out for a moment. Only other threads can lose counts by that.
     is_deep = sys.version_info < (3, 12) and "descend(250)" in source
-    counts_all = options.get("exact") and not any("first called late" in note for note in profile.notes)
-    is_sure = counts_all and not is_deep
-    is_whole = counts_all and not (is_deep and "threads" in features)
+    is_sure = options.get("exact") and not is_deep
+    is_whole = options.get("exact") and not (is_deep and "threads" in features)
     try:
         assert result == truth.result
+        if any("later call paths start at their function" in note for note in profile.notes):
+            # The call tree has outgrown the buffer. See docs/limits.md.
+            _check_bounds(profile, truth)
+            return profile
         _check_hits(profile, truth, source, is_whole, is_sure)
         _check_calls(profile, truth, is_whole, is_sure)
         _check_spans(profile)
@@ -53,6 +56,13 @@ def by_line(table):
 def _around(source, line):
     numbered = enumerate(source.split("\n"), 1)
     return "\n".join(f"{'>' if number == line else ' '} {text}" for number, text in numbered if abs(number - line) < 9)
+
+
+def _check_bounds(profile, truth):
+    for line, row in by_line(profile.lines).items():
+        assert row.hits <= truth.hits.get(line, row.hits), row
+    for line, row in by_line(profile.functions).items():
+        assert row.function.endswith(">") or row.calls <= truth.calls.get(line, row.calls), row
 
 
 def _check_hits(profile, truth, source, is_whole, is_sure):
@@ -125,7 +135,8 @@ def _check_clock(profile, truth, source):
     assert in_step.sum() >= 0.99 * steps.duration_s.sum(), "self times fall short of the steps"
     if is_serial:
         outermost = lines[lines.function == "check_program"].total_s.sum()
-        has_callers = not any("callers' totals are too low" in note for note in profile.notes)
-        assert lines.self_s.sum() == approx(outermost, abs=TICK_S) or not has_callers, "self times are not the block's"
+        assert lines.self_s.sum() == approx(outermost, abs=TICK_S), "self times are not the block's"
         assert lines.self_s.sum() <= profile.wall_s + TICK_S, "self times outlast the run"
-        assert np.allclose(in_step, steps.duration_s, rtol=0.01, atol=TICK_S), "self times are not their step's"
+        assert in_step.sum() == approx(steps.duration_s.sum(), rel=0.01), "self times are not the steps'"
+        if not any("were folded into" in note for note in profile.notes):
+            assert np.allclose(in_step, steps.duration_s, rtol=0.01, atol=TICK_S), "self times are not their step's"
