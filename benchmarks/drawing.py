@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.views import report

@@ -13,7 +13,7 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import sync_playwright
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.views.report import mimebundle
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from jupyter_prof.analysis.comparison import Difference
+from jupyter_prof.analysis.comparison.changes import Difference
 from jupyter_prof.profile import Profile
 from jupyter_prof.views.comparison import comparison_figure, comparison_html, comparison_text, comparison_title
 
@@ -44,7 +44,7 @@ class Comparison:
         Columns: `file, function, source, status, line_before, line_after, hits_before, hits_after, total_before_s,
         total_after_s, self_before_s, self_after_s, change_s, within_spread`.
         """
-        from jupyter_prof.analysis.comparison_frames import lines_frame
+        from jupyter_prof.analysis.comparison.frames import lines_frame
 
         return lines_frame(self._difference)
 
@@ -55,14 +55,14 @@ class Comparison:
         Columns: `function, file, status, line_before, line_after, calls_before, calls_after, total_before_s,
         total_after_s, self_before_s, self_after_s, change_s`.
         """
-        from jupyter_prof.analysis.comparison_frames import functions_frame
+        from jupyter_prof.analysis.comparison.frames import functions_frame
 
         return functions_frame(self._difference)
 
     @cached_property
     def steps(self) -> pd.DataFrame:
         """Columns: `step, duration_before_s, duration_after_s, change_s`. A step that one run lacks has NaN."""
-        from jupyter_prof.analysis.comparison_frames import steps_frame
+        from jupyter_prof.analysis.comparison.frames import steps_frame
 
         return steps_frame(self._difference)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.formats import jprof
 from jupyter_prof.formats.export import NO_GRAPH, NothingToExportError
 from jupyter_prof.formats.export.names import choose_format

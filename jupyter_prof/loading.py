@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 
-from jupyter_prof.analysis.rank_merging import merge_ranks, missing_ranks
-from jupyter_prof.analysis.rank_names import has_ranks
+from jupyter_prof.analysis.ranks.merging import merge_ranks, missing_ranks
+from jupyter_prof.analysis.ranks.names import has_ranks
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.formats import journal, jprof

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping
 
-from jupyter_prof.analysis.rank_merging import merge_ranks
+from jupyter_prof.analysis.ranks.merging import merge_ranks
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
 

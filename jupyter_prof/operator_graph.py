@@ -31,14 +31,14 @@ class OperatorGraph:
     @cached_property
     def nodes(self) -> pd.DataFrame:
         """Columns: `name, kind, role, phase, module, file, line, source, start_s, duration_s, shape, dtype`."""
-        from jupyter_prof.analysis.graph_frames import nodes_frame
+        from jupyter_prof.analysis.graph.frames import nodes_frame
 
         return nodes_frame(self._graph, self._sources)
 
     @cached_property
     def edges(self) -> pd.DataFrame:
         """Columns: `source, target` (rows of `nodes`), `name, shape, dtype`."""
-        from jupyter_prof.analysis.graph_frames import edges_frame
+        from jupyter_prof.analysis.graph.frames import edges_frame
 
         return edges_frame(self._graph)
 

@@ -11,9 +11,9 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jupyter_prof.analysis.buckets import number_at
-from jupyter_prof.analysis.narrowing import narrow, narrow_to_steps
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.reshaping.narrowing import narrow, narrow_to_steps
+from jupyter_prof.analysis.steps.buckets import number_at
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.finding import Finding
@@ -221,7 +221,7 @@ class Profile:
 
     @collector_held()
     def _compare_with(self, previous: Profile, is_latest: bool) -> None:
-        from jupyter_prof.analysis.comparison import change_line
+        from jupyter_prof.analysis.comparison.changes import change_line
 
         other = "the previous run" if is_latest else "the last complete run"
         self._summary = Summary(self._totals, change_line(previous._totals, self._totals, other))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from made_up import Run
 
-from jupyter_prof.analysis.folding import folded
+from jupyter_prof.analysis.reshaping.folding import folded
 from jupyter_prof.model import recording as model
 
 STEPS, STEP_S = 20_000, 0.03

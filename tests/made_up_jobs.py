@@ -6,7 +6,7 @@ import numpy as np
 from made_up import Run
 from made_up_processes import as_ranks, with_workers, worker
 
-from jupyter_prof.analysis.combining import as_process
+from jupyter_prof.analysis.reshaping.combining import as_process
 from jupyter_prof.model import recording as model
 
 KILLED = "was killed by SIGKILL"

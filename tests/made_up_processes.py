@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.combining import as_process, as_rank, combine, with_steps_of_ranks
 from jupyter_prof.analysis.nesting import restacked
-from jupyter_prof.analysis.restepping import in_steps_of
+from jupyter_prof.analysis.reshaping.combining import as_process, as_rank, combine, with_steps_of_ranks
+from jupyter_prof.analysis.reshaping.restepping import in_steps_of
 from jupyter_prof.model.recording import Process, SpanLabel, Spans, Tasks
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import rows_at
 from jupyter_prof.analysis.keys import grouped
+from jupyter_prof.analysis.steps.buckets import rows_at
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table, optional
 from jupyter_prof.model.recording import Spans, Steps

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jupyter_prof.analysis.buckets import every_number
 from jupyter_prof.analysis.counters import energy_by_step
-from jupyter_prof.analysis.gpu import SPLIT, GpuTime, gpu_by_function, gpu_by_line, gpu_by_step_line, gpu_of
+from jupyter_prof.analysis.gpu.use import SPLIT, GpuTime, gpu_by_function, gpu_by_line, gpu_by_step_line, gpu_of
 from jupyter_prof.analysis.launches import cause_times
-from jupyter_prof.analysis.pauses import ROUNDING_S, recorded_one_by_one, recorded_steps
-from jupyter_prof.analysis.process_lanes import lane_processes, processes_of, steps_by_process, with_own_steps
-from jupyter_prof.analysis.process_use import ProcessUse
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.processes.lanes import lane_processes, processes_of, steps_by_process, with_own_steps
+from jupyter_prof.analysis.processes.use import ProcessUse
+from jupyter_prof.analysis.steps.buckets import every_number
+from jupyter_prof.analysis.steps.pauses import ROUNDING_S, recorded_one_by_one, recorded_steps
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Recording, StepMemory, Steps

@@ -10,8 +10,8 @@ import numpy as np
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.nesting import restacked
-from jupyter_prof.analysis.pauses import ROUNDING_S
-from jupyter_prof.analysis.process_lanes import with_own_steps
+from jupyter_prof.analysis.processes.lanes import with_own_steps
+from jupyter_prof.analysis.steps.pauses import ROUNDING_S
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
 from jupyter_prof.model.names import without_numbers

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.nesting import levels
-from jupyter_prof.analysis.pauses import ROUNDING_S, paused_before
+from jupyter_prof.analysis.steps.pauses import ROUNDING_S, paused_before
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import NO_PARENT, Pauses, Recording
 from jupyter_prof.model.trail import Glimpses, Stretches, Trail

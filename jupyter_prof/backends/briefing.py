@@ -48,7 +48,7 @@ def hand_in(recording: Recording, origin: float) -> bytes:
 
 def handed_in(data: bytes, process: Process, ahead_s: float = 0.0) -> Followed:
     """`process` has the name, role and pool. The worker's clock is `ahead_s` ahead of ours. It never raises."""
-    from jupyter_prof.analysis.combining import as_process
+    from jupyter_prof.analysis.reshaping.combining import as_process
     from jupyter_prof.formats.packed import Unpacker
     from jupyter_prof.formats.source import InputFile
 
@@ -66,7 +66,7 @@ def handed_in(data: bytes, process: Process, ahead_s: float = 0.0) -> Followed:
 
 def absent(process: Process, since: float) -> Followed:
     """For one that has no recording: it had no task, or has a `loss`. It was there from `since`, on our clock."""
-    from jupyter_prof.analysis.combining import as_process
+    from jupyter_prof.analysis.reshaping.combining import as_process
     from jupyter_prof.model.recording import Recording
 
     return Followed(as_process(Recording("none", process.duration_s), process), since)

@@ -9,7 +9,7 @@ from enum import IntEnum
 from traceback import walk_stack
 from types import CodeType, FrameType
 
-from jupyter_prof.analysis.step_choice import Candidate
+from jupyter_prof.analysis.steps.choice import Candidate
 from jupyter_prof.contract.engine import StepEvent
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.frameworks import FRAMEWORKS, Framework, Role, StepLoop, path_in

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from jupyter_prof.analysis.joining import join
+from jupyter_prof.analysis.reshaping.joining import join
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.formats.files import append_whole, create_for_appending
 from jupyter_prof.formats.frames import DamageError, frame, read_frames, start

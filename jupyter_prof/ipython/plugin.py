@@ -15,7 +15,7 @@ from jupyter_prof.ipython import MAGICS_NAME
 from jupyter_prof.model.shell import current_shell
 
 if TYPE_CHECKING:
-    from jupyter_prof.analysis.summary import Summary
+    from jupyter_prof.analysis.report.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _held(token: str) -> Summary:
 
 
 def _compare(before: Summary, after: Summary) -> str:
-    from jupyter_prof.analysis.comparison import Difference
+    from jupyter_prof.analysis.comparison.changes import Difference
     from jupyter_prof.views.comparison import comparison_html
 
     return comparison_html(Difference(before.totals, after.totals))

@@ -17,7 +17,7 @@ class Children:
         self._made = _made()
 
     def advice(self, recording: Recording, options: Options) -> Iterator[str]:
-        from jupyter_prof.analysis.unfollowed import waited_for
+        from jupyter_prof.analysis.processes.unfollowed import waited_for
 
         awaited = waited_for(recording)
         # Pools of threads wait in the same functions. `active_children` is not asked, since it reaps.

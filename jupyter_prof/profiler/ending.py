@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jupyter_prof.analysis.endings import how_it_ended
-from jupyter_prof.analysis.pauses import recorded_counts
+from jupyter_prof.analysis.steps.pauses import recorded_counts
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.schedule import ProfilerAction

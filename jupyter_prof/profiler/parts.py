@@ -68,7 +68,7 @@ class Parts:
         return recording
 
     def of_cycle(self, cycle: Cycle) -> Recording | None:
-        from jupyter_prof.analysis.narrowing import narrow_to_steps
+        from jupyter_prof.analysis.reshaping.narrowing import narrow_to_steps
 
         # The previous cycle was read only once this one's first item had been fetched.
         if not (found := self._since(self._cycle_ends[0])):
@@ -82,7 +82,7 @@ class Parts:
 
     def of_last_cycle(self, cycle: Cycle, whole: Recording, start_s: float) -> Recording:
         """The one that the end of the run came in."""
-        from jupyter_prof.analysis.narrowing import narrow
+        from jupyter_prof.analysis.reshaping.narrowing import narrow
 
         steps, start_s = whole.steps, min(max(start_s, 0.0), whole.wall_s)
         steps_end_s = float(steps.start_s[-1] + steps.duration_s[-1]) if len(steps) else 0.0

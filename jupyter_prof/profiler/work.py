@@ -6,7 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.launches import recorded_time, watches_of
 from jupyter_prof.analysis.nesting import give_way, restacked
-from jupyter_prof.analysis.pauses import across_gaps, is_paused_at
+from jupyter_prof.analysis.steps.pauses import across_gaps, is_paused_at
 from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part

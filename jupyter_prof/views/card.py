@@ -7,7 +7,7 @@ Saved notebooks hold cards, so a field keeps its meaning for good.
 import weakref
 from typing import Any
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.views.listing import name_text
 from jupyter_prof.views.payload import sentence
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jupyter_prof.analysis.comparison import Change, Difference, Side
+from jupyter_prof.analysis.comparison.changes import Change, Difference, Side
 from jupyter_prof.analysis.detail import slowest_rows
 from jupyter_prof.analysis.units import format_change, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten, split_code

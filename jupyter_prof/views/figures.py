@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import name_step, offsets, step_names
 from jupyter_prof.analysis.counters import Series, counter_tracks, step_series
 from jupyter_prof.analysis.detail import first_rows, slowest_rows
-from jupyter_prof.analysis.heat import HeatRow
-from jupyter_prof.analysis.layers import Layers
-from jupyter_prof.analysis.line_use import cores_in_use, memory_by_line
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.processes.heat import HeatRow
+from jupyter_prof.analysis.report.layers import Layers
+from jupyter_prof.analysis.report.line_use import cores_in_use, memory_by_line
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.steps.buckets import name_step, offsets, step_names
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_bytes, format_growth, format_number, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten

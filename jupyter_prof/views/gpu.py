@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.detail import first_rows
-from jupyter_prof.analysis.gpu import PARTS, gpu_of
+from jupyter_prof.analysis.gpu.use import PARTS, gpu_of
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.model.columns import Floats

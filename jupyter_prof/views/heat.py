@@ -1,6 +1,6 @@
 """The words of the heat map, which all of its views share."""
 
-from jupyter_prof.analysis.heat import Heat, HeatRow
+from jupyter_prof.analysis.processes.heat import Heat, HeatRow
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.model.recording import Recording
 

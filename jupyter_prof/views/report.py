@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.terminal import encodable

@@ -7,19 +7,19 @@ from html import escape
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import offsets, steps_before
 from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.detail import slowest_rows
-from jupyter_prof.analysis.gpu import gpu_by_line
-from jupyter_prof.analysis.gpu_remarks import PART_NAMES
-from jupyter_prof.analysis.heat import HeatRow
-from jupyter_prof.analysis.layers import Layers
-from jupyter_prof.analysis.line_use import cores_in_use
-from jupyter_prof.analysis.pauses import recorded_s
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.gpu.use import gpu_by_line
+from jupyter_prof.analysis.processes.heat import HeatRow
+from jupyter_prof.analysis.report.gpu_remarks import PART_NAMES
+from jupyter_prof.analysis.report.layers import Layers
+from jupyter_prof.analysis.report.line_use import cores_in_use
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.report.verdict import overhead
+from jupyter_prof.analysis.steps.buckets import offsets, steps_before
+from jupyter_prof.analysis.steps.pauses import recorded_s
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
-from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording, Steps

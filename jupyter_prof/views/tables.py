@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import list_rows
 from jupyter_prof.analysis.counters import (
     Series,
     counter_tracks,
@@ -17,11 +16,12 @@ from jupyter_prof.analysis.counters import (
     total_energy,
 )
 from jupyter_prof.analysis.detail import greatest
-from jupyter_prof.analysis.gpu import gpu_by_function, gpu_by_line
-from jupyter_prof.analysis.layers import Part
-from jupyter_prof.analysis.line_use import memory_by_line
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_s
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.gpu.use import gpu_by_function, gpu_by_line
+from jupyter_prof.analysis.report.layers import Part
+from jupyter_prof.analysis.report.line_use import memory_by_line
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.steps.buckets import list_rows
+from jupyter_prof.analysis.steps.pauses import paused_in_steps, recorded_counts, recorded_s
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
     format_bytes,

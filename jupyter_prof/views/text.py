@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import steps_before
 from jupyter_prof.analysis.counters import Series
 from jupyter_prof.analysis.detail import slowest_rows
-from jupyter_prof.analysis.gpu import gpu_by_line
-from jupyter_prof.analysis.heat import SLICES
-from jupyter_prof.analysis.layers import Layers
-from jupyter_prof.analysis.line_use import cores_in_use
-from jupyter_prof.analysis.pauses import recorded_s
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.gpu.use import gpu_by_line
+from jupyter_prof.analysis.processes.heat import SLICES
+from jupyter_prof.analysis.report.layers import Layers
+from jupyter_prof.analysis.report.line_use import cores_in_use
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.report.verdict import overhead
+from jupyter_prof.analysis.steps.buckets import steps_before
+from jupyter_prof.analysis.steps.pauses import recorded_s
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
-from jupyter_prof.analysis.verdict import overhead
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.recording import Steps
 from jupyter_prof.views.gpu import gpu_text, shares_by_bar

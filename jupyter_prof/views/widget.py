@@ -9,7 +9,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.views.bundle import bundle
 from jupyter_prof.views.payload import payload
 

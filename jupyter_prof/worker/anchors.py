@@ -8,7 +8,7 @@ from types import CodeType
 import numpy as np
 
 from jupyter_prof.analysis.nesting import restacked
-from jupyter_prof.analysis.step_shares import merged
+from jupyter_prof.analysis.steps.shares import merged
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats, Ints

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.analysis.combining import longest_spans
 from jupyter_prof.analysis.detail import group_steps
-from jupyter_prof.analysis.folding import within_rows
-from jupyter_prof.analysis.pooling import added_up
-from jupyter_prof.analysis.recorded import positions
-from jupyter_prof.analysis.step_shares import merged
+from jupyter_prof.analysis.reshaping.combining import longest_spans
+from jupyter_prof.analysis.reshaping.folding import within_rows
+from jupyter_prof.analysis.reshaping.pooling import added_up
+from jupyter_prof.analysis.steps.recorded import positions
+from jupyter_prof.analysis.steps.shares import merged
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Ints
 from jupyter_prof.model.recording import (

@@ -3,7 +3,7 @@
 import pytest
 from made_up import Library, Run
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 
 BAR = Library("tqdm/std.py", "tqdm.__iter__")
 FETCH = Library("torch/utils/data/dataloader.py", "_BaseDataLoaderIter.__next__")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from made_up import Run, training_run
 
-from jupyter_prof.analysis.comparison import change_line
+from jupyter_prof.analysis.comparison.changes import change_line
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.comparison import compare
 from jupyter_prof.profile import Profile

@@ -9,9 +9,9 @@ from made_up_folds import STEP_S, STEPS, fold, long_run, scheduled
 from profiling import profile_main
 
 import jupyter_prof as jp
-from jupyter_prof.analysis.buckets import typical_step_s
-from jupyter_prof.analysis.joining import join
-from jupyter_prof.analysis.narrowing import narrow_to_steps
+from jupyter_prof.analysis.reshaping.joining import join
+from jupyter_prof.analysis.reshaping.narrowing import narrow_to_steps
+from jupyter_prof.analysis.steps.buckets import typical_step_s
 from jupyter_prof.model import recording as model
 
 N = np.arange(STEPS)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from made_up import Library, Run
 
-from jupyter_prof.analysis.step_hint import step_hint
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.step_hint import step_hint
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.comparison import compare
 from jupyter_prof.profile import Profile
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from made_up import Run
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.comparison import compare
 from jupyter_prof.profile import Profile
 

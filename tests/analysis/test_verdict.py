@@ -1,7 +1,7 @@
 from made_up import Run, training_run
 
-from jupyter_prof.analysis.summary import Summary
-from jupyter_prof.analysis.verdict import verdict
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.report.verdict import verdict
 from jupyter_prof.model.finding import Finding
 
 

@@ -1,6 +1,6 @@
 """A report on a page, handled as a reader would handle it."""
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.views.report import mimebundle
 

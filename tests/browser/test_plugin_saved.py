@@ -10,7 +10,7 @@ from awkward_runs import HOSTILE, hostile
 from made_up import training_run
 
 from browser.reports import Report, expect
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.profile import Profile
 from jupyter_prof.views.card import MIME_TYPE

@@ -10,7 +10,7 @@ from journal_parts import parts_of, write
 from made_up import Run, training_run
 from random_runs import as_data, random_recording
 
-from jupyter_prof.analysis.joining import ORIGIN_CHANGED, join
+from jupyter_prof.analysis.reshaping.joining import ORIGIN_CHANGED, join
 from jupyter_prof.formats import journal
 from jupyter_prof.formats.frames import frame, read_frames, start
 from jupyter_prof.formats.source import InputFile, LoadError

@@ -12,8 +12,8 @@ from made_up_graphs import FORWARD, HOSTILE, hostile, layered, recording_with, t
 from outside import require_program
 
 import jupyter_prof as jp
-from jupyter_prof.analysis.graph_folding import Folding
-from jupyter_prof.analysis.graph_parts import operators_between
+from jupyter_prof.analysis.graph.folding import Folding
+from jupyter_prof.analysis.graph.parts import operators_between
 from jupyter_prof.cli import main
 from jupyter_prof.model.graph import Block, GraphEdge, Place
 from jupyter_prof.model.graph_builder import MOST_OPERATORS, GraphBuilder

@@ -7,9 +7,9 @@ import pytest
 from made_up import Run, awkward_runs, blocked_loop_run, training_run
 from made_up_processes import as_ranks, with_workers, worker
 
-from jupyter_prof.analysis.narrowing import narrow
-from jupyter_prof.analysis.rank_waits import rank_waits
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.processes.rank_waits import rank_waits
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.reshaping.narrowing import narrow
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.recording import Samples
 

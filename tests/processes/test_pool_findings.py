@@ -8,10 +8,10 @@ from made_up import Library, Run
 from made_up_processes import with_workers, worker
 
 from jupyter_prof.analysis.findings.places import places_of
-from jupyter_prof.analysis.narrowing import narrow_to_steps
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.processes.unfollowed import waited_for
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.reshaping.narrowing import narrow_to_steps
 from jupyter_prof.analysis.totals import Totals
-from jupyter_prof.analysis.unfollowed import waited_for
 from jupyter_prof.model.recording import Process
 
 WAIT = Library("threading.py", "Condition.wait")

@@ -7,11 +7,11 @@ import pytest
 from made_up import Library, Run
 from made_up_processes import as_ranks
 
-from jupyter_prof.analysis.combining import as_process, combine, with_steps_of_ranks
-from jupyter_prof.analysis.narrowing import narrow_to_steps
-from jupyter_prof.analysis.rank_waits import rank_waits
-from jupyter_prof.analysis.restepping import in_steps_of
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.processes.rank_waits import rank_waits
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.reshaping.combining import as_process, combine, with_steps_of_ranks
+from jupyter_prof.analysis.reshaping.narrowing import narrow_to_steps
+from jupyter_prof.analysis.reshaping.restepping import in_steps_of
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.recording import Process
 

@@ -20,8 +20,8 @@ from made_up_processes import as_ranks, with_workers, worker
 from pytest import approx
 
 import jupyter_prof as jp
-from jupyter_prof.analysis.combining import as_process, shifted
-from jupyter_prof.analysis.heat import MOST_COLUMNS, MOST_ROWS
+from jupyter_prof.analysis.processes.heat import MOST_COLUMNS, MOST_ROWS
+from jupyter_prof.analysis.reshaping.combining import as_process, shifted
 from jupyter_prof.model.recording import Process, Tasks
 from jupyter_prof.profile import Profile
 from jupyter_prof.views.figures import figures

@@ -9,8 +9,8 @@ from made_up import Library, Run
 from made_up_processes import with_workers, worker
 
 import jupyter_prof as jp
-from jupyter_prof.analysis.combining import as_process
-from jupyter_prof.analysis.restepping import THINNED, in_steps_of
+from jupyter_prof.analysis.reshaping.combining import as_process
+from jupyter_prof.analysis.reshaping.restepping import THINNED, in_steps_of
 from jupyter_prof.backends.briefing import hand_in, handed_in
 from jupyter_prof.backends.origins import Origins
 from jupyter_prof.model.recording import Process

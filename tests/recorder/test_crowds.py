@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jupyter_prof as jp
-from jupyter_prof.analysis.step_shares import StepShares
+from jupyter_prof.analysis.steps.shares import StepShares
 from jupyter_prof.backends.tracer.crowds import CROWD_NOTE, in_crowd, take_turns
 
 

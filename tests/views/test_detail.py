@@ -4,11 +4,11 @@ from large_runs import large_run
 from made_up import Library, Run, training_run
 from rich_runs import caused_run
 
-from jupyter_prof.analysis.buckets import middle_rows
-from jupyter_prof.analysis.call_tree import CallTree
 from jupyter_prof.analysis.detail import group_steps, merge_spans, span_runs
-from jupyter_prof.analysis.evidence import coloured_rows, steps_to_select
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.call_tree import CallTree
+from jupyter_prof.analysis.report.evidence import coloured_rows, steps_to_select
+from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.steps.buckets import middle_rows
 from jupyter_prof.model.finding import Finding
 from jupyter_prof.model.recording import Spans, Steps
 

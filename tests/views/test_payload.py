@@ -9,7 +9,7 @@ from awkward_runs import EDGE_CASES, HOSTILE, hostile
 from large_runs import large_run
 from made_up import Run, training_run
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.recording import Lane, Source, SpanLabel
 from jupyter_prof.views.payload import VERSION, payload

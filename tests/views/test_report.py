@@ -10,7 +10,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 from made_up import training_run
 
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.views.card import MIME_TYPE
 from jupyter_prof.views.report import show
 from jupyter_prof.views.text import text_report

@@ -11,8 +11,8 @@ import rich_runs
 from awkward_runs import HOSTILE
 from made_up import Run, training_run
 
-from jupyter_prof.analysis.layers import Layers
-from jupyter_prof.analysis.summary import Summary
+from jupyter_prof.analysis.report.layers import Layers
+from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model import recording as model
 from jupyter_prof.profile import Profile

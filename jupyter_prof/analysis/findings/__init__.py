@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import holding
 from jupyter_prof.analysis.findings.across import find_across
 from jupyter_prof.analysis.findings.arrivals import longest_gap
 from jupyter_prof.analysis.findings.causes import Cause, find_causes
@@ -14,6 +13,7 @@ from jupyter_prof.analysis.findings.pieces import split_hotspots
 from jupyter_prof.analysis.findings.places import NOWHERE, places_of
 from jupyter_prof.analysis.findings.series import Series
 from jupyter_prof.analysis.findings.unrecorded import Anomaly, find_anomalies
+from jupyter_prof.analysis.steps.buckets import holding
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.finding import STEADY_KINDS, Finding
 

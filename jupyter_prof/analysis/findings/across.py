@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import holding
 from jupyter_prof.analysis.findings.blame import Blame
 from jupyter_prof.analysis.findings.data_waits import find_data_wait
 from jupyter_prof.analysis.findings.idle_pools import find_idle_pool
@@ -12,7 +11,8 @@ from jupyter_prof.analysis.findings.pools import find_pools
 from jupyter_prof.analysis.findings.slow_ranks import find_slow_ranks
 from jupyter_prof.analysis.findings.slow_workers import find_slow_workers
 from jupyter_prof.analysis.findings.unrecorded import Anomaly
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import holding
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.model.columns import Ints
 
 MOSTLY = 0.75

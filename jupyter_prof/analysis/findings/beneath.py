@@ -8,7 +8,7 @@ from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.library import LEAST_EVIDENCE_S, full_name
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.splits import OTHER, Piece
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.wording import code, without_comment
 from jupyter_prof.model.columns import Floats

@@ -9,7 +9,7 @@ from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE
 from jupyter_prof.analysis.findings.robust import jitter, median
 from jupyter_prof.analysis.findings.series import Series, Track
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.findings.ranks import Ranks, process_of_lanes
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, Costs, Recording

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import numbers_in
 from jupyter_prof.analysis.findings.blame import Blame, finding_at
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.fetching import find_fetching
@@ -11,6 +10,7 @@ from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.pools import Pool, find_pools
 from jupyter_prof.analysis.findings.process_names import count_processes
 from jupyter_prof.analysis.intervals import Intervals
+from jupyter_prof.analysis.steps.buckets import numbers_in
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.model.columns import Bools

@@ -5,7 +5,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.handover import handover_of, to_wall_in_steps
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.keys import distinct
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 

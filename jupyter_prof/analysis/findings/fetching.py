@@ -8,7 +8,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, sum_by
 from jupyter_prof.analysis.wording import without_comment
 from jupyter_prof.model.columns import Bools, Floats, Ints

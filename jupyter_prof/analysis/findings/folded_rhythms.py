@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import beats_in
 from jupyter_prof.analysis.findings import periodic
 from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.pattern import Pattern, neighbours, probes
 from jupyter_prof.analysis.findings.periodic import ALIKE, BEYOND_CHANCE, LEAST_ATTENDANCE, UNLIKELY
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.keys import among, without
+from jupyter_prof.analysis.steps.buckets import beats_in
 from jupyter_prof.model.columns import Floats, Ints
 
 FEWEST_BEATS, MOST_COMPARED = 3, 2000

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import offsets, telling_rows, unselected
 from jupyter_prof.analysis.findings.pattern import probes
 from jupyter_prof.analysis.findings.robust import running_low
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import offsets, telling_rows, unselected
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Steps
 

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import holding, name_rows, numbers_in
 from jupyter_prof.analysis.findings.activities import PHASES
 from jupyter_prof.analysis.findings.beneath import name_activity, side_work
 from jupyter_prof.analysis.findings.gpu_places import MOSTLY, GpuPlaces, gpu_places
 from jupyter_prof.analysis.findings.library import call_that_costs
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
-from jupyter_prof.analysis.gpu_stalls import Idling, Waits
+from jupyter_prof.analysis.gpu.stalls import Idling, Waits
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.launches import steps_begun_at
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import holding, name_rows, numbers_in
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.wording import code

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
-from jupyter_prof.analysis.gpu import GpuTime
-from jupyter_prof.analysis.gpu_stalls import Stalls, Waits
+from jupyter_prof.analysis.gpu.stalls import Stalls, Waits
+from jupyter_prof.analysis.gpu.use import GpuTime
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Bools, Floats, Ints

@@ -10,7 +10,7 @@ from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.pools import Level, busy_slots
 from jupyter_prof.analysis.findings.process_names import count_processes
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_share
 from jupyter_prof.analysis.wording import code

@@ -6,7 +6,7 @@ from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.process_names import capitalized, name_processes
 from jupyter_prof.analysis.findings.ranks import Ranks
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.model.columns import Bools, Ints
 
 ALONE, MOST_NAMED = 0.75, 3

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import numbers_in
-from jupyter_prof.analysis.folding import evenly, folded
-from jupyter_prof.analysis.pauses import recorded_steps
+from jupyter_prof.analysis.reshaping.folding import evenly, folded
+from jupyter_prof.analysis.steps.buckets import numbers_in
+from jupyter_prof.analysis.steps.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.units import format_share
 from jupyter_prof.analysis.wording import name_line

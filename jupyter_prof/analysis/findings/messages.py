@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import name_rows, numbers_in
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.blame import finding_at
@@ -31,7 +30,8 @@ from jupyter_prof.analysis.findings.series import OCCASIONAL, Series
 from jupyter_prof.analysis.findings.splits import Piece
 from jupyter_prof.analysis.findings.spread import is_steady, time_by_step
 from jupyter_prof.analysis.findings.unrecorded import Anomaly
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import name_rows, numbers_in
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_count, format_share
 from jupyter_prof.analysis.wording import code

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import list_rows, rows_of
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series
+from jupyter_prof.analysis.steps.buckets import list_rows, rows_of
 from jupyter_prof.analysis.units import format_ratio, format_seconds
 from jupyter_prof.analysis.wording import code, list_steps, ordinal
 from jupyter_prof.model.columns import Ints

@@ -10,10 +10,10 @@ import numpy as np
 from jupyter_prof.analysis.findings.activities import Activities
 from jupyter_prof.analysis.findings.critical_path import along_critical_path
 from jupyter_prof.analysis.findings.ranks import process_of_lanes, ranks_of
-from jupyter_prof.analysis.gpu import gpu_of
-from jupyter_prof.analysis.gpu_stalls import Stalls
-from jupyter_prof.analysis.process_frames import BLOCKING, DASK, POOLS, nodes_in
-from jupyter_prof.analysis.recorded import without_pauses
+from jupyter_prof.analysis.gpu.stalls import Stalls
+from jupyter_prof.analysis.gpu.use import gpu_of
+from jupyter_prof.analysis.processes.waiting import BLOCKING, DASK, POOLS, nodes_in
+from jupyter_prof.analysis.steps.recorded import without_pauses
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.analysis.wording import code, name_line, without_arguments, without_comment
 from jupyter_prof.model.columns import Bools, Floats, Ints

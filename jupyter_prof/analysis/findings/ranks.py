@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.analysis.wording import without_comment
 from jupyter_prof.model.columns import Bools, Floats, Ints

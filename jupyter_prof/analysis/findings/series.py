@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import numbers_in, weighted_median
 from jupyter_prof.analysis.findings.activities import ONCE
 from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.items import level, relative_items
@@ -14,7 +13,8 @@ from jupyter_prof.analysis.findings.pattern import Pattern
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.splits import find_splits
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import numbers_in, weighted_median
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.frameworks import Activity

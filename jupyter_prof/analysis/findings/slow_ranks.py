@@ -5,7 +5,6 @@ One that is slow in a few steps or on a beat makes a pattern in the steps, and i
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import list_rows, numbers_in, weighted_median
 from jupyter_prof.analysis.findings.beneath import sampled_beneath
 from jupyter_prof.analysis.findings.blame import CHANCE, Blame, chance_of, finding_at
 from jupyter_prof.analysis.findings.causes import EXPLAINS
@@ -14,7 +13,8 @@ from jupyter_prof.analysis.findings.late_ranks import columns, holding_up, with_
 from jupyter_prof.analysis.findings.library import call_that_costs
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.ranks import Ranks
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import list_rows, numbers_in, weighted_median
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_change, format_share
 from jupyter_prof.analysis.wording import code

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import usual_rows
 from jupyter_prof.analysis.findings.activities import ACTIVITIES, PHASES, UNKNOWN, Activities
 from jupyter_prof.analysis.findings.elapsed import elapsed
 from jupyter_prof.analysis.findings.library import LEAST_EVIDENCE_S, full_name, is_plumbing, is_private
 from jupyter_prof.analysis.findings.places import Places
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import usual_rows
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.frameworks import Activity

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import offsets
 from jupyter_prof.analysis.findings.handover import in_wall_time
 from jupyter_prof.analysis.findings.hotspots import Hotspot
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.robust import median
-from jupyter_prof.analysis.recorded import positions
+from jupyter_prof.analysis.steps.buckets import offsets
+from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats
 

@@ -10,7 +10,7 @@ from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.robust import median, running_low
 from jupyter_prof.analysis.findings.series import Series
-from jupyter_prof.analysis.pauses import paused_in_steps, recorded_counts, recorded_steps
+from jupyter_prof.analysis.steps.pauses import paused_in_steps, recorded_counts, recorded_steps
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import Recording

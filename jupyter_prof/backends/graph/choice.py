@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jupyter_prof.analysis.graph_parts import joined, operators_between
+from jupyter_prof.analysis.graph.parts import joined, operators_between
 from jupyter_prof.backends.graph.windows import TYPICAL_STEP, Window
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.graph import Graph

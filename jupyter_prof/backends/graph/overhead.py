@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.pauses import is_paused_at, paused_before, recorded_steps
+from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before, recorded_steps
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.backends.graph.windows import Window
 from jupyter_prof.formats.importers.labels import Numbering

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jupyter_prof.analysis.pauses import is_paused_at
-from jupyter_prof.analysis.step_shares import StepShares, merged
+from jupyter_prof.analysis.steps.pauses import is_paused_at
+from jupyter_prof.analysis.steps.shares import StepShares, merged
 from jupyter_prof.backends.assembly import Assembly, Place, Timeline, pauses_and_gaps
 from jupyter_prof.backends.line_profiler.calls import Calls, Path
 from jupyter_prof.backends.line_profiler.lines import Label

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop, without_set_up_s
-from jupyter_prof.analysis.step_shares import steps_from
+from jupyter_prof.analysis.steps.choice import Candidate, choose_loop, without_set_up_s
+from jupyter_prof.analysis.steps.shares import steps_from
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.epochs import LEAST_INSIDE, Epochs, OuterLoop, epochs_beginning_at, find_epochs
 from jupyter_prof.backends.line_profiler.passes import Loop, Passes

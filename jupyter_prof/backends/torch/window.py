@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jupyter_prof.analysis.pauses import is_paused_at, paused_before
+from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.analysis.wording import list_steps
 from jupyter_prof.backends.torch.trace import only

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.keys import distinct, grouped, looked_up
-from jupyter_prof.analysis.step_shares import StepShares, merged
+from jupyter_prof.analysis.steps.shares import StepShares, merged
 from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.backends.tracer.crowds import in_crowd, take_turns
 from jupyter_prof.backends.tracer.raw import NONE, Raw

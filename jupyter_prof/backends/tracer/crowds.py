@@ -7,7 +7,7 @@ step is given up: the threads take the steps' time one after another.
 import numpy as np
 
 from jupyter_prof.analysis.keys import grouped
-from jupyter_prof.analysis.step_shares import StepShares
+from jupyter_prof.analysis.steps.shares import StepShares
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jupyter_prof.analysis.keys import looked_up
-from jupyter_prof.analysis.pauses import is_paused_at
+from jupyter_prof.analysis.steps.pauses import is_paused_at
 from jupyter_prof.backends.assembly import pauses_and_gaps
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Pauses

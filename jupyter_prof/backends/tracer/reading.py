@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.keys import distinct, grouped, looked_up
-from jupyter_prof.analysis.step_shares import StepShares, merged
+from jupyter_prof.analysis.steps.shares import StepShares, merged
 from jupyter_prof.backends.assembly import Assembly, Timeline
 from jupyter_prof.backends.framework_loops import FrameworkLoops
 from jupyter_prof.backends.statements import Statements

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jupyter_prof.analysis.pauses import paused_before
-from jupyter_prof.analysis.step_choice import Candidate, choose_loop, least_busy_s, without_set_up_s
-from jupyter_prof.analysis.step_shares import steps_from
+from jupyter_prof.analysis.steps.choice import Candidate, choose_loop, least_busy_s, without_set_up_s
+from jupyter_prof.analysis.steps.pauses import paused_before
+from jupyter_prof.analysis.steps.shares import steps_from
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops

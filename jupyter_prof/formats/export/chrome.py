@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.analysis.buckets import name_step, step_names
 from jupyter_prof.analysis.launches import cause_times
+from jupyter_prof.analysis.steps.buckets import name_step, step_names
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import gist, shorten

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jupyter_prof.analysis.buckets import step_names
+from jupyter_prof.analysis.steps.buckets import step_names
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from jupyter_prof.analysis.graph_folding import Folding, Item
+from jupyter_prof.analysis.graph.folding import Folding, Item
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.graph import Graph, GraphNode, Shape

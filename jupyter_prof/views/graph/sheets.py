@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from jupyter_prof.analysis.graph_folding import Folding, Item
-from jupyter_prof.analysis.graph_parts import edges_into
+from jupyter_prof.analysis.graph.folding import Folding, Item
+from jupyter_prof.analysis.graph.parts import edges_into
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.model.graph import Graph, GraphEdge
 from jupyter_prof.views.graph.captions import detail, group_title, label, short_name, short_type, tensor_text, width_of

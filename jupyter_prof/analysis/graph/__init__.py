@@ -1,0 +1,1 @@
+"""Operator graphs: their parts, their repeats and their tables."""

@@ -1,0 +1,1 @@
+"""What the workers or ranks of one recording did."""

@@ -1,0 +1,1 @@
+"""Merges runs that were recorded apart."""
