@@ -123,6 +123,7 @@ GROWING = {
     "range names": (10_000, lambda size: RANGES.format(size=size)),
 }
 """The smaller size, and the program of a size. They run under `--exact`, so that no detail is left to samples."""
+BOUNDED = ("steps", "threads", "functions")
 
 
 @dataclass
@@ -294,6 +295,7 @@ def growth(rounds):
             "big": big,
             "time": big["cell_s"] / small["cell_s"],
             "memory": big["memory_mb"] / small["memory_mb"],
+            "the run's own memory": big["run_mb"] / max(small["run_mb"], 0.1),
         }
     return results
 
@@ -323,8 +325,8 @@ def targets(results):
         add("from the end of the cell to its report", cases, MOST_REPORT_S, "s", results.get("peers", ()))
     if row := results.get("large"):
         add("the same after 4,000,000 exact calls in 200,000 steps", {"": row["wall_s"]}, MOST_LARGE_REPORT_S, "s")
-    for what in ("time", "memory") if "growth" in results else ():
-        cases = {name: row[what] for name, row in results["growth"].items()}
+    for what in ("time", "memory", "the run's own memory") if "growth" in results else ():
+        cases = {name: row[what] for name, row in results["growth"].items() if name.startswith(BOUNDED)}
         add(f"{what} for ten times the steps, threads or functions", cases, MOST_GROWTH, "×")
     return rows
 
