@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import DEVICE_KINDS, OUTSIDE, Recording, Spans, Steps, Watches
 
@@ -29,11 +28,6 @@ def steps_begun_at(steps: Steps, time_s: Floats) -> Ints:
     row = np.searchsorted(steps.start_s, time_s + ROUNDING_S, "right") - 1
     is_within = time_s + ROUNDING_S < np.append(steps.start_s + steps.duration_s, -np.inf)[row]
     return np.where(is_within, np.append(steps.number, OUTSIDE)[row], OUTSIDE)
-
-
-def recorded_time(recording: Recording) -> Intervals:
-    pauses, whole = recording.pauses, Intervals.between(recording.start_s, recording.start_s + recording.wall_s)
-    return whole - Intervals.union(pauses.start_s, pauses.start_s + pauses.duration_s)
 
 
 def watches_of(recording: Recording) -> Watches:

@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -104,3 +105,32 @@ def _latest_that_ends_after(end: Times, time: Times) -> Ints:
         candidates = found[rows] = found[found[rows]]
         rows = rows[(candidates != NO_PARENT) & (end[candidates] <= time[rows])]
     return found
+
+
+def enclosing(spans: Spans) -> Ints:
+    """For each span, the innermost one that it starts in, or -1."""
+    parent, end_s = np.full(len(spans), -1), spans.start_s + spans.duration_s
+    # Spans are in order of their start, so within a lane this is the order of time, with the outer first.
+    order = np.lexsort((spans.depth, spans.start_s, spans.lane))
+    pending = np.flatnonzero(spans.depth[order] > 0)
+    above = np.full(len(spans), -1)
+    by_depth = np.argsort(spans.depth[order], kind="stable")
+    tiers = np.split(by_depth, np.flatnonzero(np.diff(spans.depth[order][by_depth])) + 1)
+    for outer, inner in pairwise(tiers):
+        above[inner] = outer[(np.searchsorted(outer, inner) - 1).clip(0)]
+    inner, outer = order[pending], order[above[pending]]
+    holds = (above[pending] >= 0) & (above[pending] < pending) & (spans.lane[inner] == spans.lane[outer])
+    holds &= spans.start_s[inner] < end_s[outer]
+    parent[inner[holds]] = outer[holds]
+    return parent
+
+
+def innermost_nodes(spans: Spans, time_s: Floats) -> Ints:
+    """For each time, the node of the innermost of one lane's spans that holds it, or -1."""
+    end_s, parent = spans.start_s + spans.duration_s, enclosing(spans)
+    inner = np.searchsorted(spans.start_s, time_s, "right") - 1
+    rows = np.flatnonzero(inner >= 0)
+    while len(rows := rows[end_s[inner[rows]] < time_s[rows]]):
+        inner[rows] = parent[inner[rows]]
+        rows = rows[inner[rows] >= 0]
+    return np.append(spans.node, -1)[inner]

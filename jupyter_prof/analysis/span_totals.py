@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.launches import cause_times
-from jupyter_prof.analysis.nesting import restacked
+from jupyter_prof.analysis.nesting import enclosing, restacked
 from jupyter_prof.analysis.processes.lanes import with_own_steps
 from jupyter_prof.analysis.steps.pauses import ROUNDING_S
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table, optional
 from jupyter_prof.model.names import without_numbers
-from jupyter_prof.model.recording import OUTSIDE, Recording, Spans
+from jupyter_prof.model.recording import OUTSIDE, Recording
 
 DEEPEST_PHASE, LARGEST_PHASE, SMALLEST_PHASE = 8, 0.9, 0.002
 SMALLEST_FAMILY = 5
@@ -79,35 +78,6 @@ def _costs_of_spans(recording: Recording) -> SpanCosts:
     is_own = (cause_s >= recording.start_s - 1e-9) & (cause_s <= recording.start_s + recording.wall_s + 1e-9)
     step = with_own_steps(recording, spans.lane, cause_s, steps_at(recording.steps, cause_s))
     return SpanCosts(spans.label, step, total_s, self_s.clip(0), spans.node).take(is_own | (step != OUTSIDE))
-
-
-def enclosing(spans: Spans) -> Ints:
-    """For each span, the innermost one that it starts in, or -1."""
-    parent, end_s = np.full(len(spans), -1), spans.start_s + spans.duration_s
-    # Spans are in order of their start, so within a lane this is the order of time, with the outer first.
-    order = np.lexsort((spans.depth, spans.start_s, spans.lane))
-    pending = np.flatnonzero(spans.depth[order] > 0)
-    above = np.full(len(spans), -1)
-    by_depth = np.argsort(spans.depth[order], kind="stable")
-    levels = np.split(by_depth, np.flatnonzero(np.diff(spans.depth[order][by_depth])) + 1)
-    for outer, inner in pairwise(levels):
-        above[inner] = outer[(np.searchsorted(outer, inner) - 1).clip(0)]
-    inner, outer = order[pending], order[above[pending]]
-    holds = (above[pending] >= 0) & (above[pending] < pending) & (spans.lane[inner] == spans.lane[outer])
-    holds &= spans.start_s[inner] < end_s[outer]
-    parent[inner[holds]] = outer[holds]
-    return parent
-
-
-def innermost_nodes(spans: Spans, time_s: Floats) -> Ints:
-    """For each time, the node of the innermost of one lane's spans that holds it, or -1."""
-    end_s, parent = spans.start_s + spans.duration_s, enclosing(spans)
-    inner = np.searchsorted(spans.start_s, time_s, "right") - 1
-    rows = np.flatnonzero(inner >= 0)
-    while len(rows := rows[end_s[inner[rows]] < time_s[rows]]):
-        inner[rows] = parent[inner[rows]]
-        rows = rows[inner[rows] >= 0]
-    return np.append(spans.node, -1)[inner]
 
 
 def label_totals(costs: SpanCosts) -> LabelTotals:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jupyter_prof.analysis.reshaping.joining import join
 from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.formats.container import DamageError, frame, read_frames, start
 from jupyter_prof.formats.files import append_whole, create_for_appending
-from jupyter_prof.formats.frames import DamageError, frame, read_frames, start
 from jupyter_prof.formats.packed import Saved, Unpacker, pack
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.recording import KILLED, Recording

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from jupyter_prof.formats.container import DamageError, frame, read_frames, start
 from jupyter_prof.formats.files import replace_file
-from jupyter_prof.formats.frames import DamageError, frame, read_frames, start
 from jupyter_prof.formats.packed import Saved, Unpacker, pack
 from jupyter_prof.formats.source import InputFile
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.analysis.wording import code
-from jupyter_prof.formats.frames import DamageError
+from jupyter_prof.formats.container import DamageError
 from jupyter_prof.formats.records import COLUMN_TYPES, Column, Reader, to_json
 from jupyter_prof.formats.soundness import check
 from jupyter_prof.formats.source import InputFile

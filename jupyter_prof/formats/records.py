@@ -15,7 +15,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from jupyter_prof.formats.frames import DamageError
+from jupyter_prof.formats.container import DamageError
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.formats.frames import DamageError
+from jupyter_prof.formats.container import DamageError
 from jupyter_prof.formats.records import Column, declared
 from jupyter_prof.formats.source import InputFile
 from jupyter_prof.model.columns import Table

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from jupyter_prof.analysis.nesting import depths
+from jupyter_prof.analysis.reshaping.gaps import across_gaps, without_gaps
 from jupyter_prof.analysis.reshaping.narrowing import clipped
-from jupyter_prof.analysis.steps.pauses import across_gaps, paused_before, without_gaps
+from jupyter_prof.analysis.steps.pauses import paused_before
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reports
 from jupyter_prof.model import recording as model

@@ -8,9 +8,10 @@ import numpy as np
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.reshaping.combining import as_process, as_rank, combine, shifted, with_steps_of_ranks
 from jupyter_prof.analysis.reshaping.folding import on_common_buckets
+from jupyter_prof.analysis.reshaping.gaps import without_gaps
 from jupyter_prof.analysis.reshaping.narrowing import clipped, clipped_tasks
 from jupyter_prof.analysis.reshaping.restepping import in_steps_of
-from jupyter_prof.analysis.steps.pauses import ROUNDING_S, recorded_steps, without_gaps
+from jupyter_prof.analysis.steps.pauses import ROUNDING_S, recorded_steps
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.backends.framework_loops import NO_STEP_SEEN
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jupyter_prof.analysis.launches import recorded_time, watches_of
+from jupyter_prof.analysis.launches import watches_of
 from jupyter_prof.analysis.nesting import give_way, restacked
-from jupyter_prof.analysis.steps.pauses import across_gaps, is_paused_at
+from jupyter_prof.analysis.reshaping.gaps import across_gaps
+from jupyter_prof.analysis.steps.pauses import is_paused_at, recorded_time
 from jupyter_prof.analysis.trailing import UNKNOWN, executions, nodes_at
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.contract.engine import Part

@@ -9,7 +9,7 @@ from made_up_gpu import ALL_REDUCE, GpuRun, training
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.steps.pauses import without_gaps
+from jupyter_prof.analysis.reshaping.gaps import without_gaps
 from jupyter_prof.model.recording import Pauses
 from jupyter_prof.profile import Profile
 from jupyter_prof.views.still import still

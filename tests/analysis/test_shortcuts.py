@@ -12,8 +12,8 @@ from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.findings.robust import median, quantile, row_medians, running_low
 from jupyter_prof.analysis.keys import among, distinct, grouped, looked_up, without
 from jupyter_prof.analysis.nesting import depths
+from jupyter_prof.analysis.reshaping.gaps import across_gaps
 from jupyter_prof.analysis.steps.buckets import middle_steps
-from jupyter_prof.analysis.steps.pauses import across_gaps
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.recording import Pauses, Spans
 from jupyter_prof.views.packing import integers, pack

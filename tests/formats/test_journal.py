@@ -12,7 +12,7 @@ from random_runs import as_data, random_recording
 
 from jupyter_prof.analysis.reshaping.joining import ORIGIN_CHANGED, join
 from jupyter_prof.formats import journal
-from jupyter_prof.formats.frames import frame, read_frames, start
+from jupyter_prof.formats.container import frame, read_frames, start
 from jupyter_prof.formats.source import InputFile, LoadError
 from jupyter_prof.model import recording as model
 from jupyter_prof.profile import Profile

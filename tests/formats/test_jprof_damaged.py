@@ -12,8 +12,8 @@ from random_runs import as_data, random_recording
 
 from jupyter_prof.comparison import compare
 from jupyter_prof.formats import jprof
+from jupyter_prof.formats.container import frame, start
 from jupyter_prof.formats.export.names import ENDINGS
-from jupyter_prof.formats.frames import frame, start
 from jupyter_prof.formats.packed import Saved, pack
 from jupyter_prof.formats.source import InputFile, Limits, LoadError
 from jupyter_prof.model import recording as model

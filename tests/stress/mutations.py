@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 import numpy as np
 from traces import damaged
 
-from jupyter_prof.formats.frames import frame
+from jupyter_prof.formats.container import frame
 
 NUMBERS = [0, 1, -1, 2, -2, 255, 2**24, 2**31 - 1, 2**31, 2**40, 2**53, 2**63 - 1, -(2**63)]
 FRACTIONS = [0.5, -1e-9, 1e-320, 1e11, 1e18, 1e308, -1e308, float("inf"), float("nan")]

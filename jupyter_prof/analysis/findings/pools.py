@@ -83,9 +83,3 @@ def find_pools(recording: Recording, role: ProcessRole) -> list[Pool]:
     busy_s = sum_by(job[tasks.process], tasks.busy_s, len(recording.labels))
     busiest = np.argsort(-busy_s, kind="stable")[:MOST_POOLS]
     return [Pool(recording, np.flatnonzero(job == each)) for each in busiest[busy_s[busiest] > 0].tolist()]
-
-
-def recorded_time(recording: Recording) -> Intervals:
-    pauses = recording.pauses
-    whole = Intervals.between(recording.start_s, recording.start_s + recording.wall_s)
-    return whole - Intervals.union(pauses.start_s, pauses.start_s + pauses.duration_s)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jupyter_prof.analysis.gpu.use import DeviceWork, GpuTime
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.span_totals import innermost_nodes
+from jupyter_prof.analysis.nesting import innermost_nodes
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import Spans

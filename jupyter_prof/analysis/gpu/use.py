@@ -7,15 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.launches import (
-    ROUNDING_S,
-    cause_times,
-    is_device_work,
-    recorded_time,
-    steps_begun_at,
-    watches_of,
-)
-from jupyter_prof.analysis.span_totals import innermost_nodes
+from jupyter_prof.analysis.launches import ROUNDING_S, cause_times, is_device_work, steps_begun_at, watches_of
+from jupyter_prof.analysis.nesting import innermost_nodes
+from jupyter_prof.analysis.steps.pauses import recorded_time
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints, Table

@@ -10,13 +10,14 @@ import numpy as np
 from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.endings import how_it_ended
 from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.launches import recorded_time, watches_of
+from jupyter_prof.analysis.launches import watches_of
 from jupyter_prof.analysis.ranks.clocks import Basis, Placement, clock_notes, loop_of, place
 from jupyter_prof.analysis.ranks.energy import with_energy_once
 from jupyter_prof.analysis.ranks.names import as_named_ranks, has_ranks
 from jupyter_prof.analysis.reshaping.combining import combine, shifted, with_steps_of_ranks
 from jupyter_prof.analysis.reshaping.folding import on_common_buckets
 from jupyter_prof.analysis.steps.buckets import list_rows
+from jupyter_prof.analysis.steps.pauses import recorded_time
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.wording import code, list_names
 from jupyter_prof.model.columns import Floats

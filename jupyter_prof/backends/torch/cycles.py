@@ -6,9 +6,9 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from jupyter_prof.analysis.nesting import restacked
-from jupyter_prof.analysis.span_totals import enclosing
-from jupyter_prof.analysis.steps.pauses import across_gaps, is_paused_at, paused_before
+from jupyter_prof.analysis.nesting import enclosing, restacked
+from jupyter_prof.analysis.reshaping.gaps import across_gaps
+from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before
 from jupyter_prof.backends.assembly import pauses_and_gaps
 from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL, Row
 from jupyter_prof.contract.context import Context
