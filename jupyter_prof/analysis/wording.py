@@ -88,6 +88,11 @@ def list_steps(numbers: list[int]) -> str:
     return list_runs(runs)
 
 
+def name_steps(numbers: list[int]) -> str:
+    """`step 2`, or `steps 3–7`."""
+    return f"step{'s' * (len(numbers) > 1)} {list_steps(numbers)}"
+
+
 def list_runs(runs: list[tuple[int, int]]) -> str:
     """Each is a first and a last step."""
     parts = [str(first) if first == last else f"{first}–{last}" for first, last in runs]

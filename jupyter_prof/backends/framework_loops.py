@@ -27,7 +27,7 @@ class Interest(IntEnum):
 
 
 @dataclass(eq=False)
-class Followed:
+class FrameworkLoop:
     index: int
     framework: Framework
     known: StepLoop
@@ -104,11 +104,11 @@ class FrameworkLoops:
     def __init__(self, mark: Callable[[int, StepEvent], None]) -> None:
         self._mark = mark
         known = [(framework, loop) for framework in FRAMEWORKS for loop in framework.loops]
-        self.loops = [Followed(index, *each) for index, each in enumerate(known)]
-        self._roles: dict[int, list[tuple[Followed, Role]]] = {}
+        self.loops = [FrameworkLoop(index, *each) for index, each in enumerate(known)]
+        self._roles: dict[int, list[tuple[FrameworkLoop, Role]]] = {}
         """By the id of the code, which the engine keeps alive."""
 
-    def _roles_of(self, code: CodeType) -> list[tuple[Followed, Role]]:
+    def _roles_of(self, code: CodeType) -> list[tuple[FrameworkLoop, Role]]:
         if code.co_name not in NAMES:
             return []
         if id(code) not in self._roles:
@@ -145,7 +145,7 @@ class FrameworkLoops:
         codes = [each.f_code for each, _ in walk_stack(frame)][::-1] if frame else []
         return [code for code in codes if any(role == "run" for _, role in self._roles_of(code))]
 
-    def _advance(self, loop: Followed, role: Role) -> None:
+    def _advance(self, loop: FrameworkLoop, role: Role) -> None:
         if role == "fetch" and not loop.is_in_step:
             self._mark(loop.index, StepEvent.FETCH)
         elif role == "begin" and not loop.is_in_step:
@@ -168,7 +168,7 @@ class FrameworkLoops:
                 if not loop.depth:
                     self._leave(loop, has_raised)
 
-    def _leave(self, loop: Followed, has_raised: bool) -> None:
+    def _leave(self, loop: FrameworkLoop, has_raised: bool) -> None:
         if loop.is_open:
             self._mark(loop.index, StepEvent.EXIT)
         loop.has_returned |= not has_raised
@@ -176,7 +176,7 @@ class FrameworkLoops:
             loop.early_end = loop.passes - len(loop.merged_passes)
         self._close(loop)
 
-    def _close(self, loop: Followed) -> None:
+    def _close(self, loop: FrameworkLoop) -> None:
         loop.busy_s += monotonic() - loop.entered
         loop.thread, loop.depth, loop.subject = 0, 0, None
 
@@ -185,7 +185,7 @@ class FrameworkLoops:
             if loop.depth:
                 self._close(loop)
 
-    def notes(self, chosen: Followed | None, functions: Iterable[tuple[str, str]]) -> Iterator[str]:
+    def notes(self, chosen: FrameworkLoop | None, functions: Iterable[tuple[str, str]]) -> Iterator[str]:
         """`functions` are the files and names of all that the run is known to have entered."""
         if chosen and chosen.has_rival:
             yield f"`{chosen.known.name}` ran in several threads at once. The steps are those of one at a time."
@@ -208,7 +208,7 @@ class FrameworkLoops:
                 yield f"`{loop.known.name}` ended early, before its first step."
 
 
-def _has_role(loop: Followed, role: Role, file: str, name: str) -> bool:
+def _has_role(loop: FrameworkLoop, role: Role, file: str, name: str) -> bool:
     functions = (each.partition(":") for each in loop.known.calls[role])
     return any(
         (name.endswith(known[1:]) if known.startswith("*") else name == known) and path_in(loop.framework, file) == path
@@ -216,7 +216,7 @@ def _has_role(loop: Followed, role: Role, file: str, name: str) -> bool:
     )
 
 
-def _was_stopped(loop: Followed) -> bool:
+def _was_stopped(loop: FrameworkLoop) -> bool:
     try:
         return bool(loop.known.was_stopped(loop.subject))
     except Exception:

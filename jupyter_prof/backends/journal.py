@@ -9,6 +9,7 @@ from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.own_thread import OwnThread, short_turns
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import described
 from jupyter_prof.formats import journal
 from jupyter_prof.model.clock import monotonic
 
@@ -54,7 +55,7 @@ class JournalBackend(Backend):
                 with closing(journal.Writer(folder / journal.FILE_NAME)) as writer:
                     self._flush_until(must_stop, writer)
         except Exception as error:
-            reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            reason = getattr(error, "strerror", None) or described(error)
             self.context.note(
                 f"The journal ended after {format_seconds(self._since_s)} ({reason}), "
                 "so a crash would have lost the rest."

@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import CodeType
 
-from jupyter_prof.model.names import TRAVELLED_FILE
+from jupyter_prof.model.names import TIMED_FILES, TRAVELLED_FILE
 from jupyter_prof.model.text import split_lines
-
-TIMED_FILE = "<timed exec>"
 
 
 class Origins:
@@ -35,7 +33,7 @@ class Origins:
         if found:
             return max(found, key=lambda each: each[0])[1]
         # `%%time` keeps no text under a name of its own, but the cell can still be found by the function's name.
-        return TIMED_FILE if outer and not name.endswith(">") else TRAVELLED_FILE
+        return TIMED_FILES[0] if outer and not name.endswith(">") else TRAVELLED_FILE
 
     def _codes_in(self, file: str) -> dict[tuple[str, int], list[CodeType]]:
         if file not in self._codes:

@@ -5,6 +5,7 @@ from typing import Any
 from jupyter_prof.backends.devices import DEVICES, Device, package_if_started
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 
 
 class SyncBackend(Backend):
@@ -34,7 +35,7 @@ class SyncBackend(Backend):
             except Exception as error:
                 del self._started[device]
                 self._has_failed = True
-                self.context.note(f"--sync stopped waiting for {device.name}: {type(error).__name__}: {error}")
+                self.context.note(fault(f"--sync stopped waiting for {device.name}", error))
         return has_waited
 
     def collect(self) -> None:

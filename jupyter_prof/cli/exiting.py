@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
+USER_ERROR = 2
 INTERRUPTED = -signal.SIGINT - 256
 """No program would ask for this status."""
 OWN_FILES = (os.path.dirname(__file__) + os.sep, "<frozen importlib")

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.analysis.units import format_seconds
+from jupyter_prof.cli.exiting import USER_ERROR
 from jupyter_prof.formats.export.names import ENDINGS, choose_format
 from jupyter_prof.formats.files import as_path
 from jupyter_prof.model.terminal import encodable
@@ -19,7 +20,7 @@ from jupyter_prof.views.labels import printable
 if TYPE_CHECKING:
     from jupyter_prof.profile import Profile
 
-REGRESSION, USER_ERROR = 1, 2
+REGRESSION = 1
 _INPUT = "a .jprof file, a run folder, a folder with a run for each rank, or another profiler's file"
 _LOAD_OPTIONS: dict[str, tuple[type, str]] = {
     "frequency_mhz": (float, "the rate of the counter in MindSpore's binary files"),

@@ -17,7 +17,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jupyter_prof.backends.nsys.program import SESSION, said
+from jupyter_prof.backends.nsys.program import said
+from jupyter_prof.model.names import NSYS_SESSION
 
 DEFAULTS = {("--trace", "-t"): "--trace=cuda,nvtx", ("--wait",): "--wait=primary"}
 PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGWINCH")
@@ -104,7 +105,7 @@ def main(words: list[str]) -> None:
     (installed, *options), command = words[: words.index("--")], words[words.index("--") + 1 :]
     nsys = shutil.which(installed) or shutil.which("nsys")
     try:
-        if nsys and SESSION not in os.environ:
+        if nsys and NSYS_SESSION not in os.environ:
             sys.exit(ended_like(run_under_nsys(nsys, options, command)))
     except LaunchError as error:
         print(f"jupyter-prof: {error}", file=sys.stderr, flush=True)

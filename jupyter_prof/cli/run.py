@@ -15,11 +15,11 @@ from jupyter_prof.cli.programs import Program, Script, module_program, script_pr
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.flags import Flags, is_address
 from jupyter_prof.contract.options import DECLARATIONS, Options
+from jupyter_prof.model.names import NSYS_SESSION
 from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.run import Run
 
 SUMMARY = "Profile a script, a notebook or a module."
-USER_ERROR = 2
 DEFAULTS = {"output_dir": "profiles"}
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -94,7 +94,7 @@ def main(words: list[str]) -> int:
             print(HELP)
             return 0
         options = Options.checked(command.values)
-        if options.nsys and "NSYS_PROFILING_SESSION_ID" not in os.environ:
+        if options.nsys and NSYS_SESSION not in os.environ:
             return _again_under_nsys(words)
         program = _find_program(command)
         with imports.ours_first():
@@ -102,7 +102,7 @@ def main(words: list[str]) -> int:
     except OptionError as error:
         # Here -m names the module to run.
         print(f"jupyter-prof: {str(error).replace('-m ', '--modules ', str(error).startswith('-m '))}", file=sys.stderr)
-        return USER_ERROR
+        return exiting.USER_ERROR
     except (Exception, SystemExit) as error:
         # The program does not compile, or its package could not be imported.
         return exiting.status_after(error)

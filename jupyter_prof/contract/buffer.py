@@ -16,6 +16,7 @@ from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from jupyter_prof.contract.errors import described
 from jupyter_prof.model.clock import monotonic
 
 # Of the buffer. The native recorder has the rest: see native/folding.c.
@@ -39,7 +40,15 @@ Row = tuple[Any, ...]
 """Of plain data."""
 Switches = list[tuple[float, bool, bool]]
 """Each time at which the reasons for a pause changed: whether there is any, and whether any is on the clock."""
-OffClock = Callable[[], AbstractContextManager[Switches]]
+
+
+def buffer_bytes(buffer_mb: float) -> float:
+    return buffer_mb * 1e6
+
+
+def to_keep_within(buffer_mb: float) -> str:
+    """How each note begins that says what was folded."""
+    return f"To keep within --buffer-mb {buffer_mb:g}"
 
 
 class Loss(IntEnum):
@@ -162,7 +171,7 @@ class Buffer:
     def __init__(self, room: float) -> None:
         self.room = self._fold_at = room
         self.logs: list[Log] = []
-        self.off_clock: OffClock | None = None
+        self.off_clock: Callable[[], AbstractContextManager[Switches]] | None = None
         """Set while the run lasts. Nothing folds without it."""
         self.fault = ""
         """Why a fold failed."""
@@ -227,7 +236,7 @@ class Buffer:
         except RecursionError:
             pass  # The user's stack is nearly full, and a later call will have more room.
         except Exception as error:
-            self.fault, self._fold_at = f"{type(error).__name__}: {error}", 2 * self._fold_at
+            self.fault, self._fold_at = described(error), 2 * self._fold_at
 
     def _size(self) -> int:
         return sum([each.size for each in self.logs])

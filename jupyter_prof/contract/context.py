@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 STEP_NEVER_RAN = "What --step names never ran as Python in this process, so there are no steps."
 
+OffClock = Callable[[], AbstractContextManager[None]]
+
 
 @dataclass
 class Target:
@@ -88,6 +90,11 @@ class Scope:
     texts: Callable[[], dict[str, str]] = dict
     """By `co_filename`, the user's source that a function can have travelled from. The likeliest comes first."""
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """It grows when the run goes on in another cell, or finds a function that was asked for."""
+        return len(self.cell_files), len(self.requested)
+
 
 class Emitter(NamedTuple):
     """The methods of an NVTX domain. native/ranges.c relies on this order."""
@@ -119,8 +126,6 @@ class Context:
     """In its place, where there is usually no work. The trail is kept, but read only once `wants_trail` is set."""
     graph_windows: list[tuple[float, float]] = field(default_factory=list)
     """When `--graph` was capturing, which slows operators and shows each twice to other tools. An open end is `inf`."""
-    graph_step: int | None = None
-    """The step that `--graph` is capturing, or will capture next. It takes the first recorded step too."""
     on_loop_end: Callable[[], None] | None = None
     """Called when the loop whose passes are the steps so far is left, by the native engine only."""
     engine: Engine = field(default_factory=Engine)
@@ -131,7 +136,7 @@ class Context:
     """
     before_part: list[Callable[[], None]] = field(default_factory=list)
     """Called before each part is made, so that a backend which reports in batches can report what it has."""
-    off_clock: Callable[[], AbstractContextManager[None]] = nullcontext
+    off_clock: OffClock = nullcontext
     """Leaves the time inside it out of the profile. Only for the user's threads, once the engine has started."""
     is_paused: Callable[[], bool] = lambda: False
     """By `jp.pause`."""

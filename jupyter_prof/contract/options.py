@@ -139,10 +139,6 @@ class Options:
         return options
 
     @property
-    def buffer_bytes(self) -> float:
-        return self.buffer_mb * 1e6
-
-    @property
     def has_lines(self) -> bool:
         return self.level in ("lines", "all")
 

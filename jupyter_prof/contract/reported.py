@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from jupyter_prof.contract.buffer import BATCH, SHARE_FOR_LOGS, Buffer, Log, Position, Row
+from jupyter_prof.contract.buffer import BATCH, SHARE_FOR_LOGS, Buffer, Log, Position, Row, buffer_bytes, to_keep_within
 from jupyter_prof.contract.fold_ranges import Label, RangeFold, Sum, is_sum
 from jupyter_prof.contract.fold_values import CurveFold, MarkFold, TagFold
 from jupyter_prof.contract.values import plain
@@ -173,8 +173,8 @@ class Reports:
 
 class Reported:
     def __init__(self, buffer_mb: float = 256) -> None:
-        self._within = f"To keep within --buffer-mb {buffer_mb:g}"
-        self.buffer = buffer = Buffer(buffer_mb * 1e6 * SHARE_FOR_LOGS)
+        self._within = to_keep_within(buffer_mb)
+        self.buffer = buffer = Buffer(buffer_bytes(buffer_mb) * SHARE_FOR_LOGS)
         self.open_ranges: dict[object, Row] = {}
         """Each as a `Range` without its end."""
         self.most_open_ranges = max(int(buffer.room / OPEN_RANGE_BYTES), FEWEST_OPEN_RANGES)

@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
-OffClock = Callable[[], AbstractContextManager[None]]
+from jupyter_prof.contract.context import OffClock
 
 
 def wrap(shell: Any, off_clock: OffClock) -> Callable[[], None]:

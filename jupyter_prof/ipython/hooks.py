@@ -85,7 +85,7 @@ class Hooks:
                 weakref.finalize(coroutine, self._end_cell).atexit = False
             return coroutine
         try:
-            run = self.prepare(marker, file, SourceText(cell_label(number), raw, compiled))
+            run = self._prepare(marker, file, SourceText(cell_label(number), raw, compiled))
         except UsageError as error:
             if marker is requested:
                 error = UsageError(f"{error}\nThese options are set under Profiler in the Settings Editor.")
@@ -127,7 +127,7 @@ class Hooks:
             (text for text in texts if text and text.rstrip().splitlines() == cached.rstrip().splitlines()), cached
         )
 
-    def prepare(self, marker: Marker, file: str, source: SourceText) -> CellRun:
+    def _prepare(self, marker: Marker, file: str, source: SourceText) -> CellRun:
         from jupyter_prof.ipython.cell_run import CellRun
 
         self.current = CellRun(self._shell, marker, file, source, self._defaults())

@@ -6,6 +6,12 @@ NO_FILE = "~"
 """The file of what is no Python code, as in pstats."""
 TRAVELLED_FILE = "<dynamic-code>"
 """The file of code that cloudpickle has sent to another process."""
+TIMED_FILES = ("<timed exec>", "<timed eval>")
+"""`%%time` compiles every cell under these."""
+TYPED_FILES = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
+"""How the files begin that a person typed, unlike others in angle brackets. native/codes.c has them too."""
+NSYS_SESSION = "NSYS_PROFILING_SESSION_ID"
+"""The variable that is set in a process under Nsight Systems."""
 CELL_RANGE = "cell"
 """Our NVTX range around a whole run."""
 OTHER_NAMES = "(other names)"

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jupyter_prof.backends.nvtx.tools import attached_domain, encodable, find_domain
+from jupyter_prof.backends.nvtx.tools import attached_domain, find_domain, without_surrogates
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
@@ -118,7 +118,9 @@ class annotate:
             reported.has_refused_ranges = True
         if domain := attached_domain():
             color = int(self._color[1:], 16) | OPAQUE if self._color else None
-            attributes = domain.get_event_attributes(encodable(self.name), color, encodable(self._category) or None)
+            attributes = domain.get_event_attributes(
+                without_surrogates(self.name), color, without_surrogates(self._category) or None
+            )
             begun.range_id, begun.process = domain.start_range(attributes), os.getpid()
         if self._open is None:
             self._open = []

@@ -5,10 +5,9 @@ import re
 from typing import Any
 
 from jupyter_prof.contract.sources import SourceText, read_file
+from jupyter_prof.model.names import TIMED_FILES
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.text import split_lines
-
-TIMED_FILES = ("<timed exec>", "<timed eval>")
 
 
 def cell_label(number: int | None) -> str:

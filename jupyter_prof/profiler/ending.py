@@ -10,11 +10,11 @@ from jupyter_prof.analysis.endings import how_it_ended
 from jupyter_prof.analysis.steps.pauses import recorded_counts
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.contract.schedule import ProfilerAction
 from jupyter_prof.model.recording import Recording
 from jupyter_prof.profile import Profile
 from jupyter_prof.profiler import provenance
-from jupyter_prof.profiler.lineup import fault
 from jupyter_prof.profiler.scheduler import Scheduler
 
 
@@ -42,7 +42,7 @@ def pause_notes(recording: Recording, context: Context, scheduler: Scheduler) ->
         yield "The run ended before its last cycle was complete."
 
 
-def marked(recording: Recording, context: Context) -> Recording:
+def with_ending(recording: Recording, context: Context) -> Recording:
     if not context.ending:
         return recording
     subject = "A cell" if context.target.spans_cells else "The code"
@@ -50,9 +50,9 @@ def marked(recording: Recording, context: Context) -> Recording:
     return replace(recording, ending=context.ending, notes=(note, *recording.notes))
 
 
-def write(profile: Profile, folder: Path) -> Iterator[str]:
+def write_files(profile: Profile, folder: Path) -> Iterator[str]:
     """Yields what could not be written."""
-    from jupyter_prof.formats import journal
+    from jupyter_prof.formats import journal, jprof
     from jupyter_prof.formats.files import replace_file
 
     def save(path: Path) -> None:
@@ -65,7 +65,7 @@ def write(profile: Profile, folder: Path) -> Iterator[str]:
 
     options = json.dumps({"options": profile.options, "versions": profile.versions}, indent=2) + "\n"
     writers: dict[str, Callable[[Path], None]] = {
-        "profile.jprof": save,
+        jprof.FILE_NAME: save,
         "options.json": lambda path: replace_file(path, [options.encode()]),
         "report.html": profile.export,
     }

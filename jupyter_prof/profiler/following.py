@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from jupyter_prof.backends.framework_loops import NO_STEP_SEEN
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.sources import FindSource
-from jupyter_prof.model.names import is_top_level
+from jupyter_prof.model.names import TIMED_FILES, is_top_level
 from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Spans, Steps
 from jupyter_prof.profiler import provenance
-from jupyter_prof.profiler.cell_sources import TIMED_FILES, cached_cell
+from jupyter_prof.profiler.cell_sources import cached_cell
 
 MOST_COSTS = 2_000_000
 """About as many rows as all workers together may have, once their costs are shared out over the steps."""
+_Timed = TypeVar("_Timed", Steps, Spans)
 
 
 def with_followed(recording: Recording, whole: Part, context: Context) -> Recording:
@@ -96,14 +98,13 @@ def _end_s(process: Process) -> float:
 
 def _within(recording: Recording, main: Recording) -> Recording:
     """A worker goes on for a moment after the cell, and its clock may be a little off."""
-    wall_s, process, steps = main.wall_s, recording.processes[0], recording.steps
+    wall_s, process = main.wall_s, recording.processes[0]
     start_s, end_s = np.clip([process.start_s, _end_s(process)], 0, wall_s).tolist()
-    starts, ends = steps.start_s.clip(0, wall_s), (steps.start_s + steps.duration_s).clip(0, wall_s)
     return replace(
         recording,
         processes=(replace(process, start_s=start_s, duration_s=end_s - start_s),),
-        steps=replace(steps, start_s=starts, duration_s=ends - starts),
-        spans=_inside(recording, wall_s),
+        steps=_inside(recording.steps, wall_s),
+        spans=_inside(recording.spans, wall_s),
         tasks=clipped_tasks(recording.tasks, -np.inf, wall_s + process.clock_error_s),
         pauses=clipped(recording.pauses, 0, wall_s),
         samples=replace(recording.samples, time_s=recording.samples.time_s.clip(0, wall_s)),
@@ -111,10 +112,9 @@ def _within(recording: Recording, main: Recording) -> Recording:
     )
 
 
-def _inside(recording: Recording, wall_s: float) -> Spans:
-    spans = recording.spans
-    starts, ends = spans.start_s.clip(0, wall_s), (spans.start_s + spans.duration_s).clip(0, wall_s)
-    return replace(spans, start_s=starts, duration_s=ends - starts)
+def _inside(table: _Timed, wall_s: float) -> _Timed:
+    starts, ends = table.start_s.clip(0, wall_s), (table.start_s + table.duration_s).clip(0, wall_s)
+    return replace(table, start_s=starts, duration_s=ends - starts)
 
 
 def _with_shown_source(recording: Recording, find_source: FindSource) -> Recording:

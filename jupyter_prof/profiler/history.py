@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,13 +62,17 @@ def remember(profile: Profile, target: Target, step_loop: LoopPlace | None) -> N
         del _entries[0]
 
 
+def _runs_of(target: Target) -> Iterator[Entry]:
+    """The newest first."""
+    return (each for each in reversed(_entries) if target.identity and each.identity == target.identity)
+
+
 def previous_run(target: Target) -> Entry | None:
-    return next((each for each in reversed(_entries) if target.identity and each.identity == target.identity), None)
+    return next(_runs_of(target), None)
 
 
 def previous_complete_run(target: Target) -> Entry | None:
-    complete = (each for each in reversed(_entries) if not each.profile._recording.ending)
-    return next((each for each in complete if target.identity and each.identity == target.identity), None)
+    return next((each for each in _runs_of(target) if not each.profile._recording.ending), None)
 
 
 def previous_step_loop(target: Target) -> LoopPlace | None:

@@ -5,12 +5,8 @@ from functools import partial
 
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
-from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.errors import OptionError, fault
 from jupyter_prof.contract.schedule import ProfilerAction
-
-
-def fault(loss: str, error: BaseException) -> str:
-    return f"{loss}: {type(error).__name__}: {error}"
 
 
 class Lineup:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.contract.reported import Extent
-from jupyter_prof.profiler.lineup import fault
 from jupyter_prof.profiler.provenance import installed_version
 from jupyter_prof.profiler.scheduler import Cycle
 

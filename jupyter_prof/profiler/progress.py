@@ -8,6 +8,7 @@ from jupyter_prof.analysis.wording import gist
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Progress
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.text import split_lines
@@ -62,7 +63,7 @@ class ProgressBackend(Backend):
                 now = self.context.engine.progress() or Progress(0, [], [])
                 self._area.show(progress_bundle(elapsed_s, now.steps, now.recent_steps_s, self._costliest(now)))
             except Exception as error:
-                self.context.notes.append(f"Progress could not be shown: {type(error).__name__}: {error}")
+                self.context.note(fault("Progress could not be shown", error))
             else:
                 self._area.later(min(max(elapsed_s / 100, SHORTEST_INTERVAL_S), LONGEST_INTERVAL_S), self._show)
 

@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine
-from jupyter_prof.contract.errors import OptionError, suggestion
+from jupyter_prof.contract.errors import OptionError, fault, suggestion
 from jupyter_prof.contract.options import Options
 
 GROUP = "jupyter_prof.backends"
@@ -51,7 +51,7 @@ def _by_name(name: str) -> Backend:
         found = installed[name].load()
         backend = found if isinstance(found, Backend) else found()
     except Exception as error:
-        raise OptionError(f"The backend {name!r} could not be loaded: {type(error).__name__}: {error}") from error
+        raise OptionError(fault(f"The backend {name!r} could not be loaded", error)) from error
     if not isinstance(backend, Backend):
         raise OptionError(f"The entry point {name!r} gives a {type(backend).__name__}, not a jp.Backend.")
     if backend.name != name:

@@ -105,7 +105,7 @@ class Requests:
             raise OptionError(f"{flag} {request.name}: it is a {type(value).__name__}, not a function.")
         if flag == "--step":
             raise OptionError(f"--step {request.name}: it is not a Python function, so its calls cannot be seen.")
-        self._context.notes.append(f"`{request.name}` has no Python code. Its time is on the lines that call it.")
+        self._context.note(f"`{request.name}` has no Python code. Its time is on the lines that call it.")
         return []
 
     def _module_paths(self, wanted: Any) -> list[str] | None:
@@ -122,7 +122,7 @@ class Requests:
         elif found is None:
             raise OptionError(f"-m {name}: there is no such module.")
         elif not any(path.endswith(".py") or os.path.isdir(path) for path in found):
-            self._context.notes.append(f"`{name}` has no Python code. Its time is on the lines that call it.")
+            self._context.note(f"`{name}` has no Python code. Its time is on the lines that call it.")
         return found or []
 
     def _skipped_paths(self, wanted: Any) -> list[str]:

@@ -16,6 +16,7 @@ from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.buffer import Switches
 from jupyter_prof.contract.context import Context, Target
 from jupyter_prof.contract.engine import Engine, Part, Pause
+from jupyter_prof.contract.errors import described, fault
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.contract.sources import SourceText
@@ -24,7 +25,7 @@ from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.terminal import encodable
 from jupyter_prof.profiler import current, history, provenance, registry
 from jupyter_prof.profiler.children import Children
-from jupyter_prof.profiler.lineup import Lineup, fault
+from jupyter_prof.profiler.lineup import Lineup
 from jupyter_prof.profiler.marker_calls import calls_markers
 from jupyter_prof.profiler.parts import Parts
 from jupyter_prof.profiler.progress import ProgressBackend
@@ -297,7 +298,7 @@ class Run:
             with self._noting_faults("The waits for other processes could not be looked into"):
                 context.notes += self._children.advice(recording, context.options)
         context.notes += [*self._requests.notes(), *ending.pause_notes(recording, context, self._scheduler)]
-        profile = Profile(ending.marked(self._describe(recording), context))
+        profile = Profile(ending.with_ending(self._describe(recording), context))
         if (previous := history.previous_complete_run(context.target)) and context.recording and not context.ending:
             with self._noting_faults("This run could not be compared with the previous one"):
                 profile._compare_with(previous.profile, previous is history.previous_run(context.target))
@@ -305,7 +306,7 @@ class Run:
         keep(profile)
 
         if context.run_folder:
-            for loss in ending.write(profile, context.run_folder):
+            for loss in ending.write_files(profile, context.run_folder):
                 self._warn(loss)
         if self._on_trace_ready and not context.options.schedule:
             self._call_back(profile)
@@ -327,7 +328,7 @@ class Run:
         try:
             profile.show(self.context.options.view)
         except Exception as error:
-            print(f"jupyter_prof could not show its report ({type(error).__name__}: {error}).", file=sys.stderr)
+            print(f"jupyter_prof could not show its report ({described(error)}).", file=sys.stderr)
             print("The profile is kept in jupyter_prof.last().", file=sys.stderr)
         if profile.folder:
             print(encodable(f"Saved in {profile.folder}"))

@@ -1,18 +1,17 @@
 """Follows the steps during a run: tells the backends, and takes them through a schedule's cycles."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.backend import Backend
-from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.context import Context, OffClock
 from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan
-from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.errors import OptionError, fault
 from jupyter_prof.contract.reported import Extent
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
 from jupyter_prof.model.clock import monotonic
-from jupyter_prof.profiler.lineup import Lineup, fault
+from jupyter_prof.profiler.lineup import Lineup
 
 NONE, WARMUP, RECORD, RECORD_AND_SAVE = ProfilerAction
 
@@ -35,7 +34,7 @@ class Scheduler:
         self,
         context: Context,
         lineup: Lineup,
-        off_clock: Callable[[], AbstractContextManager[None]],
+        off_clock: OffClock,
         hand_over: Callable[[Cycle], None] | None,
     ) -> None:
         """Raises `OptionError` for a schedule that cannot answer."""

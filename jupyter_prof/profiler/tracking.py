@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jupyter_prof.backends.nvtx.tools import attached_domain, encodable
+from jupyter_prof.backends.nvtx.tools import attached_domain, without_surrogates
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.values import as_mapping
 from jupyter_prof.model.clock import monotonic
@@ -21,7 +21,7 @@ def _mark(name: str) -> None:
     if run := current.run:
         run.context.reported.events.add((name, monotonic(), 1))
     if domain := attached_domain():
-        domain.mark(domain.get_event_attributes(encodable(name)))
+        domain.mark(domain.get_event_attributes(without_surrogates(name)))
 
 
 def track(category: str, name: Any, value: Any = _NO_VALUE) -> None:

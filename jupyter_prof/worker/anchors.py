@@ -43,7 +43,7 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
     is_anchor = np.array(
         [(recording.sources[each.source].file, each.name) in known for each in recording.functions], bool
     )
-    name, thread, start_s, end_s, count, busy_s, merged = np.array(log.rows).reshape(-1, len(log.COLUMNS)).T
+    name, thread, start_s, end_s, count, busy_s, in_row = np.array(log.rows).reshape(-1, len(log.COLUMNS)).T
     order = np.argsort(start_s, kind="stable")
     lanes = {each.name: index for index, each in enumerate(recording.lanes)}
     lane = np.array([lanes.setdefault(each, len(lanes)) for each in log.threads], np.int64)[
@@ -51,7 +51,7 @@ def with_tasks(recording: Recording, log: TaskLog, origin: float, anchors: Itera
     ]
     start_s, end_s = ((each[order] - origin).clip(0, recording.wall_s) for each in (start_s, end_s))
     label, zeros = len(recording.labels) + name[order].astype(np.int64), np.zeros(len(order), np.int64)
-    is_single, duration_s = merged[order] == 1, end_s - start_s
+    is_single, duration_s = in_row[order] == 1, end_s - start_s
     busy_s = np.where(is_single, duration_s, np.minimum(busy_s[order], duration_s))
     tasks = Tasks(zeros, label, start_s, duration_s, busy_s, count[order].astype(np.int64))
 

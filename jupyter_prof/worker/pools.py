@@ -18,6 +18,7 @@ from jupyter_prof.backends.own_thread import OwnThread
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox
 from jupyter_prof.backends.workers.parcels import Parcel, drop_own_frame
+from jupyter_prof.contract.errors import described
 from jupyter_prof.profiler import current
 from jupyter_prof.profiler.run import Run
 from jupyter_prof.worker.agent import Agent
@@ -190,7 +191,7 @@ class _Life:
 
 def _tell_failure(folder: str, key: str, error: Exception) -> None:
     with suppress(OSError):
-        Mailbox(folder).write(f"{key}.failed", f"{type(error).__name__}: {error}".encode(errors="replace"))
+        Mailbox(folder).write(f"{key}.failed", described(error).encode(errors="replace"))
 
 
 def _exists(process_id: int) -> bool:

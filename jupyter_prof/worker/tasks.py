@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jupyter_prof.contract.buffer import SHARE_FOR_TASKS
+from jupyter_prof.contract.buffer import SHARE_FOR_TASKS, buffer_bytes
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.profiler.objects import innermost_codes
@@ -25,7 +25,7 @@ class TaskLog:
     COLUMNS = ("name", "thread", "start", "end", "count", "busy", "tasks")
 
     def __init__(self, buffer_mb: float) -> None:
-        most_rows = buffer_mb * 1e6 * SHARE_FOR_TASKS / (8 * len(self.COLUMNS))
+        most_rows = buffer_bytes(buffer_mb) * SHARE_FOR_TASKS / (8 * len(self.COLUMNS))
         self._rows_a_doubling, self._doubles_at = max(most_rows / 2 / MOST_DOUBLINGS, 1), most_rows / 2
         self._longest_run_s = 0.0
         self._latest: dict[tuple[int, int], int] = {}
@@ -101,7 +101,7 @@ class Task:
 
     def _describe(self, arguments: tuple[Any, ...]) -> tuple[str, int]:
         function, count = unwrapped(self._function, arguments)
-        name, places = name_of(function), self._log.places
+        name, places = task_name(function), self._log.places
         if name not in places and len(places) < MOST_NAMES:
             codes = innermost_codes(function)
             places[name] = (codes[0].co_filename, codes[0].co_firstlineno) if codes else (NO_FILE, 0)
@@ -134,7 +134,7 @@ def unwrapped(function: Any, arguments: tuple[Any, ...]) -> tuple[object, int]:
     return function, count
 
 
-def name_of(function: Any) -> str:
+def task_name(function: Any) -> str:
     """It runs none of the user's code."""
     kinds = ("function", "method", "builtin_function_or_method", "ufunc", "_ArrayFunctionDispatcher")
     if type(function).__name__ in kinds or isinstance(function, type):

@@ -15,7 +15,7 @@ from jupyter_prof.backends.briefing import hand_in, handed_in
 from jupyter_prof.backends.origins import Origins
 from jupyter_prof.model.recording import Process
 from jupyter_prof.worker import reduction
-from jupyter_prof.worker.tasks import name_of, unwrapped
+from jupyter_prof.worker.tasks import task_name, unwrapped
 
 
 def busy_run(count, slow=-1):
@@ -118,7 +118,7 @@ def test_a_task_is_named_after_the_function_inside_its_wrappers():
 
     assert unwrapped(mapstar, ((partial(busy_run, slow=1), [1, 2, 3]),)) == (busy_run, 3)
     assert unwrapped(partial(_process_chunk, np.sqrt), ([(1,), (2,)],)) == (np.sqrt, 2)
-    assert [name_of(each) for each in (busy_run, np.sqrt, Model())] == ["busy_run", "sqrt", Model.__qualname__]
+    assert [task_name(each) for each in (busy_run, np.sqrt, Model())] == ["busy_run", "sqrt", Model.__qualname__]
 
 
 def test_travelled_code_is_traced_to_the_text_that_it_was_compiled_from():

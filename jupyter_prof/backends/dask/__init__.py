@@ -47,9 +47,7 @@ class DaskBackend(Backend):
             raise
 
     def _news_if_any(self) -> dict[str, Any] | None:
-        """There is some when the run has gone on in another cell, or has found a function that was asked for."""
-        scope = self.context.scope
-        if (state := (len(scope.cell_files), len(scope.requested))) == self._briefed:
+        if (state := self.context.scope.size) == self._briefed:
             return None
         news, self._briefed = self._news(), state
         return news

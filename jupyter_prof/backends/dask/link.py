@@ -17,6 +17,7 @@ from jupyter_prof.backends.dask.relay import PATIENCE_S, Message
 from jupyter_prof.backends.dask.schedulers import Scheduler
 from jupyter_prof.backends.dask.travel import pickled_plugin
 from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.contract.errors import described
 
 LOOK_S = 0.05
 
@@ -38,9 +39,7 @@ class _Errand:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
                 runner.run(asyncio.wait([self._task]))
             if not self._task.cancelled() and (error := self._task.exception()):
-                self.failure = (
-                    "it did not answer" if type(error) is TimeoutError else f"{type(error).__name__}: {error}"
-                )
+                self.failure = "it did not answer" if type(error) is TimeoutError else described(error)
         finally:
             self._ended()
 

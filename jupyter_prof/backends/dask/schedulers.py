@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jupyter_prof.contract.errors import OptionError, suggestion
+from jupyter_prof.contract.errors import OptionError, fault, suggestion
 from jupyter_prof.contract.flags import is_address
 
 NO_CLIENT = (
@@ -75,5 +75,5 @@ def _look_up(name: str, namespace: Mapping[str, object]) -> object:
         try:
             value = getattr(value, part)
         except Exception as error:
-            raise OptionError(f"--dask {name}: {type(error).__name__}: {error}") from None
+            raise OptionError(fault(f"--dask {name}", error)) from None
     return value

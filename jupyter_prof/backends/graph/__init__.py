@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.analysis.wording import list_steps
+from jupyter_prof.analysis.wording import name_steps
 from jupyter_prof.backends.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
@@ -15,7 +15,7 @@ from jupyter_prof.backends.graph.trailed import with_places
 from jupyter_prof.backends.graph.windows import Windows
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
-from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.contract.errors import OptionError, fault
 from jupyter_prof.contract.schedule import ProfilerAction
 from jupyter_prof.model.graph import Graph, Place
 from jupyter_prof.model.graph_builder import CUT_NOTE
@@ -56,7 +56,7 @@ class GraphBackend(Backend):
         try:
             capture: Capture = getattr(import_module(f"{__name__}.{package}"), CAPTURES[package])(self.context)
         except Exception as error:
-            self.context.note(f"--graph cannot capture this version of {package}: {type(error).__name__}: {error}")
+            self.context.note(fault(f"--graph cannot capture this version of {package}", error))
         else:
             self._windows.add(capture)
 
@@ -91,8 +91,7 @@ class GraphBackend(Backend):
             note = f"{note} Capturing the graph took {took}, which is off the clock.".strip()
         slowed = context.recording.steps.number[context.recording.steps.overhead_s > recording.steps.overhead_s]
         if len(slowed):
-            listed = f"step{'s' * (len(slowed) > 1)} {list_steps(slowed.tolist())}"
-            note = f"{note} The capture still slowed {listed}, which counts as overhead.".strip()
+            note = f"{note} The capture still slowed {name_steps(slowed.tolist())}, which counts as overhead.".strip()
         ran = {each.framework for window in windows for each in window.builders if each.operators}
         for other in ran - {graph.framework}:
             context.note(f"The graph is of {graph.framework} alone, without the operators of {other}.")

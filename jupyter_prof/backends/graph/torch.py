@@ -12,7 +12,9 @@ from jupyter_prof.backends.graph.torch_callers import Callers, is_in_module
 from jupyter_prof.backends.graph.torch_names import Names
 from jupyter_prof.backends.graph.torch_operators import Operators
 from jupyter_prof.backends.graph.user_code import UserCode
+from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.graph_builder import GraphBuilder
 
@@ -113,7 +115,7 @@ class _Mode(_Base):  # type: ignore[misc]
 
     def _give_up(self, recorder: _Recorder, operator: Any, error: Exception) -> None:
         self.recorder = None
-        recorder.capture.context.note(f"The graph ends early, at {operator}: {type(error).__name__}: {error}")
+        recorder.capture.context.note(fault(f"The graph ends early, at {operator}", error))
 
 
 def _stack() -> list[Any]:
@@ -164,8 +166,7 @@ class TorchCapture(Capture):
 
 
 if _can_skip_code:
-    _skip = _frames._FrameAction.SKIP
-    _frames.set_code_exec_strategy(_Mode.__torch_dispatch__.__code__, _frames._FrameExecStrategy(_skip, _skip))
+    keep_uncompiled(_Mode.__torch_dispatch__.__code__)
 if hasattr(os, "register_at_fork"):
     # A DataLoader's workers would keep the mode for life.
     os.register_at_fork(after_in_child=_remove_modes)

@@ -6,6 +6,7 @@ from types import FrameType
 from jupyter_prof.contract.context import Scope
 from jupyter_prof.model.folders import is_under
 from jupyter_prof.model.graph_builder import GraphBuilder
+from jupyter_prof.model.names import TYPED_FILES
 
 
 class UserCode:
@@ -18,7 +19,7 @@ class UserCode:
             return True
         if file not in self._known:
             scope = self._scope
-            is_generated = file.startswith("<") and not file.startswith(("<ipython-input", "<timed ", "<stdin"))
+            is_generated = file.startswith("<") and not file.startswith(TYPED_FILES)
             is_generated |= f"{os.sep}torchinductor_" in file
             self._known[file] = is_under(file, scope.measured_prefixes) or not (
                 is_generated or is_under(file, scope.library_prefixes + scope.hidden_prefixes)

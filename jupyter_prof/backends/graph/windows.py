@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.graph_builder import GraphBuilder
 
@@ -55,7 +56,6 @@ class Windows:
         self._open: Window | None = None
         self._number, self._wants_first, self._wants_typical, self._is_settled = -1, True, True, False
         self._is_recorded, self._tries = True, 0
-        context.graph_step = TYPICAL_STEP
 
     def add(self, capture: Capture) -> None:
         self._captures.append(capture)
@@ -67,7 +67,7 @@ class Windows:
         try:
             action()
         except Exception as error:
-            self._context.note(f"--graph lost the operators of {capture.framework}: {type(error).__name__}: {error}")
+            self._context.note(fault(f"--graph lost the operators of {capture.framework}", error))
             return False
         return True
 
@@ -106,7 +106,7 @@ class Windows:
         if len(self.closed) > MOST_WINDOWS:
             self.closed.remove(min(self.closed[1:-1], key=lambda each: each.is_typical))
         if window.is_typical:
-            self._wants_typical, self._is_settled, self._context.graph_step = False, window.runs_model, None
+            self._wants_typical, self._is_settled = False, window.runs_model
 
     def _is_inside_model(self) -> bool:
         return self._open is not None and any(each.is_inside_model() for each in self._captures)
@@ -119,8 +119,6 @@ class Windows:
         if is_other_loop:
             self._tries = 0
             self._wants_typical, self._is_settled, self._wants_first = True, False, number < TYPICAL_STEP
-        if self._wants_typical:
-            self._context.graph_step = max(number + (not is_recorded), TYPICAL_STEP)
         if is_recorded and (self._wants_typical if number >= TYPICAL_STEP else self._wants_first):
             self._wants_first = False
             self._start(number)
@@ -137,7 +135,6 @@ class Windows:
 
     def stop(self) -> None:
         self._end()
-        self._context.graph_step = None
         while self._captures:
             capture = self._captures.pop()
             self._guarded(capture, capture.close)

@@ -38,7 +38,7 @@ class LineProfilerEngine(Engine):
         self._outer_traces = sys.gettrace(), threading.gettrace()
         self._statements: dict[SourceText, Statements] = {}
         if context.options.level == "all":
-            context.notes.append("--level all needs the native recorder, so library code was not measured.")
+            context.note("--level all needs the native recorder, so library code was not measured.")
 
     def watch(self, code: CodeType, how: str) -> None:
         self._calls.watch(code, how)

@@ -15,12 +15,12 @@ from jupyter_prof.backends.framework_loops import FILES, Interest
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.backends.line_profiler.stores import CallSpans, Snapshot, Snapshots
+from jupyter_prof.contract.buffer import buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.folders import is_under
-from jupyter_prof.model.names import is_comprehension
+from jupyter_prof.model.names import TYPED_FILES, is_comprehension
 
-TYPED_BY_A_PERSON = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
 IN_GENERATED_PATHS = ("/torchinductor_", "/__autograph_generated_")
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -77,8 +77,8 @@ class Calls:
 
     def forget(self) -> None:
         """Frames that were running keep their trace functions, and so all of this, after the run."""
-        self.spans = CallSpans[Path](self.context.options.buffer_bytes)
-        self.snapshots = Snapshots(self.context.options.buffer_bytes)
+        room = buffer_bytes(self.context.options.buffer_mb)
+        self.spans, self.snapshots = CallSpans[Path](room), Snapshots(room)
 
     def watch(self, code: CodeType, how: str) -> None:
         self._requests[label_of(code)].add(how)
@@ -100,7 +100,7 @@ class Calls:
         is_hidden = not is_cell and not is_measured and is_under(file, scope.hidden_prefixes)
         # Their time is on their line already, and each item would cost an event here.
         is_hidden |= is_comprehension(code.co_name)
-        is_generated = file.startswith("<") and not file.startswith(TYPED_BY_A_PERSON)
+        is_generated = file.startswith("<") and not file.startswith(TYPED_FILES)
         is_generated |= any(each in file for each in IN_GENERATED_PATHS)
         is_user_code = is_cell or not (is_hidden or is_generated or is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
+from jupyter_prof.backends.framework_loops import FrameworkLoop, FrameworkLoops
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.statements import Header, Statements
@@ -29,7 +29,7 @@ class Loop:
     header: Header | None = None
     last_line: int = 0
     is_one_line: bool = False
-    framework: Followed | None = None
+    framework: FrameworkLoop | None = None
     starts: "array[float]" = field(default_factory=lambda: array("d"))
     stride: int = 1
     passes: int = 0

@@ -14,6 +14,7 @@ from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.steps import find_steps, followed_steps
 from jupyter_prof.backends.line_profiler.stores import Snapshot
 from jupyter_prof.backends.statements import Statements
+from jupyter_prof.contract.buffer import to_keep_within
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Range
@@ -72,7 +73,7 @@ def _notes(calls: Calls, tree: "_Tree", assembly: Assembly) -> Iterator[str]:
     for label in calls.lines.confused & tree.places.keys():
         assembly.mark_function_inexact(tree.places[label])
         yield f"line_profiler cannot tell `{label[2]}` from an equal function, and mixes their lines."
-    within = f"To keep within --buffer-mb {calls.context.options.buffer_mb:g}"
+    within = to_keep_within(calls.context.options.buffer_mb)
     if calls.spans.dropped:
         yield f"{within}, the timeline leaves out older, short calls."
     if calls.snapshots.are_thinned:

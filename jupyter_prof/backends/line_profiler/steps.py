@@ -22,17 +22,15 @@ def find_steps(
         context.notes += passes.frameworks.notes(loop.framework if loop else None, ())
     if loop is None or origin is None:
         if context.options.step is not None:
-            context.notes.append("What --step names never ran where this engine can see it, so there are no steps.")
+            context.note("What --step names never ran where this engine can see it, so there are no steps.")
         return np.zeros(0), None, model.StepTags.from_rows()
     if loop.stride > 1:
-        context.notes.append(f"There were too many passes to keep each, so a step is a run of {loop.stride:,}.")
+        context.note(f"There were too many passes to keep each, so a step is a run of {loop.stride:,}.")
     if loop.has_skipped_snapshots:
-        context.notes.append(
-            "The steps were too short to read line_profiler after each, so neighbours share line costs."
-        )
+        context.note("The steps were too short to read line_profiler after each, so neighbours share line costs.")
     for follower, is_used in (("NVTX `step` ranges", context.emitter), ("The schedule", context.options.schedule)):
         if is_used and (passes.has_switched or passes.followed is not loop):
-            context.notes.append(f"{follower} followed another loop than the report's. Use --step to fix one.")
+            context.note(f"{follower} followed another loop than the report's. Use --step to fix one.")
     starts = np.array(loop.starts)
     end_s = loop.end_s if loop.end_s >= starts[-1] else wall_s
     if loop.framework and loop.stride == 1:

@@ -9,10 +9,10 @@ from enum import IntEnum
 import jupyter_prof._memory as _memory
 from jupyter_prof.backends.memory.measured import Measured, Site
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
+from jupyter_prof.model.names import TYPED_FILES
 
 LARGEST_POOLED = 512
 USUAL_SAMPLE_BYTES = 16_384
-TYPED_FILES = ("<ipython-input-", "<python-input-", "<stdin", "<timed ")
 GENERATED_FILES = ("<", "__init__")
 """From 3.13 the interpreter puts a frame of the file `__init__` under the constructors that it has specialised."""
 

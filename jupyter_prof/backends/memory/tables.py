@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jupyter_prof.analysis.counters import steps_at
+from jupyter_prof.analysis.steps.pauses import is_paused_at
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.memory.measured import Measured, Site
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reading, Reports
 from jupyter_prof.contract.sources import FindSource
-from jupyter_prof.model.columns import Bools, Floats, Ints, Table
+from jupyter_prof.model.columns import Floats, Ints, Table
 from jupyter_prof.model.recording import OUTSIDE, LineMemory, Pauses, Recording, Source, StepMemory, Steps
 
 TRACK_STRETCHES, PART_STRETCHES = 700, 4
@@ -176,17 +177,12 @@ def _place(site: Site, sites: list[Site], sources: list[Source], find_source: Fi
     return number << 32 | text.shown_line(site.line)
 
 
-def _are_paused(pauses: Pauses, time_s: Floats) -> Bools:
-    latest = np.searchsorted(pauses.start_s, time_s, "right") - 1
-    return (latest >= 0) & (time_s < (pauses.start_s + pauses.duration_s)[latest])
-
-
 def _without_pauses(changes: Changes, pauses: Pauses, shown: int, hidden: int) -> Changes:
     """For one line. A release comes first out of what was allocated in the same state, paused or not."""
     if not len(pauses):
         return changes
     sizes = []
-    for size, is_paused in zip(changes.size.tolist(), _are_paused(pauses, changes.time_s).tolist(), strict=True):
+    for size, is_paused in zip(changes.size.tolist(), is_paused_at(pauses, changes.time_s).tolist(), strict=True):
         change = min(hidden + size, 0) if is_paused else max(size, -shown)
         shown, hidden = shown + change, hidden + size - change
         sizes.append(change)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from jupyter_prof.backends.devices import DEVICES, package_if_started
 from jupyter_prof.backends.nsys.capture import Capture
-from jupyter_prof.backends.nsys.program import PATIENCE_S, SESSION, Command, find_nsys
+from jupyter_prof.backends.nsys.program import PATIENCE_S, Command, find_nsys
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.schedule import ProfilerAction
 from jupyter_prof.model.clock import monotonic
+from jupyter_prof.model.names import NSYS_SESSION
 
 CLOCK_MARKS = 3
 
@@ -45,7 +46,7 @@ class NsysBackend(Backend):
         self._has_started = False
 
     def _idle_session(self) -> str:
-        if not (session := os.environ.get(SESSION)):
+        if not (session := os.environ.get(NSYS_SESSION)):
             raise OptionError(
                 "--nsys needs a kernel that runs under `nsys launch`. Add one with "
                 "`jupyter-prof install-kernel --nsys` and switch to it. For a script, use `jupyter-prof run --nsys`."

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from jupyter_prof.contract.errors import OptionError
+from jupyter_prof.model.names import NSYS_SESSION
 
-SESSION = "NSYS_PROFILING_SESSION_ID"
 PATIENCE_S = 60.0
 _INJECTED = ("NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION", "CUPTI_", "TRACE_START_IMMEDIATELY", "LD_PRELOAD")
 _SETTINGS = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
@@ -23,7 +23,7 @@ def find_nsys() -> str:
             "--nsys needs Linux. Elsewhere, run Nsight Systems yourself and open its report with jp.load."
         )
     beside = Path(os.environ.get("NVTX_INJECTION64_PATH", "/")).parent / "nsys"
-    if found := (SESSION in os.environ and shutil.which(beside)) or shutil.which("nsys"):
+    if found := (NSYS_SESSION in os.environ and shutil.which(beside)) or shutil.which("nsys"):
         return os.path.abspath(found)
     raise OptionError("--nsys needs the nsys program. Install NVIDIA Nsight Systems, and put its nsys on the PATH.")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jupyter_prof.backends.nvtx.tools import VARIABLE, attached_domain, offer_listener, other_tool
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context, Emitter
-from jupyter_prof.model.names import CELL_RANGE
+from jupyter_prof.model.names import CELL_RANGE, NSYS_SESSION
 
 if TYPE_CHECKING:
     from jupyter_prof.backends.nvtx.hearing import Hearing
@@ -36,7 +36,7 @@ class NvtxBackend(Backend):
 
     def _prepare_to_emit(self, tool: str) -> None:
         context, domain = self.context, attached_domain()
-        name = "Nsight Systems" if os.environ.get("NSYS_PROFILING_SESSION_ID") else f"`{os.path.basename(tool)}`"
+        name = "Nsight Systems" if os.environ.get(NSYS_SESSION) else f"`{os.path.basename(tool)}`"
         if domain is None:
             context.note(
                 "No NVTX ranges were emitted: the nvtx package is missing or disabled, or could not load the tool. "

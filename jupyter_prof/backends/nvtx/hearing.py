@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from jupyter_prof.backends.nvtx import notes
 from jupyter_prof.backends.nvtx.listener import ROW, ROW_BYTES, Contents, Label, listener, unheard_libraries
-from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL
+from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL, buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
 
@@ -38,7 +38,7 @@ class Hearing:
         context.notes += notes.unheard(unheard_libraries())
 
     def start(self) -> None:
-        most_rows = self._context.options.buffer_bytes * SHARE_FOR_A_TOOL / ROW_BYTES
+        most_rows = buffer_bytes(self._context.options.buffer_mb) * SHARE_FOR_A_TOOL / ROW_BYTES
         self._listener.start(self._context.engine.pause_edges(), int(min(most_rows, sys.maxsize)))
         self._started, self._is_listening = self._listener.clocks(), True
 

@@ -65,6 +65,6 @@ def attached_domain() -> Any:
     return find_domain() if tool_is_attached() else None
 
 
-def encodable(text: str) -> str:
+def without_surrogates(text: str) -> str:
     """NVTX takes UTF-8, in which the lone surrogates of a file's name have no form."""
     return text.encode(errors="backslashreplace").decode()

@@ -10,8 +10,10 @@ from jupyter_prof.backends.torch.kineto import import_torch
 from jupyter_prof.backends.torch.recorder import Allowance, Recorder
 from jupyter_prof.backends.torch.window import FEWEST_SPANS, Periods, Window, narrowed, with_overhead
 from jupyter_prof.contract.backend import Backend
+from jupyter_prof.contract.buffer import to_keep_within
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.schedule import ProfilerAction, Schedule
+from jupyter_prof.model.names import NSYS_SESSION
 
 MOST_SPANS, MOST_SLICES = 100_000, 100
 """For the run's opening, and again for the window."""
@@ -29,7 +31,7 @@ class TorchBackend(Backend):
     def prepare(self, context: Context) -> None:
         super().prepare(context)
         torch, context.wants_trail = import_torch(), True
-        is_under_nsys = "NSYS_PROFILING_SESSION_ID" in os.environ
+        is_under_nsys = NSYS_SESSION in os.environ
         if is_under_nsys:
             context.note(
                 "Nsight Systems is attached, and a GPU can be traced by one tool at a time, so --torch gave way to it "
@@ -104,7 +106,7 @@ class TorchBackend(Backend):
         context.reported.work.extend(work)
         if cycles.folded_spans:
             context.note(
-                f"To keep within --buffer-mb {context.options.buffer_mb:g}, {cycles.folded_spans:,} spans of --torch's "
+                f"{to_keep_within(context.options.buffer_mb)}, {cycles.folded_spans:,} spans of --torch's "
                 "older cycles are only in the table of spans, and not on the timeline or under their lines."
             )
         self._explain(recorder)

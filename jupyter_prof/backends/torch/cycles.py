@@ -10,7 +10,7 @@ from jupyter_prof.analysis.nesting import enclosing, restacked
 from jupyter_prof.analysis.reshaping.gaps import across_gaps
 from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before
 from jupyter_prof.backends.assembly import pauses_and_gaps
-from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL, Row
+from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL, Row, buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine
 from jupyter_prof.contract.reported import Work
@@ -22,7 +22,7 @@ SPAN_BYTES, LABEL_BYTES, BATCH_BYTES = 56, 300, 1500
 class Cycles:
     def __init__(self, context: Context) -> None:
         self._context, self._reported = context, context.reported
-        self._room = context.options.buffer_bytes * SHARE_FOR_A_TOOL
+        self._room = buffer_bytes(context.options.buffer_mb) * SHARE_FOR_A_TOOL
         self._kept: deque[list[tuple[int, Work]]] = deque()
         self._size = 0
         self.folded_spans = 0

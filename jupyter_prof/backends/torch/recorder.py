@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,8 @@ from jupyter_prof.backends.torch.modules import ModuleCalls
 from jupyter_prof.backends.torch.shields import without_interrupts
 from jupyter_prof.backends.torch.threads import Threads
 from jupyter_prof.backends.torch.trace import Trace, only
-from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.context import Context, OffClock
+from jupyter_prof.contract.errors import fault
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.clock import monotonic
 
@@ -25,8 +26,6 @@ TICK_S = 0.02
 GRACE_S, LONGEST_CALL_S = 1.5, 30.0
 """How long a slice may run over: while other threads work, and while the main thread is in one call."""
 SETTLE_S, SETTLE_IF_BUSY_S = 0.0005, 0.02
-
-OffClock = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass
@@ -132,7 +131,7 @@ class Recorder:
         try:
             yield
         except Exception as error:
-            self._context.note(f"--torch lost a part of what it recorded: {type(error).__name__}: {error}")
+            self._context.note(fault("--torch lost a part of what it recorded", error))
 
     def _change(self, off_clock: OffClock, is_still_due: Callable[[], bool] = lambda: True) -> None:
         """Ends the slice, if there is one, and begins the next, if one is wanted and allowed."""

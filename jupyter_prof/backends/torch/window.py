@@ -7,7 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before
 from jupyter_prof.analysis.units import format_count, format_seconds
-from jupyter_prof.analysis.wording import list_steps
+from jupyter_prof.analysis.wording import name_steps
 from jupyter_prof.backends.torch.trace import only
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.columns import Bools, Floats
@@ -134,14 +134,10 @@ def narrowed(
         first, last = steps.start_s[rows[0]] + origin, end_s[rows[-1]] + origin
         work = [_within(each, first, last) for each in work]
         return work, (
-            f"--torch recorded {_named(steps.number[rows].tolist())} of {len(steps):,}, after the warm-up, so "
+            f"--torch recorded {name_steps(steps.number[rows].tolist())} of {len(steps):,}, after the warm-up, so "
             "operators and modules show only there. It slowed the steps up to those. --schedule chooses other steps."
         )
     return work, _describe(recording, gaps, periods, shares > 0, shares > 0.999)
-
-
-def _named(numbers: list[int]) -> str:
-    return f"step{'s' * (len(numbers) > 1)} {list_steps(numbers)}"
 
 
 def _describe(recording: Recording, gaps: Pauses, periods: Periods, is_touched: Bools, is_whole: Bools) -> str:
@@ -154,7 +150,7 @@ def _describe(recording: Recording, gaps: Pauses, periods: Periods, is_touched: 
         )
         return only_steps if len(steps) else ""
     parts = [
-        f"{words} {_named(steps.number[chosen].tolist())}"
+        f"{words} {name_steps(steps.number[chosen].tolist())}"
         for words, chosen in (("all of", is_whole), ("a part of", is_touched & ~is_whole))
         if chosen.any()
     ]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import jupyter_prof._native as _native
 from jupyter_prof.backends.framework_loops import FILES, FrameworkLoops
+from jupyter_prof.contract.buffer import buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Progress, StepPlan
 from jupyter_prof.contract.reported import Range
@@ -54,7 +55,7 @@ class Tracer(Engine):
             libraries=options.level == "all",
             trail=context.wants_trail or context.may_want_trail,
             shares_cores=context.target.inherited is not None,
-            buffer_bytes=options.buffer_bytes,
+            buffer_bytes=buffer_bytes(options.buffer_mb),
         )
         frameworks = self._frameworks = FrameworkLoops(_native.mark_framework)
         trains = tuple(each.known.trains for each in frameworks.loops)

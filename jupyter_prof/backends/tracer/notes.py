@@ -10,6 +10,7 @@ from jupyter_prof.backends.assembly import Assembly
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.steps import FoundSteps
 from jupyter_prof.backends.tracer.tree import Tree
+from jupyter_prof.contract.buffer import to_keep_within
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.recording import Costs
 
@@ -77,7 +78,7 @@ def _step_range_notes(raw: Raw, step_loop: int) -> Iterator[str]:
 
 
 def _folding_notes(raw: Raw, found: FoundSteps, buffer_mb: float) -> Iterator[str]:
-    within = f"To keep within --buffer-mb {buffer_mb:g}"
+    within = to_keep_within(buffer_mb)
     if found.counts is not None:
         buckets = found.counts[found.counts > 1]
         yield (

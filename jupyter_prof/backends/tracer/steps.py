@@ -13,7 +13,7 @@ from jupyter_prof.analysis.steps.pauses import paused_before
 from jupyter_prof.analysis.steps.shares import steps_from
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.assembly import Assembly
-from jupyter_prof.backends.framework_loops import Followed, FrameworkLoops
+from jupyter_prof.backends.framework_loops import FrameworkLoop, FrameworkLoops
 from jupyter_prof.backends.statements import Header
 from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
@@ -36,7 +36,7 @@ class FoundSteps:
     loop: int = NONE
     numbers: Ints | None = None
     """Where they do not count from 0."""
-    framework: Followed | None = None
+    framework: FrameworkLoop | None = None
     counts: Ints | None = None
     longest_s: Floats | None = None
     """Both where old steps have been folded into buckets."""
@@ -109,7 +109,7 @@ class StepFinder:
             return self._from_best_loop()
         found = self._from_requested_loop() if isinstance(wanted, int) else self._from_calls()
         if not found:
-            self._context.notes.append(STEP_NEVER_RAN)
+            self._context.note(STEP_NEVER_RAN)
         return found or FoundSteps()
 
     def _cuts(self, loops: list[int], kind: StepEvent) -> Ints:
@@ -293,7 +293,7 @@ class StepFinder:
 
     def _note_runs(self, size: int, remark: str = "") -> None:
         self._passes_a_step = size
-        self._context.notes.append(f"The passes were too short to mark each, so a step is a run of {size:,}{remark}.")
+        self._context.note(f"The passes were too short to mark each, so a step is a run of {size:,}{remark}.")
 
     def _sampled_boundaries(self, loop: Loop, passes: Ints, end_s: float) -> Floats:
         """The loop was left unwatched. The sampler may have read how far its iterator had come."""
@@ -314,7 +314,7 @@ class StepFinder:
         end_s = min(max(end_s, last_seen_s), raw.wall_s)
         self._passes_a_step = 0
         count = int(np.clip((end_s - start_s) / (2 * SHORTEST_RUN_S), 1, MOST_RUNS))
-        self._context.notes.append(
+        self._context.note(
             "The passes were too short to mark or count, so a step is the run of passes in "
             f"{format_seconds((end_s - start_s) / count)}. Use --exact to count them."
         )

@@ -10,10 +10,11 @@ from importlib import import_module
 
 from jupyter_prof.backends.briefing import brief
 from jupyter_prof.backends.workers.engines import Engines
-from jupyter_prof.backends.workers.mailbox import Mailbox, is_alive
+from jupyter_prof.backends.workers.mailbox import Mailbox
 from jupyter_prof.backends.workers.parcels import ENTRY
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
+from jupyter_prof.contract.errors import fault
 
 
 class WorkersBackend(Backend):
@@ -34,14 +35,17 @@ class WorkersBackend(Backend):
         # Also for a run that is never collected.
         self._remove = weakref.finalize(self, _remove, self._mailbox.folder, self._process)
         self._engines = engines = Engines(self._mailbox, lambda: self.context.engine.clock())
-        engines.before_sending, engines.waiting, engines.on_fault = self._brief, self._waiting, self._note_fault
-        self._brief()
+        engines.before_sending, engines.waiting, engines.on_fault = (
+            self._brief_if_changed,
+            self._waiting,
+            self._note_fault,
+        )
+        self._brief_if_changed()
         engines.start()
 
-    def _brief(self) -> None:
-        """Again whenever the run has gone on in another cell, or has found a function that was asked for."""
+    def _brief_if_changed(self) -> None:
         scope = self.context.scope
-        if (state := (len(scope.cell_files), len(scope.requested))) != self._briefed:
+        if (state := scope.size) != self._briefed:
             with self._lock:
                 if state[:1] != self._briefed[:1]:
                     self._mailbox.write_json("texts", scope.texts())
@@ -52,9 +56,7 @@ class WorkersBackend(Backend):
         return self.context.off_clock() if threading.get_ident() == self._thread else nullcontext()
 
     def _note_fault(self, error: Exception) -> None:
-        note = f"`--workers` could not follow a process or a task: {type(error).__name__}: {error}"
-        if note not in self.context.notes:
-            self.context.note(note)
+        self.context.note(fault("`--workers` could not follow a process or a task", error))
 
     def stop(self) -> None:
         if self._engines:
@@ -70,7 +72,7 @@ class WorkersBackend(Backend):
         try:
             members = self._mailbox.members()
             try:
-                self._mailbox.gather(members, is_alive)
+                self._mailbox.gather(members)
             except KeyboardInterrupt:
                 self.context.note("The wait for the workers was interrupted.")
             if engines:

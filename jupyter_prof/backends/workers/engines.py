@@ -202,7 +202,7 @@ class Engines:
         self.ended |= alive
         if members:
             with self.waiting(), suppress(OSError):
-                self._mailbox.gather(members, is_alive)
+                self._mailbox.gather(members)
             self.ended_early |= alive - self._mailbox.asked
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,7 +77,7 @@ class Mailbox:
         found = [Member(*self.read_json(f"{key}.member")) for key in self.keys("member")]
         return sorted(found, key=lambda each: (each.since, each.process_id))
 
-    def gather(self, members: Iterable[Member], is_alive: Callable[[int], bool]) -> None:
+    def gather(self, members: Iterable[Member]) -> None:
         """Asks those that are recording, and waits for all that answer."""
         waiting = {each.key: each.process_id for each in members if each.key not in self._given_up}
         waiting = {key: process_id for key, process_id in waiting.items() if self.has(f"{key}.joined")}
@@ -85,7 +85,7 @@ class Mailbox:
         for key in waiting:
             with suppress(FileNotFoundError):
                 os.unlink(self.path(f"{key}.recording"))
-        asked = progressed = monotonic()
+        progressed = monotonic()
         while waiting:
             for key, process_id in list(waiting.items()):
                 # Many workers that share few cores take turns, so the patience lasts while any of them hands in.
@@ -94,7 +94,7 @@ class Mailbox:
                     progressed = monotonic()
                 elif not is_alive(process_id):
                     pass
-                elif monotonic() - max(asked, progressed) > patience_s:
+                elif monotonic() - progressed > patience_s:
                     self._given_up.add(key)
                 else:
                     continue
