@@ -6,6 +6,8 @@ from profiling import load
 
 import jupyter_prof as jp
 from jupyter_prof.backends.graph.overhead import _shares_kept
+from jupyter_prof.backends.graph.user_code import UserCode
+from jupyter_prof.contract.context import Scope
 
 
 def test_without_a_framework_nothing_runs(monkeypatch):
@@ -49,3 +51,8 @@ def test_a_line_gives_up_only_what_it_has_beyond_its_usual_cost():
     kept = _shares_kept(recording, {2: {(CELL, 1): 0.009, (CELL, 2): 0.011}})
     assert (recording.costs.time_s * kept)[recording.costs.step == 2] == pytest.approx([0.010, 0.006])
     assert (kept[recording.costs.step != 2] == 1).all()
+
+
+def test_code_that_was_typed_at_a_prompt_is_the_users():
+    files = ["<ipython-input-3-5f2c>", "<python-input-0>", "<stdin>", "<timed exec>", "<string>", "<eval_with_key>.1"]
+    assert list(filter(UserCode(Scope()).holds, files)) == files[:4]
