@@ -13,14 +13,14 @@ from profiling import ENGINES, calls, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.counters import total_energy
-from jupyter_prof.backends.assembly import Timeline, pauses_and_gaps
+from jupyter_prof.backends.shared.assembly import Timeline, pauses_and_gaps
 from jupyter_prof.contract import buffer
 from jupyter_prof.contract.engine import Part, Pause
 from jupyter_prof.contract.notes import LEFT_OUT, Notes
 from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model.recording import Recording, Steps
 from jupyter_prof.profile import Profile
-from jupyter_prof.profiler.building import build
+from jupyter_prof.profiler.finishing.building import build
 from jupyter_prof.worker.tasks import TaskLog
 
 ROOM = 100_000

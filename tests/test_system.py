@@ -15,7 +15,7 @@ from profiling import ENGINES, calls, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.model import clock, folders
-from jupyter_prof.profiler.paths import library_prefixes
+from jupyter_prof.profiler.lookup.paths import library_prefixes
 
 
 def test_a_fine_clock_is_set_by_a_coarse_one_as_it_moves():

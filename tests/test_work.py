@@ -14,7 +14,7 @@ from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.model.recording import Pauses, Recording, SpanLabel, Spans
 from jupyter_prof.model.trail import Glimpses, Stretches, Trail
-from jupyter_prof.profiler.work import with_work
+from jupyter_prof.profiler.finishing.work import with_work
 
 PROGRAM = """\
 def inner(tool):

@@ -1,1 +1,1 @@
-"""One module for each tool, beside what the two engines share."""
+"""One module or package for each tool. What they have in common is in `shared`."""

@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.backends.own_thread import OwnThread, short_turns
+from jupyter_prof.backends.shared.own_thread import OwnThread, short_turns
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import described

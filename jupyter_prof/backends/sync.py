@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jupyter_prof.backends.devices import DEVICES, Device, package_if_started
+from jupyter_prof.backends.shared.devices import DEVICES, Device, package_if_started
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import fault

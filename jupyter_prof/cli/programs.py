@@ -18,7 +18,7 @@ from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.profiler.cell_sources import CellSources
+from jupyter_prof.profiler.lookup.cell_sources import CellSources
 from jupyter_prof.profiler.run import Run
 
 

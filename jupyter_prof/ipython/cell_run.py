@@ -13,7 +13,7 @@ from jupyter_prof.ipython.arguments import expand, parse, split
 from jupyter_prof.ipython.transformer import Marker
 from jupyter_prof.model.shell import cell_id
 from jupyter_prof.model.text import split_lines
-from jupyter_prof.profiler.cell_sources import CellSources, within
+from jupyter_prof.profiler.lookup.cell_sources import CellSources, within
 from jupyter_prof.profiler.run import AlreadyRunningError, Run
 
 

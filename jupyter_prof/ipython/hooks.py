@@ -20,7 +20,7 @@ from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython import displays
 from jupyter_prof.ipython.transformer import Marker, Transformer, find_marker
 from jupyter_prof.model.shell import cell_id
-from jupyter_prof.profiler.cell_sources import cached_cell, cell_label
+from jupyter_prof.profiler.lookup.cell_sources import cached_cell, cell_label
 
 if TYPE_CHECKING:
     from jupyter_prof.ipython.cell_run import CellRun

@@ -14,7 +14,7 @@ from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.arguments import FLAGS, expand, parse, split
 from jupyter_prof.ipython.hooks import Hooks
 from jupyter_prof.ipython.transformer import Marker
-from jupyter_prof.profiler.cell_sources import cell_label
+from jupyter_prof.profiler.lookup.cell_sources import cell_label
 
 HELP = f"""Profile a cell or a statement: which line made which step slow?
 

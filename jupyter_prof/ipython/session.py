@@ -10,7 +10,7 @@ from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.sources import SourceText
 from jupyter_prof.ipython.cell_run import deliver
 from jupyter_prof.model.clock import monotonic
-from jupyter_prof.profiler.cell_sources import CellSources
+from jupyter_prof.profiler.lookup.cell_sources import CellSources
 from jupyter_prof.profiler.run import Run
 
 OWN_MAGICS = {"profile_start", "profile_stop"}

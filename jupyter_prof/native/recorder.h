@@ -15,7 +15,7 @@
 /* Where the calls of a code object are recorded. */
 typedef enum { NOWHERE, UNDER_CELL, UNDER_USER_CODE, EVERYWHERE } Reach;
 
-/* What the follower of frameworks' loops wants to hear of a function. backends/framework_loops.py repeats these. */
+/* What backends/shared/framework_loops.py wants to hear of a function. It repeats these. */
 typedef enum { IN_NOTHING, IN_CALLS, IN_CALLS_AND_EXITS } Interest;
 
 typedef struct Code {

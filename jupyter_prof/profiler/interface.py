@@ -20,9 +20,9 @@ from jupyter_prof.contract.reported import Reported
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current, markers, registry
 from jupyter_prof.profiler.leaving import WatchedExit, on_leaving
+from jupyter_prof.profiler.lookup.targets import block_target, call_target
 from jupyter_prof.profiler.overlapping import OverlappingCalls
 from jupyter_prof.profiler.run import Run
-from jupyter_prof.profiler.targets import block_target, call_target
 from jupyter_prof.profiler.wrapping import Function, wrap
 
 if TYPE_CHECKING:

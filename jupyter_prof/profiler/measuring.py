@@ -5,7 +5,7 @@ from types import CodeType, FunctionType
 from typing import TypeVar
 
 from jupyter_prof.profiler import current
-from jupyter_prof.profiler.objects import functions_in, name_of
+from jupyter_prof.profiler.lookup.objects import functions_in, name_of
 
 Measured = TypeVar("Measured")
 

@@ -33,14 +33,14 @@ class Parts:
     def prepare(self) -> None:
         """What the first part imported beside the user's code would look like a slow step."""
         # NumPy imports `ma` only once `unique` is called.
-        for name in ("jupyter_prof.profiler.building", "numpy.ma"):
+        for name in ("jupyter_prof.profiler.finishing.building", "numpy.ma"):
             importlib.import_module(name)
         # Reading a package's version imports more, and each Python has its own list.
         installed_version("numpy")
         self._context.engine.prepare_parts()
 
     def _since(self, place: Place) -> tuple[Recording, Place] | None:
-        from jupyter_prof.profiler.building import build
+        from jupyter_prof.profiler.finishing.building import build
 
         with self._lock:
             for report in self._context.before_part:

@@ -14,8 +14,8 @@ from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.schedule import Schedule
-from jupyter_prof.profiler.objects import is_a, name_of, package_of
-from jupyter_prof.profiler.paths import PACKAGE_FOLDER_NAMES
+from jupyter_prof.profiler.lookup.objects import is_a, name_of, package_of
+from jupyter_prof.profiler.lookup.paths import PACKAGE_FOLDER_NAMES
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")

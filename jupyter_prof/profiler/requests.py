@@ -8,15 +8,15 @@ from functools import partial
 from types import CodeType, ModuleType
 from typing import Any
 
-from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.profiler import paths
-from jupyter_prof.profiler.bindings import Bindings
+from jupyter_prof.profiler.lookup import paths
+from jupyter_prof.profiler.lookup.bindings import Bindings
+from jupyter_prof.profiler.lookup.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
+from jupyter_prof.profiler.lookup.user_texts import user_texts
 from jupyter_prof.profiler.measuring import measured_codes
-from jupyter_prof.profiler.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
-from jupyter_prof.profiler.user_texts import user_texts
 
 
 @dataclass

@@ -24,9 +24,9 @@ from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.terminal import encodable
 from jupyter_prof.profiler import current, history, provenance, registry
-from jupyter_prof.profiler.children import Children
+from jupyter_prof.profiler.finishing.children import Children
 from jupyter_prof.profiler.lineup import Lineup
-from jupyter_prof.profiler.marker_calls import calls_markers
+from jupyter_prof.profiler.lookup.marker_calls import calls_markers
 from jupyter_prof.profiler.parts import Parts
 from jupyter_prof.profiler.progress import ProgressBackend
 from jupyter_prof.profiler.requests import Requests
@@ -267,7 +267,7 @@ class Run:
         self._lineup.collect()
 
         from jupyter_prof.model.recording import Pauses, Recording
-        from jupyter_prof.profiler import building
+        from jupyter_prof.profiler.finishing import building
 
         context = self.context
         if context.recording and context.engine.gaps is not None:
@@ -284,7 +284,7 @@ class Run:
         recording, whole = self.recorded()
 
         from jupyter_prof.profile import Profile
-        from jupyter_prof.profiler import building, ending, libraries
+        from jupyter_prof.profiler.finishing import building, ending, libraries
 
         context, cycle = self.context, self._scheduler.cycle
         # Backends start before the engine, whose start is the recording's zero.
@@ -318,7 +318,7 @@ class Run:
         return profile
 
     def _with_followed(self, recording: Recording, whole: Part) -> Recording:
-        from jupyter_prof.profiler.following import with_followed
+        from jupyter_prof.profiler.finishing.following import with_followed
 
         return with_followed(recording, whole, self.context)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jupyter_prof.backends.uncompiled import keep_uncompiled
+from jupyter_prof.backends.shared.uncompiled import keep_uncompiled
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context, OffClock
 from jupyter_prof.contract.engine import LOOP_ENDED, NEVER, StepPlan

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING
 
-from jupyter_prof.backends.briefing import Brief, hand_in
+from jupyter_prof.backends.shared.briefing import Brief, hand_in
 from jupyter_prof.contract.context import LoopPlace, Scope, Target
 from jupyter_prof.contract.options import Options
 from jupyter_prof.contract.schedule import Schedule
@@ -19,7 +19,7 @@ from jupyter_prof.contract.sources import SourceText, read_file
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.profiler import provenance
-from jupyter_prof.profiler.objects import MISSING, codes_in, look_up
+from jupyter_prof.profiler.lookup.objects import MISSING, codes_in, look_up
 from jupyter_prof.profiler.run import AlreadyRunningError, Run
 from jupyter_prof.worker.interning import Interning
 from jupyter_prof.worker.tasks import Task, TaskLog

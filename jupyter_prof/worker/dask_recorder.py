@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from jupyter_prof.backends.briefing import Brief
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.briefing import Brief
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.profiler import current
 from jupyter_prof.worker import dask_tasks

@@ -13,8 +13,8 @@ from traceback import walk_stack
 from types import FrameType, MethodType
 from typing import Any
 
-from jupyter_prof.backends.framework_loops import FrameworkLoops
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.framework_loops import FrameworkLoops
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox
 from jupyter_prof.backends.workers.parcels import Parcel, drop_own_frame
@@ -207,7 +207,13 @@ def _exists(process_id: int) -> bool:
 
 def import_ahead() -> None:
     """All that handing in needs."""
-    names = ["worker.anchors", "worker.reduction", "formats.packed", "profiler.building", "backends.tracer.reading"]
+    names = [
+        "worker.anchors",
+        "worker.reduction",
+        "formats.packed",
+        "profiler.finishing.building",
+        "backends.tracer.reading",
+    ]
     for name in ("psutil", "numpy.ma", *(f"jupyter_prof.{each}" for each in names)):
         with suppress(ImportError):
             import_module(name)

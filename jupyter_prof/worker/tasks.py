@@ -9,7 +9,7 @@ from typing import Any
 from jupyter_prof.contract.buffer import SHARE_FOR_TASKS, buffer_bytes
 from jupyter_prof.model.clock import monotonic
 from jupyter_prof.model.names import NO_FILE
-from jupyter_prof.profiler.objects import innermost_codes
+from jupyter_prof.profiler.lookup.objects import innermost_codes
 
 MOST_NAMES, MOST_WRAPPERS, LONGEST_NAME = 500, 12, 200
 OTHER, OTHER_THREADS = "other tasks", "other threads"

@@ -14,7 +14,7 @@ from profiling import ENGINES, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.backends import journal as backend
-from jupyter_prof.backends.own_thread import OwnThread, short_turns
+from jupyter_prof.backends.shared.own_thread import OwnThread, short_turns
 from jupyter_prof.formats import journal
 
 SETUP = """

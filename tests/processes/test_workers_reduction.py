@@ -11,8 +11,8 @@ from made_up_processes import with_workers, worker
 import jupyter_prof as jp
 from jupyter_prof.analysis.reshaping.combining import as_process
 from jupyter_prof.analysis.reshaping.restepping import THINNED, in_steps_of
-from jupyter_prof.backends.briefing import hand_in, handed_in
-from jupyter_prof.backends.origins import Origins
+from jupyter_prof.backends.shared.briefing import hand_in, handed_in
+from jupyter_prof.backends.shared.origins import Origins
 from jupyter_prof.model.recording import Process
 from jupyter_prof.worker import reduction
 from jupyter_prof.worker.tasks import task_name, unwrapped
@@ -142,7 +142,7 @@ def test_the_lines_of_a_process_without_steps_fall_where_their_samples_were():
 
 def test_gathering_texts_for_workers_does_not_search_the_libraries(monkeypatch):
     searched = []
-    monkeypatch.setattr("jupyter_prof.profiler.objects.codes_in", lambda owner: searched.append(owner) or [])
+    monkeypatch.setattr("jupyter_prof.profiler.lookup.objects.codes_in", lambda owner: searched.append(owner) or [])
     with jp.Profiler(workers=True, quiet=True):
         pass
     assert searched

@@ -10,7 +10,7 @@ from outside import require_compiler
 from profiling import load, rows
 
 import jupyter_prof as jp
-from jupyter_prof.profiler import thread_pools
+from jupyter_prof.profiler.finishing import thread_pools
 
 WORKER = """
 #include <pthread.h>

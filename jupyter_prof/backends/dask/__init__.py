@@ -7,8 +7,8 @@ import os
 import socket
 from typing import TYPE_CHECKING, Any
 
-from jupyter_prof.backends.briefing import brief
 from jupyter_prof.backends.dask.schedulers import find_scheduler
+from jupyter_prof.backends.shared.briefing import brief
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError

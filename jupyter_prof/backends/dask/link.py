@@ -16,7 +16,7 @@ from distributed.core import send_recv
 from jupyter_prof.backends.dask.relay import PATIENCE_S, Message
 from jupyter_prof.backends.dask.schedulers import Scheduler
 from jupyter_prof.backends.dask.travel import pickled_plugin
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.contract.errors import described
 
 LOOK_S = 0.05

@@ -5,8 +5,8 @@ import socket
 from dataclasses import replace
 from typing import Any
 
-from jupyter_prof.backends.briefing import absent, handed_in
 from jupyter_prof.backends.dask.clocks import Offset, offset
+from jupyter_prof.backends.shared.briefing import absent, handed_in
 from jupyter_prof.contract.reported import Followed
 from jupyter_prof.model.recording import Process
 

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 
 from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import name_steps
-from jupyter_prof.backends.arrivals import Arrivals
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.choice import choose
 from jupyter_prof.backends.graph.overhead import own_stretches, with_overhead
 from jupyter_prof.backends.graph.trailed import with_places
 from jupyter_prof.backends.graph.windows import Windows
+from jupyter_prof.backends.shared.arrivals import Arrivals
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError, fault

@@ -16,7 +16,7 @@ import numpy as np
 
 from jupyter_prof.backends.graph.capture import Capture
 from jupyter_prof.backends.graph.log_tap import LogTap
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.reported import Work
 from jupyter_prof.formats.importers.labels import Numbering

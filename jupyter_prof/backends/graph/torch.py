@@ -12,7 +12,7 @@ from jupyter_prof.backends.graph.torch_callers import Callers, is_in_module
 from jupyter_prof.backends.graph.torch_names import Names
 from jupyter_prof.backends.graph.torch_operators import Operators
 from jupyter_prof.backends.graph.user_code import UserCode
-from jupyter_prof.backends.uncompiled import keep_uncompiled
+from jupyter_prof.backends.shared.uncompiled import keep_uncompiled
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import fault
 from jupyter_prof.model.clock import monotonic

@@ -4,7 +4,7 @@ import threading
 import time
 
 from jupyter_prof.backends.hardware.probe import Probe
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.clock import monotonic
 

@@ -9,7 +9,7 @@ from types import CodeType
 from jupyter_prof.backends.line_profiler.calls import Calls
 from jupyter_prof.backends.line_profiler.lines import Lines
 from jupyter_prof.backends.line_profiler.passes import Passes
-from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Pause, Progress, StepEvent, StepPlan
 from jupyter_prof.contract.reported import Range

@@ -11,10 +11,10 @@ from opcode import opmap, opname
 from types import CodeType, FrameType
 from typing import Any
 
-from jupyter_prof.backends.framework_loops import FILES, Interest
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
 from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
 from jupyter_prof.backends.line_profiler.stores import CallSpans, Snapshot, Snapshots
+from jupyter_prof.backends.shared.framework_loops import FILES, Interest
 from jupyter_prof.contract.buffer import buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.clock import monotonic

@@ -7,10 +7,10 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from jupyter_prof.backends.framework_loops import FrameworkLoop, FrameworkLoops
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
-from jupyter_prof.backends.statements import Header, Statements
+from jupyter_prof.backends.shared.framework_loops import FrameworkLoop, FrameworkLoops
+from jupyter_prof.backends.shared.statements import Header, Statements
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
 from jupyter_prof.model.clock import monotonic

@@ -6,9 +6,9 @@ import numpy as np
 
 from jupyter_prof.analysis.steps.choice import Candidate, choose_loop, without_set_up_s
 from jupyter_prof.analysis.steps.shares import steps_from
-from jupyter_prof.backends.assembly import Assembly
-from jupyter_prof.backends.epochs import LEAST_INSIDE, Epochs, OuterLoop, epochs_beginning_at, find_epochs
 from jupyter_prof.backends.line_profiler.passes import Loop, Passes
+from jupyter_prof.backends.shared.assembly import Assembly
+from jupyter_prof.backends.shared.epochs import LEAST_INSIDE, Epochs, OuterLoop, epochs_beginning_at, find_epochs
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats, Ints

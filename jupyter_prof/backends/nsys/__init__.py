@@ -5,9 +5,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from jupyter_prof.backends.devices import DEVICES, package_if_started
 from jupyter_prof.backends.nsys.capture import Capture
 from jupyter_prof.backends.nsys.program import PATIENCE_S, Command, find_nsys
+from jupyter_prof.backends.shared.devices import DEVICES, package_if_started
 from jupyter_prof.contract.backend import Backend
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.errors import OptionError

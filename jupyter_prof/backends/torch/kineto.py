@@ -11,10 +11,10 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
 
-from jupyter_prof.backends.devices import DEVICES, package_if_started
+from jupyter_prof.backends.shared.devices import DEVICES, package_if_started
+from jupyter_prof.backends.shared.uncompiled import keep_uncompiled
 from jupyter_prof.backends.torch.shields import without_log
 from jupyter_prof.backends.torch.trace import Clocks, Trace, read
-from jupyter_prof.backends.uncompiled import keep_uncompiled
 from jupyter_prof.contract.errors import OptionError
 from jupyter_prof.model.clock import monotonic
 

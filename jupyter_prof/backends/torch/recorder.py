@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_prof.backends.own_thread import OwnThread
+from jupyter_prof.backends.shared.own_thread import OwnThread
 from jupyter_prof.backends.torch.kineto import CONTINUED, Kineto
 from jupyter_prof.backends.torch.modules import ModuleCalls
 from jupyter_prof.backends.torch.shields import without_interrupts

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jupyter_prof._native as _native
-from jupyter_prof.backends.framework_loops import FILES, FrameworkLoops
+from jupyter_prof.backends.shared.framework_loops import FILES, FrameworkLoops
 from jupyter_prof.contract.buffer import buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine, Part, Progress, StepPlan

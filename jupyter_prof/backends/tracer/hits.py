@@ -11,7 +11,7 @@ from itertools import islice, pairwise
 from opcode import opname
 
 import jupyter_prof._native as _native
-from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.backends.tracer.raw import NONE, Code, Loop
 from jupyter_prof.model.names import is_top_level
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
-from jupyter_prof.backends.assembly import Assembly
+from jupyter_prof.backends.shared.assembly import Assembly
 from jupyter_prof.backends.tracer.raw import NONE, Raw
 from jupyter_prof.backends.tracer.steps import FoundSteps
 from jupyter_prof.backends.tracer.tree import Tree

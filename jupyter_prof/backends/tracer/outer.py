@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jupyter_prof.backends.epochs import Epochs, OuterLoop, epochs_beginning_at, find_epochs
+from jupyter_prof.backends.shared.epochs import Epochs, OuterLoop, epochs_beginning_at, find_epochs
 from jupyter_prof.backends.tracer.raw import Loop, Raw
 from jupyter_prof.backends.tracer.steps import GENERATORS, FoundSteps, StepFinder
 from jupyter_prof.contract.engine import StepEvent

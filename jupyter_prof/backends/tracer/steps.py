@@ -12,9 +12,9 @@ from jupyter_prof.analysis.steps.choice import Candidate, choose_loop, least_bus
 from jupyter_prof.analysis.steps.pauses import paused_before
 from jupyter_prof.analysis.steps.shares import steps_from
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.backends.assembly import Assembly
-from jupyter_prof.backends.framework_loops import FrameworkLoop, FrameworkLoops
-from jupyter_prof.backends.statements import Header
+from jupyter_prof.backends.shared.assembly import Assembly
+from jupyter_prof.backends.shared.framework_loops import FrameworkLoop, FrameworkLoops
+from jupyter_prof.backends.shared.statements import Header
 from jupyter_prof.backends.tracer.raw import FIRST_FRAMEWORK, MARKERS, NONE, Loop, Raw
 from jupyter_prof.backends.tracer.tree import Tree
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context, LoopPlace

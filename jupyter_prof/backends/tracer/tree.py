@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.keys import grouped
-from jupyter_prof.backends.assembly import Assembly, Place
-from jupyter_prof.backends.origins import Origins
-from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.shared.assembly import Assembly, Place
+from jupyter_prof.backends.shared.origins import Origins
+from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.backends.tracer.hits import HitCounters, has_statements, hit_counters
 from jupyter_prof.backends.tracer.raw import NONE, Code, Raw
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
@@ -19,7 +19,10 @@ from jupyter_prof.model.frameworks import activity_of
 from jupyter_prof.model.names import TRAVELLED_FILE, is_comprehension, is_top_level
 from jupyter_prof.model.recording import NO_PARENT
 
-CALLED_BY_HOOKS = {os.path.join(PACKAGE_FOLDER, "backends", name) for name in ("framework_loops.py", "sync.py")}
+CALLED_BY_HOOKS = {
+    os.path.join(PACKAGE_FOLDER, "backends", "shared", "framework_loops.py"),
+    os.path.join(PACKAGE_FOLDER, "backends", "sync.py"),
+}
 """What runs beneath these files is the profiler's own."""
 
 

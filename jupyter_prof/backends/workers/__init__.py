@@ -8,7 +8,7 @@ import weakref
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
-from jupyter_prof.backends.briefing import brief
+from jupyter_prof.backends.shared.briefing import brief
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox
 from jupyter_prof.backends.workers.parcels import ENTRY

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
-from jupyter_prof.backends.arrivals import Arrivals
+from jupyter_prof.backends.shared.arrivals import Arrivals
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
 from jupyter_prof.backends.workers.parcels import Parcel, drop_own_frame
 from jupyter_prof.model.clock import monotonic

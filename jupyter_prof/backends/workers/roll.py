@@ -9,7 +9,7 @@ import numpy as np
 
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.units import format_seconds
-from jupyter_prof.backends.briefing import absent, handed_in
+from jupyter_prof.backends.shared.briefing import absent, handed_in
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
 from jupyter_prof.contract.reported import Followed

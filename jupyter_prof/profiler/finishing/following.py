@@ -14,14 +14,14 @@ from jupyter_prof.analysis.reshaping.narrowing import clipped, clipped_tasks
 from jupyter_prof.analysis.reshaping.restepping import in_steps_of
 from jupyter_prof.analysis.steps.pauses import ROUNDING_S, recorded_steps
 from jupyter_prof.analysis.wording import list_names
-from jupyter_prof.backends.framework_loops import NO_STEP_SEEN
+from jupyter_prof.backends.shared.framework_loops import NO_STEP_SEEN
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.sources import FindSource
 from jupyter_prof.model.names import TIMED_FILES, is_top_level
 from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Spans, Steps
 from jupyter_prof.profiler import provenance
-from jupyter_prof.profiler.cell_sources import cached_cell
+from jupyter_prof.profiler.lookup.cell_sources import cached_cell
 
 MOST_COSTS = 2_000_000
 """About as many rows as all workers together may have, once their costs are shared out over the steps."""

@@ -6,8 +6,8 @@ from types import ModuleType
 
 from jupyter_prof.contract.context import Scope, Target
 from jupyter_prof.contract.sources import read_file
-from jupyter_prof.profiler.cell_sources import cached_cell
-from jupyter_prof.profiler.objects import user_codes, user_modules
+from jupyter_prof.profiler.lookup.cell_sources import cached_cell
+from jupyter_prof.profiler.lookup.objects import user_codes, user_modules
 
 MOST_CHARACTERS = 4_000_000
 _DEFINES = re.compile(r"\b(def|lambda|class)\b")

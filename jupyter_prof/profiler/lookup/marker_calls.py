@@ -3,8 +3,8 @@
 import ast
 
 from jupyter_prof.contract.context import Target
-from jupyter_prof.profiler.bindings import Bindings
-from jupyter_prof.profiler.objects import MISSING, look_up, package_of
+from jupyter_prof.profiler.lookup.bindings import Bindings
+from jupyter_prof.profiler.lookup.objects import MISSING, look_up, package_of
 
 PACKAGE = "jupyter_prof"
 

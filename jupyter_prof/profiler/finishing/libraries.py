@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jupyter_prof.backends.devices import DEVICES, package_if_started
+from jupyter_prof.backends.shared.devices import DEVICES, package_if_started
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.recording import Recording
-from jupyter_prof.profiler.compiled import with_compiled_functions
-from jupyter_prof.profiler.objects import name_of
+from jupyter_prof.profiler.finishing.compiled import with_compiled_functions
+from jupyter_prof.profiler.finishing.reloaded import reload_notes
+from jupyter_prof.profiler.finishing.thread_pools import pool_notes
+from jupyter_prof.profiler.lookup.objects import name_of
 from jupyter_prof.profiler.provenance import packages_used
-from jupyter_prof.profiler.reloaded import reload_notes
-from jupyter_prof.profiler.thread_pools import pool_notes
 
 
 def with_libraries_state(recording: Recording, context: Context) -> Recording:

@@ -7,8 +7,8 @@ from typing import Any
 
 from jupyter_prof.contract.context import Target
 from jupyter_prof.contract.sources import SourceText
-from jupyter_prof.profiler.cell_sources import CellSources
-from jupyter_prof.profiler.objects import functions_behind, name_of
+from jupyter_prof.profiler.lookup.cell_sources import CellSources
+from jupyter_prof.profiler.lookup.objects import functions_behind, name_of
 
 
 def _is_contextlib(frame: FrameType) -> bool:

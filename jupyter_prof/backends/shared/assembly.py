@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.nesting import depths, first_fit
-from jupyter_prof.backends.statements import Statements
+from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.reported import Range

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 from jupyter_prof.contract.context import Context
 from jupyter_prof.model.folders import is_under
 from jupyter_prof.model.recording import Function, Recording, Source
-from jupyter_prof.profiler.objects import innermost_codes, is_a, package_of, user_modules
+from jupyter_prof.profiler.lookup.objects import innermost_codes, is_a, package_of, user_modules
 
 COMPILED_OBJECTS = {"numba": "Numba", "jaxlib": "JAX"}
 """By the package of the wrapper's class."""

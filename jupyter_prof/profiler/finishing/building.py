@@ -13,7 +13,7 @@ from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.reported import Reports
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats
-from jupyter_prof.profiler.work import with_work
+from jupyter_prof.profiler.finishing.work import with_work
 
 
 def seconds_in(part: Part, time: float) -> float:

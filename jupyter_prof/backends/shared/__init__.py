@@ -1,0 +1,1 @@
+"""What several backends, or a backend and the profiler, have in common."""

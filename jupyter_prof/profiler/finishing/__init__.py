@@ -1,0 +1,1 @@
+"""From what the engine and the backends recorded to the finished recording, its notes and its files."""
