@@ -104,11 +104,16 @@ def total_energy(recording: Recording) -> float | None:
     return None if joules is None else float(joules[0])
 
 
+def is_number(value: object) -> bool:
+    """One that a float can hold, and no bool."""
+    return type(value) is float or (type(value) is int and value.bit_length() < 1000)
+
+
 def tracked_by_step(recording: Recording) -> dict[tuple[str, str], tuple[Ints, Floats]]:
     """For each category and name that has a number in several steps: those steps, and the mean in each."""
     found: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for entry in recording.entries:
-        if type(entry.value) is float or (type(entry.value) is int and entry.value.bit_length() < 1000):
+        if is_number(entry.value):
             found[entry.category, entry.name].append((entry.time_s, entry.value))
     series = {}
     for key, rows in found.items():

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from jupyter_prof.model.names import base_name
+
 LONGEST_CODE = 60
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')*(?=#)""")
@@ -56,7 +58,7 @@ def without_arguments(line: str) -> str:
 
 def name_line(text: str, function: str, file: str, line: int) -> str:
     """`X.sort(0)` in `load_batch`. A line whose text is unknown goes by its place."""
-    file = re.split(r"[/\\]", file)[-1]
+    file = base_name(file)
     named = code(gist(text)) if text.strip() else f"line {line} of {code(file)}"
     function = function.rpartition("<locals>.")[2]
     return named if function.startswith("<") else f"{named} in {code(function)}"
@@ -103,3 +105,7 @@ def list_names(names: list[str], most: int = 3) -> str:
     """As in `rank 0, rank 1, rank 2 and 5 more`."""
     shown = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,4 +1,4 @@
-"""What the names of code objects and ranges say."""
+"""What the names of files, code objects and ranges say."""
 
 import re
 
@@ -17,6 +17,11 @@ CELL_RANGE = "cell"
 OTHER_NAMES = "(other names)"
 # Digits that are no part of a word. A pattern that begins with a digit is searched for faster.
 _NUMBER = re.compile(r"\d(?<![^\W_].)\d*(?![^\W_])")
+
+
+def base_name(file: str) -> str:
+    """Whichever system the path is from."""
+    return re.split(r"[/\\]", file)[-1]
 
 
 def is_top_level(name: str) -> bool:

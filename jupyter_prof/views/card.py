@@ -8,8 +8,7 @@ import weakref
 from typing import Any
 
 from jupyter_prof.analysis.report.summary import Summary
-from jupyter_prof.views.listing import name_text
-from jupyter_prof.views.payload import sentence
+from jupyter_prof.views.labels import name_text, sentence
 
 MIME_TYPE = "application/vnd.jupyter-prof.report+json"
 VERSION = 1

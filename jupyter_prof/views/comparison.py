@@ -11,8 +11,10 @@ from jupyter_prof.analysis.detail import slowest_rows
 from jupyter_prof.analysis.units import format_change, format_seconds
 from jupyter_prof.analysis.wording import check_choice, shorten, split_code
 from jupyter_prof.model.recording import Steps
-from jupyter_prof.views.figures import GREY, PALETTE, bar_figure, label, row_axis, time_unit
+from jupyter_prof.views.colours import FAINT, GREY, PALETTE
+from jupyter_prof.views.figures import bar_figure, label, row_axis, time_unit
 from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.markup import NO_MATH, code_markup, swatch
 from jupyter_prof.views.text import sparkline, table, wrap
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 MOST_LINES, MOST_FUNCTIONS, MOST_POINTS, LONGEST_TEXT = 12, 8, 400, 80
 SMALLEST_SHARE = 0.002
-FASTER, SLOWER, FAINT = PALETTE[0], PALETTE[5], "#808080"
+FASTER, SLOWER = PALETTE[0], PALETTE[5]
 CHART_WIDTH, CHART_HEIGHT, BAR_WIDTH = 720, 90, 60
 MARKS = {"same": "", "edited": "edited", "added": "new", "removed": "gone"}
 KINDS = ("lines", "functions", "steps")
@@ -111,12 +113,11 @@ def comparison_html(difference: Difference) -> str:
         *(f'<span style="color:{FAINT}">{escape(printable(note))}</span>' for note in _footnotes(difference)),
     ]
     body = "".join(f'<div style="margin-bottom:6px">{part}</div>' for part in parts if part)
-    # The classes keep MathJax from reading `$…$` in a line as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+    return f'<div class="{NO_MATH}">{body}</div>'
 
 
 def _code(text: str) -> str:
-    return f'<code style="background-color:transparent;padding:0">{escape(printable(text))}</code>'
+    return code_markup(printable(text))
 
 
 def _sentence(text: str) -> str:
@@ -166,7 +167,7 @@ def _chart(difference: Difference) -> str:
         shapes.append(f'<polyline stroke="{colour}" stroke-width="2" stroke-linejoin="round" points="{points}"/>')
     size = f'width="{CHART_WIDTH}" height="{CHART_HEIGHT}" viewBox="0 0 {CHART_WIDTH} {CHART_HEIGHT}"'
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size} fill="none">{"".join(shapes)}</svg>'
-    key = " ".join(f'<span style="color:{colour}">■</span> {escape(printable(name))}' for name, _, colour in runs)
+    key = " ".join(swatch(colour) + escape(printable(name)) for name, _, colour in runs)
     caption = f"{key} · steps {first}–{last}, up to {format_seconds(tallest_s)}{remark}"
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
     return f'<img alt="Step durations in both runs" src="{source}"><div style="color:{FAINT}">{caption}</div>'

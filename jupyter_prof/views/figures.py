@@ -19,8 +19,18 @@ from jupyter_prof.analysis.units import format_bytes, format_growth, format_numb
 from jupyter_prof.analysis.wording import check_choice, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording, Steps
-from jupyter_prof.views.heat import BUSY_COLOUR, PALEST, SLOW_COLOUR, caption, loss_text, overall
-from jupyter_prof.views.labels import checked_colour, place_of, printable
+from jupyter_prof.views.colours import (
+    BUSY_COLOUR,
+    GREY,
+    NOT_RECORDED,
+    PALEST,
+    PALETTE,
+    SLOW_COLOUR,
+    checked_colour,
+    layer_colours,
+)
+from jupyter_prof.views.heat import caption, loss_text, overall
+from jupyter_prof.views.labels import place_of, printable
 from jupyter_prof.views.tables import epoch_starts
 
 if TYPE_CHECKING:
@@ -29,9 +39,6 @@ if TYPE_CHECKING:
 MOST_BARS, MOST_LINES, MOST_SPANS, MOST_ROWS = 300, 15, 1500, 40
 MOST_CURVES, MOST_POINTS, MOST_MARKS = 24, 1000, 100
 LONGEST_LABEL = 56
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6bb1", "#d9c521")
-"""After Okabe and Ito's, which colour-blind readers can tell apart."""
-GREY, NOT_RECORDED = "#999999", "rgba(153,153,153,0.3)"
 
 # Plotly reads tags in labels, fills in `%{…}` and hands `$…$` to MathJax. It decodes entities after all three.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
@@ -60,11 +67,6 @@ def figures(summary: Summary) -> "list[Figure]":
 def label(text: str) -> str:
     """The user's text, in a form that plotly shows as written."""
     return printable(shorten(text, LONGEST_LABEL)).translate(_ENTITIES)
-
-
-def layer_colours(layers: Layers) -> list[str]:
-    chosen = [""] * len(layers.rows) + [checked_colour(part.colour) for part in layers.parts]
-    return [own or colour for own, colour in zip(chosen, PALETTE, strict=False)]
 
 
 def time_unit(longest_s: float) -> tuple[str, float]:

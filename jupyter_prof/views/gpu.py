@@ -8,8 +8,6 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.model.columns import Floats
 
-PART_COLOURS = ("#8c6bb1", "#56b4e9", "#d9c521", "#c3c8ce")
-"""As in the viewer, where the first and the third are those of kernels and copies."""
 MOST_GPUS = 16
 
 

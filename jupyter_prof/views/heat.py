@@ -4,9 +4,6 @@ from jupyter_prof.analysis.processes.heat import Heat, HeatRow
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.model.recording import Recording
 
-BUSY_COLOUR, SLOW_COLOUR = "#0072b2", "#d55e00"
-PALEST = 0.09
-"""The opacity of an idle cell, which sets it apart from a blank one."""
 OVER_PROCESSES = "Times add up over processes and threads, so shares can exceed 100%."
 
 

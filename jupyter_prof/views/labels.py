@@ -1,12 +1,13 @@
-"""Short, printable names for places in the user's code."""
+"""Short, printable forms of the user's names, places and sentences."""
 
-import re
 import unicodedata
 
-from jupyter_prof.model.names import NO_FILE
+from jupyter_prof.analysis.wording import shorten, split_code
+from jupyter_prof.model.names import NO_FILE, base_name
 
-LONGEST_FILE = 24
+LONGEST_FILE, LONGEST_NAME, LONGEST_SENTENCE = 24, 200, 600
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+BARS = "▁▂▃▄▅▆▇█"
 
 
 def printable(text: str) -> str:
@@ -22,14 +23,21 @@ def _spell(character: str) -> str:
     return character
 
 
-def checked_colour(colour: str) -> str:
-    """A loaded file could hold anything here."""
-    return colour if re.fullmatch("#[0-9a-fA-F]{6}", colour) else ""
-
-
 def place_of(file: str, line: int) -> str:
     """`In[7]:3`, `model.py:41`. Nothing for an operator, a kernel or a function written in C."""
     if file == NO_FILE:
         return ""
-    name = re.split(r"[/\\]", file)[-1].removeprefix("Cell ")
+    name = base_name(file).removeprefix("Cell ")
     return f"{name if len(name) <= LONGEST_FILE else '…' + name[1 - LONGEST_FILE :]}:{line}"
+
+
+def name_text(name: str) -> str:
+    return printable(shorten(name, LONGEST_NAME))
+
+
+def sentence(text: str) -> list[str]:
+    """Prose and code in turn, starting with prose."""
+    parts = [""]
+    for is_code, part in split_code(shorten(text, LONGEST_SENTENCE)):
+        parts += [printable(part), ""] if is_code else [parts.pop() + printable(part)]
+    return parts

@@ -11,9 +11,9 @@ from pygments.lexers.python import PythonLexer
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.recording import Recording, Source
-from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.labels import name_text, place_of, printable
 
-LONGEST_LINE, LONGEST_NAME = 300, 200
+LONGEST_LINE = 300
 LONGEST_WHOLE_BLOCK = 200
 """Of a longer cell or function, only the measured lines and their neighbours are kept."""
 MOST_HIGHLIGHTED_LINES = 3000
@@ -32,10 +32,6 @@ _STYLES = (
     (token.Name.Decorator, "definition"),
 )
 _LEXER = PythonLexer(stripnl=False)
-
-
-def name_text(name: str) -> str:
-    return printable(shorten(name, LONGEST_NAME))
 
 
 def line_text(source: Source, number: int) -> str:

@@ -5,6 +5,7 @@ the header's `columns`. A column is stored as byte planes, lowest first, which d
 """
 
 import json
+import math
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,9 @@ from jupyter_prof.model.columns import Bools, Floats, Ints
 
 LONG_BYTES = 32_768
 ZLIB_HEADER, EMPTY_LAST_BLOCK = b"\x78\x9c", b"\x03\x00"
+
+Fields = dict[str, Any]
+"""Each is a `Column`, or anything that JSON holds."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,7 @@ def _as_planes(
     return Column(coding, len(values), planes, as_bytes[:, :planes].T.tobytes())
 
 
-def pack(fields: dict[str, Any]) -> bytes:
-    """Each field is a `Column`, or anything that JSON holds."""
+def pack(fields: Fields) -> bytes:
     columns = {name: field for name, field in fields.items() if isinstance(field, Column)}
     header = {name: field for name, field in fields.items() if name not in columns}
     header["columns"] = [[name, column.coding, column.length, column.planes] for name, column in columns.items()]
@@ -87,3 +90,8 @@ def _deflated(data: bytes) -> bytes:
     # On long data the usual level takes three times as long, and saves a twentieth.
     deflater = zlib.compressobj(6 if len(data) < LONG_BYTES else 3, wbits=-zlib.MAX_WBITS)
     return deflater.compress(data) + deflater.flush(zlib.Z_SYNC_FLUSH)
+
+
+def tick_for(usual_s: float) -> float:
+    """A unit of time that keeps three digits of the usual duration."""
+    return float(10.0 ** min(max(math.floor(math.log10(usual_s or 1e-9)) - 2, -9), -5))

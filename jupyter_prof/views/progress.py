@@ -4,9 +4,8 @@ from html import escape
 
 from jupyter_prof.analysis.units import format_seconds, format_share
 from jupyter_prof.analysis.wording import shorten
-from jupyter_prof.views.labels import printable
+from jupyter_prof.views.labels import BARS, printable
 
-BARS = "▁▂▃▄▅▆▇█"
 MOST_BARS, LONGEST_SOURCE = 24, 60
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_prof.analysis.report.summary import Summary
+from jupyter_prof.analysis.wording import check_choice
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.shell import current_shell
 from jupyter_prof.model.terminal import encodable
@@ -33,8 +34,8 @@ _shown_in: weakref.WeakKeyDictionary[Summary, weakref.ref[object]] = weakref.Wea
 @collector_held()
 def show(summary: Summary, view: str | None = None, on_select: OnSelect | None = None) -> None:
     """`view` is one of `VIEWS`; `None` takes the best for this front end. A bound `on_select` is held weakly."""
-    if view is not None and view not in VIEWS:
-        raise ValueError(f"There is no view called {view!r}. Choose from {', '.join(map(repr, VIEWS))}.")
+    if view is not None:
+        check_choice("view", view, VIEWS)
     shell = current_shell()
     if (execution := _execution(shell)) is not None:
         _shown_in[summary] = weakref.ref(execution)

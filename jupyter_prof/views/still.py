@@ -20,18 +20,28 @@ from jupyter_prof.analysis.steps.buckets import offsets, steps_before
 from jupyter_prof.analysis.steps.pauses import recorded_s
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_seconds, format_share
-from jupyter_prof.analysis.wording import shorten
+from jupyter_prof.analysis.wording import capitalized, shorten
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording, Steps
-from jupyter_prof.views.figures import GREY, NOT_RECORDED, PALETTE, layer_colours
-from jupyter_prof.views.gpu import PART_COLOURS, gpu_text, shares_by_bar
+from jupyter_prof.views.colours import (
+    BUSY_COLOUR,
+    FAINT,
+    GREY,
+    NOT_RECORDED,
+    PALEST,
+    PALETTE,
+    PART_COLOURS,
+    SLOW_COLOUR,
+    layer_colours,
+)
+from jupyter_prof.views.gpu import gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
-from jupyter_prof.views.heat import BUSY_COLOUR, OVER_PROCESSES, PALEST, SLOW_COLOUR, caption, loss_text, overall
-from jupyter_prof.views.labels import place_of, printable
-from jupyter_prof.views.listing import name_text
-from jupyter_prof.views.payload import sentence, shown_notes
+from jupyter_prof.views.heat import OVER_PROCESSES, caption, loss_text, overall
+from jupyter_prof.views.labels import name_text, place_of, printable, sentence
+from jupyter_prof.views.markup import NO_MATH, code_markup, swatch
 from jupyter_prof.views.tables import (
     Sheet,
+    count_text,
     epoch_starts,
     epochs_sentence,
     functions_sheet,
@@ -42,6 +52,7 @@ from jupyter_prof.views.tables import (
     sampling_legend,
     series_with_captions,
     setup,
+    shown_notes,
     slowest_steps,
     steps_title,
 )
@@ -49,11 +60,6 @@ from jupyter_prof.views.tables import (
 MOST_BARS, MOST_LINES, MOST_SLOW_STEPS, MOST_EPOCHS, LONGEST_LINE = 120, 10, 5, 40, 80
 CHART_WIDTH, CHART_HEIGHT, CURVE_HEIGHT = 720, 90, 32
 MOST_PROCESSES, SHADES, ROW_HEIGHT, NAMES_WIDTH, LONGEST_PROCESS = 16, 8, 15, 170, 18
-FAINT = "#808080"
-"""Readable on light and dark themes alike."""
-_NO_MATH = "tex2jax_ignore mathjax_ignore"
-"""Keeps MathJax from reading `$…$` in a name as a formula."""
-_CODE = '<code style="background-color:transparent;padding:0">'
 
 
 def still(summary: Summary) -> str:
@@ -66,7 +72,7 @@ def still(summary: Summary) -> str:
         *map(_sheet, further_sheets(summary)),
         _footer(totals),
     ]
-    return f'<div class="jupyter-prof-still {_NO_MATH}">{"".join(parts)}</div>'
+    return f'<div class="jupyter-prof-still {NO_MATH}">{"".join(parts)}</div>'
 
 
 def verdict(summary: Summary) -> str:
@@ -79,23 +85,15 @@ def verdict(summary: Summary) -> str:
         f'<ul style="margin-top:0;margin-bottom:6px">{findings}</ul>' if findings else "",
         _paragraph(_sentence(summary.change)) if summary.change else "",
     ]
-    return f'<div class="{_NO_MATH}">{"".join(parts)}</div>'
+    return f'<div class="{NO_MATH}">{"".join(parts)}</div>'
 
 
 def _paragraph(markup: str, colour: str = "inherit") -> str:
     return f'<div style="margin-bottom:6px;color:{colour}">{markup}</div>'
 
 
-def _code(text: str) -> str:
-    return f"{_CODE}{escape(text)}</code>"
-
-
 def _sentence(text: str) -> str:
-    return "".join(_code(part) if index % 2 else escape(part) for index, part in enumerate(sentence(text)))
-
-
-def _swatch(colour: str) -> str:
-    return f'<span style="color:{colour}">■</span> '
+    return "".join(code_markup(part) if index % 2 else escape(part) for index, part in enumerate(sentence(text)))
 
 
 def _picture(meaning: str, height: int, shapes: str, summary: Summary) -> str:
@@ -115,7 +113,9 @@ def _steps(summary: Summary, layers: Layers) -> str:
     sentences = steps_title(recording, scale), epochs_sentence(recording), slowest_steps(recording, MOST_SLOW_STEPS)
     title = escape(printable(". ".join(filter(None, sentences))))
     legend = [
-        _swatch(colour) + _code(name_text(shorten(part.name, LONGEST_LINE))) + escape(f" {part_share(recording, part)}")
+        swatch(colour)
+        + code_markup(name_text(shorten(part.name, LONGEST_LINE)))
+        + escape(f" {part_share(recording, part)}")
         for part, colour in zip(layers.parts, layer_colours(layers)[len(layers.rows) :], strict=True)
     ]
     pitch = min(CHART_WIDTH / -(-steps.total // steps_a_bar), 40)
@@ -127,7 +127,7 @@ def _steps(summary: Summary, layers: Layers) -> str:
         _paragraph(title, FAINT),
     ]
     if (shares := shares_by_bar(summary.totals, steps_a_bar)) is not None:
-        names = [_swatch(colour) + name for colour, name in zip(PART_COLOURS, PART_NAMES, strict=True)]
+        names = [swatch(colour) + name for colour, name in zip(PART_COLOURS, PART_NAMES, strict=True)]
         parts += [
             _picture("What the GPU did in each step", CURVE_HEIGHT, _split_bars(shares, pitch), summary),
             _paragraph(
@@ -217,12 +217,12 @@ def _lines(summary: Summary, colours: dict[int, str]) -> str:
         source, number, exact = recording.sources[lines.source[row]], int(lines.line[row]), lines.exact[row]
         about = "" if exact else "~"
         cells = [
-            _swatch(colours.get(row, GREY)) + _code(printable(shorten(source.line(number).strip(), LONGEST_LINE))),
+            swatch(colours.get(row, GREY)) + code_markup(printable(shorten(source.line(number).strip(), LONGEST_LINE))),
             escape(printable(place_of(source.file, number))) + (f" · {cores[row]:.1f} cores" if cores[row] else ""),
             about + format_seconds(lines.self_s[row]),
             format_share(lines.self_s[row] / whole_s) if whole_s else "",
             about + format_seconds(lines.total_s[row]),
-            f"{'' if exact else '≥'}{lines.hits[row]:,}" if lines.hits[row] else "",
+            count_text(lines.hits[row], exact),
             *([gpu_text(gpu[1][row]), gpu_text(gpu[0][row])] if gpu else []),
         ]
         rows.append(cells)
@@ -235,7 +235,7 @@ def _sheet(sheet: Sheet) -> str:
     """The text columns move to the front, as in the table of lines."""
     header, *rows = (
         [escape(printable(shorten(cell, LONGEST_LINE))) for cell in row[sheet.numbers :] + row[: sheet.numbers]]
-        for row in ([title[:1].upper() + title[1:] for title in sheet.header], *sheet.rows)
+        for row in ([*map(capitalized, sheet.header)], *sheet.rows)
     )
     more = _paragraph(f"and {sheet.left_out:,} more", FAINT) if sheet.left_out else ""
     return _table(header, rows, texts=len(header) - sheet.numbers) + more

@@ -17,6 +17,7 @@ from jupyter_prof.analysis.counters import (
 )
 from jupyter_prof.analysis.detail import greatest
 from jupyter_prof.analysis.gpu.use import gpu_by_function, gpu_by_line
+from jupyter_prof.analysis.report.gpu_remarks import PART_NAMES
 from jupyter_prof.analysis.report.layers import Part
 from jupyter_prof.analysis.report.line_use import memory_by_line
 from jupyter_prof.analysis.report.summary import Summary
@@ -25,6 +26,7 @@ from jupyter_prof.analysis.steps.pauses import paused_in_steps, recorded_counts,
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import (
     format_bytes,
+    format_count,
     format_growth,
     format_quantity,
     format_seconds,
@@ -38,6 +40,7 @@ from jupyter_prof.views.labels import place_of, printable
 
 SMALLEST_MEMORY_SHARE, STANDS_OUT = 0.002, 1.2
 MOST_OPERATOR_LINES, MOST_OPERATORS = 6, 3
+MOST_NOTES = 20
 OWN_ENGINES = ("native", "line_profiler", "")
 MOST_FUNCTIONS, MOST_ROWS, MOST_COUNTERS, MOST_SERIES, LONGEST_VALUE = 8, 10, 16, 6, 200
 
@@ -103,7 +106,7 @@ def further_sheets(summary: Summary) -> list[Sheet]:
     """Those of GPUs, spans, memory, counters, events and entries that have rows."""
     totals, recording = summary.totals, summary.recording
     sheets = [
-        Sheet(["compute", "communication", "copies", "idle", "process", "device"], gpus_rows(totals), 4),
+        Sheet([*PART_NAMES, "process", "device"], gpus_rows(totals), len(PART_NAMES)),
         _spans(summary),
         _modules(summary),
         _operators(summary),
@@ -296,3 +299,8 @@ def setup(recording: Recording) -> list[tuple[str, str]]:
     versions = [f"{name} {version}" for name, version in provenance.versions.items()]
     titled = (("Options", options), ("Versions", versions))
     return [(title, printable(shorten(", ".join(items), 2000))) for title, items in titled if items]
+
+
+def shown_notes(recording: Recording) -> list[str]:
+    notes, hidden = list(recording.notes[:MOST_NOTES]), len(recording.notes) - MOST_NOTES
+    return [*notes, f"`Profile.notes` has {format_count(hidden, 'more note')}."] if hidden > 0 else notes

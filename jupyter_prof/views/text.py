@@ -23,7 +23,7 @@ from jupyter_prof.model.recording import Steps
 from jupyter_prof.views.gpu import gpu_text, shares_by_bar
 from jupyter_prof.views.graph.captions import mention
 from jupyter_prof.views.heat import OVER_PROCESSES, caption, loss_text, overall
-from jupyter_prof.views.labels import place_of, printable
+from jupyter_prof.views.labels import BARS, place_of, printable
 from jupyter_prof.views.tables import (
     Sheet,
     count_text,
@@ -45,7 +45,6 @@ WIDTH = 96
 MOST_LINES, MOST_BARS, MOST_SLOW_STEPS = 12, 80, 5
 MOST_PROCESSES, LONGEST_PROCESS = 10, 20
 SMALLEST_SHARE = 0.002
-BARS = "▁▂▃▄▅▆▇█"
 
 
 def text_report(summary: Summary) -> str:

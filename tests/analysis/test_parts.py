@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from made_up import Library, Run
 
+from jupyter_prof.analysis.findings.places import places_of
 from jupyter_prof.analysis.report.step_hint import step_hint
 from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.comparison import compare
@@ -49,7 +50,7 @@ def messages(run):
 def test_the_parts_of_each_step_add_up_to_its_line():
     summary = Summary(trainer_run(evaluates=[9]).totals())
     parts, costs = summary.parts.parts, summary.parts.costs
-    assert summary.parts.rows == [0]
+    assert {part.row for part in summary.parts.parts} == {0}
     assert np.bincount(costs.step, costs.time_s) == pytest.approx(summary.recording.steps.duration_s)
     in_step = costs.take(costs.step == 9)
     assert {parts[part].name: time_s for part, time_s in zip(in_step.part, in_step.time_s, strict=True)} == (
@@ -141,12 +142,12 @@ def test_private_functions_are_named_where_there_are_no_others():
 
 def test_a_function_that_is_entered_repeatedly_is_suggested_as_the_step():
     profile = solver_run(20)
-    assert step_hint(profile._totals) == "solver.core.Solver._advance"
+    assert step_hint(places_of(profile._totals)) == "solver.core.Solver._advance"
     assert "`--step solver.core.Solver._advance`" in profile._summary.remarks[-1]
-    assert step_hint(solver_run(20, np.__file__)._totals) == "numpy.Solver._advance"
+    assert step_hint(places_of(solver_run(20, np.__file__)._totals)) == "numpy.Solver._advance"
 
 
 def test_there_is_no_hint_with_steps_or_without_a_name_to_give():
-    assert step_hint(trainer_run().totals()) == ""
-    assert step_hint(solver_run(20, "/not/imported.py")._totals) == ""
-    assert step_hint(solver_run(1)._totals) != "solver.core.Solver._advance"
+    assert step_hint(places_of(trainer_run().totals())) == ""
+    assert step_hint(places_of(solver_run(20, "/not/imported.py")._totals)) == ""
+    assert step_hint(places_of(solver_run(1)._totals)) != "solver.core.Solver._advance"

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import without_comment
+from jupyter_prof.model.names import base_name
 
 ABSENT = -1
 LEAST_LIKENESS = 0.6
@@ -80,7 +81,7 @@ def _bare(entry: _Entry) -> tuple[str, str]:
 
 def file_name(file: str) -> str:
     """All cells are one file, since a cell gets a new number each time it runs."""
-    return "" if _CELL.search(file) else re.split(r"[/\\]", file)[-1]
+    return "" if _CELL.search(file) else base_name(file)
 
 
 def _lines(totals: Totals) -> list[_Entry]:

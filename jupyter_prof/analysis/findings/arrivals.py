@@ -10,7 +10,6 @@ from jupyter_prof.analysis.findings.places import NOWHERE
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.findings.series import Series, Track
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.analysis.wording import without_comment
 
 STALL_IN_JOBS, GROWTH_OF_A_HIT = 3.0, 2.0
 _COLLECTS = re.compile(
@@ -67,7 +66,7 @@ def _only_collects(series: Series) -> bool:
     recurs = places.own(in_own_steps * np.minimum(costs.hits, 1.0)) > max(series.size / 4, 1)
     collecting_s = 0.0
     for place in np.flatnonzero(recurs | (waited_s > 0)).tolist():
-        text = without_comment(places.text(place)[:500])
+        text = places.statement(place)
         is_origin = (places.function_at(place).source, places.line[place]) == (origin.source, origin.line)
         # The loop's iterable is made once, so `for r in pool.map(...)` hands out nothing in its steps.
         is_header = text == f"{origin.description}:" or (is_origin and text.endswith((":", "(", ",", "[")))

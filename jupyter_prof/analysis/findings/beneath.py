@@ -10,7 +10,7 @@ from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.splits import OTHER, Piece
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.analysis.wording import code, without_comment
+from jupyter_prof.analysis.wording import code
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.frameworks import Activity, installed_path
 
@@ -27,9 +27,7 @@ def sampled_beneath(places: Places, place: int, weights: Floats, with_callees: b
     by_node = sum_by(
         samples.node, samples.weight_s * weights[positions(recording.steps, samples.step)], len(recording.nodes)
     )
-    return by_node * (
-        places.beneath(np.arange(len(places)) == place) if with_callees else places.paths.nearest == place
-    )
+    return by_node * (places.beneath(place) if with_callees else places.paths.nearest == place)
 
 
 def name_piece(piece: Piece) -> str:
@@ -46,7 +44,7 @@ def side_work(places: Places, place: int, by_node: Floats, again: bool = False) 
     sums = places.activities.sums(by_node)
     # These can be differences, where what shrank must not let two activities each be most of it.
     total_s = max(float(by_node.sum()), sum(max(sums[activity], 0) for activity in ONCE + OUTPUT))
-    text = without_comment(places.text(place)[:500])
+    text = places.statement(place)
     return [
         f"{'mostly' if sums[activity] > MOSTLY * total_s else 'partly'} {doing(places, activity, by_node, again)}"
         for activity in sorted(ONCE + OUTPUT, key=lambda activity: -sums[activity])

@@ -25,7 +25,9 @@ BUSY = 0.1
 ECHO = 0.1
 
 
-class Rank(IntEnum):
+class Precedence(IntEnum):
+    """The order in which suspects take their part of the extra time."""
+
     COLLECTOR = 0
     IN_CELL_THREAD = 1
     WORKS_ELSEWHERE = 2
@@ -41,7 +43,7 @@ class Rank(IntEnum):
 class Cause:
     pattern: Pattern
     place: int
-    rank: Rank
+    precedence: Precedence
     waiting: float
     """The share of the extra time that was spent waiting."""
     with_callees: bool = False
@@ -65,15 +67,18 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
     def patterns_in(time_s: Floats) -> list[Pattern]:
         return detect(time_s, series.typical_s, in_seconds=series.scale is None and not gap_s, folds=series.folds)
 
-    def consider(rank: Rank, pattern: Pattern, track: Track) -> None:
-        if gap_s and _follows_arrivals(rank, track, series):
+    def consider(precedence: Precedence, pattern: Pattern, track: Track) -> None:
+        if gap_s and _follows_arrivals(precedence, track, series):
             if (stalls := beyond_arrivals(pattern, track, series, gap_s)) is None:
                 return
             pattern = stalls
         if (confirmed := confirm(pattern, track, series, unexplained_s)) is None:
             return
         # What a mirror has left over beside the true cause is the error of measuring both.
-        if rank >= Rank.HELD_UP and median(confirmed.rise(series.step_s - unexplained_s)) >= confirmed.typical_s:
+        if (
+            precedence >= Precedence.HELD_UP
+            and median(confirmed.rise(series.step_s - unexplained_s)) >= confirmed.typical_s
+        ):
             return
         taken_s = confirmed.excess_s
         if confirmed.is_growth and track.place != NOWHERE and series.places.exact[track.place]:
@@ -82,12 +87,12 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
         unexplained_s[confirmed.steps] -= taken_s
         if not confirmed.is_growth:
             confirmed = replace(confirmed, excess_s=confirmed.excess_s * track.scale_at(confirmed.steps))
-        cause = Cause(confirmed, track.place, rank, _waiting(confirmed, track), activity=track.activity)
+        cause = Cause(confirmed, track.place, precedence, _waiting(confirmed, track), activity=track.activity)
         causes.append(cause if track.place != NOWHERE else locate(cause, series))
 
     nothing = np.zeros(series.size)
     collector = Track(NOWHERE, series.collecting_s, nothing, nothing)
-    suspects = [(Rank.COLLECTOR, pattern, collector) for pattern in patterns_in(collector.time_s)]
+    suspects = [(Precedence.COLLECTOR, pattern, collector) for pattern in patterns_in(collector.time_s)]
     # A worker that waits for work is never a cause, unless the steps themselves run outside the cell's thread.
     places = series.places
     in_cell_thread_s = sum(series.sum(track.time_s) for track in series.tracks if not places.is_elsewhere[track.place])
@@ -99,13 +104,13 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
                 # The bursts of arrivals would hide a stall from the detectors.
                 stalls = patterns_in(track.time_s * (series.step_s > gap_s))
                 patterns = [each for each in patterns if each.is_growth] + stalls
-            suspects += [(_rank(each, track, series), each, track) for each in patterns]
+            suspects += [(_precedence(each, track, series), each, track) for each in patterns]
     if gap_s:
         # While one job stalls, the other workers fill the step with what every job does. Rarer lines come first.
         of_every_job = np.append(places.is_concurrent & (~places.exact | (places.hits >= series.step_count / 2)), False)
         suspects = [
-            (max(rank, Rank.POLLS_ELSEWHERE) if of_every_job[track.place] else rank, pattern, track)
-            for rank, pattern, track in suspects
+            (max(precedence, Precedence.POLLS_ELSEWHERE) if of_every_job[track.place] else precedence, pattern, track)
+            for precedence, pattern, track in suspects
         ]
     for suspect in sorted(suspects, key=lambda suspect: (suspect[0], -suspect[1].cost_s)):
         consider(*suspect)
@@ -116,10 +121,10 @@ def find_causes(series: Series, gap_s: float) -> list[Cause]:
             on_cpu = replace(track, time_s=track.time_s - track.wait_s, wait_s=nothing)
             for pattern in patterns_in(on_cpu.time_s):
                 if pattern.is_growth:
-                    consider(_rank(pattern, on_cpu, series), pattern, on_cpu)
+                    consider(_precedence(pattern, on_cpu, series), pattern, on_cpu)
     whole_step = Track(NOWHERE, unexplained_s.copy(), series.computing.wait_s, nothing, scale=series.scale)
     for pattern in patterns_in(whole_step.time_s):
-        consider(Rank.WHOLE_STEP, pattern, whole_step)
+        consider(Precedence.WHOLE_STEP, pattern, whole_step)
     return _without_echoes(_fold(_without_passing_collections(causes, series), series), series)
 
 
@@ -137,23 +142,24 @@ def _without_echoes(causes: list[Cause], series: Series) -> list[Cause]:
 def _without_passing_collections(causes: list[Cause], series: Series) -> list[Cause]:
     """Whatever does much work, such as an import, sets off some garbage collection too."""
     others_s = sum(
-        (_dense(each.pattern, series) for each in causes if each.rank != Rank.COLLECTOR), np.zeros(series.size)
+        (_dense(each.pattern, series) for each in causes if each.precedence != Precedence.COLLECTOR),
+        np.zeros(series.size),
     )
     kept = []
     for cause in causes:
         pattern = cause.pattern
         stands_out = pattern.excess_s >= MINOR * others_s[pattern.steps]
-        if cause.rank != Rank.COLLECTOR or pattern.shape != "spike" or stands_out.all():
+        if cause.precedence != Precedence.COLLECTOR or pattern.shape != "spike" or stands_out.all():
             kept.append(cause)
         elif stands_out.any():
             kept.append(locate(replace(cause, pattern=pattern.only(stands_out)), series))
     return kept
 
 
-def _follows_arrivals(rank: Rank, track: Track, series: Series) -> bool:
+def _follows_arrivals(precedence: Precedence, track: Track, series: Series) -> bool:
     """All but garbage collection and the cell's own work on the results."""
-    if rank != Rank.IN_CELL_THREAD:
-        return rank != Rank.COLLECTOR
+    if precedence != Precedence.IN_CELL_THREAD:
+        return precedence != Precedence.COLLECTOR
     places, place = series.places, track.place
     return bool(places.is_relay[place] or (places.waits_for_turn[place] and not series.computes[place]))
 
@@ -163,20 +169,20 @@ def _waiting(pattern: Pattern, track: Track) -> float:
     return float(np.clip(pattern.rise(track.wait_s).sum() / rise_s, 0, 1)) if rise_s > 0 else 0.0
 
 
-def _rank(pattern: Pattern, track: Track, series: Series) -> Rank:
+def _precedence(pattern: Pattern, track: Track, series: Series) -> Precedence:
     places, place, waiting = series.places, track.place, _waiting(pattern, track)
     if places.is_relay[place] and waiting > 0.5:
-        return Rank.RELAY
+        return Precedence.RELAY
     usual_s = median(pattern.baseline(track.time_s))
     if not places.is_concurrent[place]:
         usually_computes = median(pattern.baseline(track.wait_s)) < usual_s / 2 and not places.sleeps(place)
-        return Rank.HELD_UP if usually_computes and waiting > 0.5 else Rank.IN_CELL_THREAD
+        return Precedence.HELD_UP if usually_computes and waiting > 0.5 else Precedence.IN_CELL_THREAD
     # Threads that take turns at the GIL wait for most of their time, yet they are working.
     if waiting < 0.95 and not places.sleeps(place):
-        return Rank.WORKS_ELSEWHERE
+        return Precedence.WORKS_ELSEWHERE
     fills_steps = usual_s > 0.8 * median(pattern.baseline(series.step_s))
     more_hits = median(track.hits[pattern.slow]) > 1.5 * median(pattern.baseline(track.hits))
-    return Rank.POLLS_ELSEWHERE if fills_steps and more_hits else Rank.WAITS_ELSEWHERE
+    return Precedence.POLLS_ELSEWHERE if fills_steps and more_hits else Precedence.WAITS_ELSEWHERE
 
 
 def locate(cause: Cause, series: Series) -> Cause:
@@ -195,7 +201,7 @@ def locate(cause: Cause, series: Series) -> Cause:
         return cause
     works = np.where(places.is_relay, 0, own)
     place = int((works if works.max() >= MINOR * own.max() else own).argmax())
-    if own[place] < EXPLAINS * rise_s and cause.rank != Rank.COLLECTOR:
+    if own[place] < EXPLAINS * rise_s and cause.precedence != Precedence.COLLECTOR:
         # The line that holds the whole loop explains everything, and so nothing.
         holds_the_loop = (places.hits <= 1) & (places.total(costs.time_s) >= 0.9 * series.total_s)
         if (caller := places.deepest((total >= EXPLAINS * rise_s) & ~places.is_relay & ~holds_the_loop)) != NOWHERE:
@@ -239,7 +245,11 @@ def _is_part(cause: Cause, leader: Cause, series: Series) -> bool:
     if np.isin(mine.steps, theirs.steps).mean() < 0.75:
         return False
     is_same_event = mine.shape == theirs.shape and (mine.shape != "periodic" or mine.period == theirs.period)
-    if not is_same_event and (mine.shape != "spike" or cause.place == leader.place) and cause.rank != Rank.COLLECTOR:
+    if (
+        not is_same_event
+        and (mine.shape != "spike" or cause.place == leader.place)
+        and cause.precedence != Precedence.COLLECTOR
+    ):
         return False
     if cause.place in (leader.place, NOWHERE) or cause.cost_s < MINOR * mine.sum(_dense(theirs, series)[mine.steps]):
         return True

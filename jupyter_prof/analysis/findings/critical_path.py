@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jupyter_prof.analysis.findings.ranks import Ranks, process_of_lanes
+from jupyter_prof.analysis.findings.ranks import Ranks
+from jupyter_prof.analysis.processes.lanes import lane_processes
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
@@ -70,7 +71,7 @@ def _as_one_rank(recording: Recording, ranks: Ranks) -> Ints:
     counts: dict[tuple[int, str], int] = {}
     firsts: dict[tuple[str, int], int] = {}
     lane_of = np.arange(len(recording.lanes))
-    for number, (lane, process) in enumerate(zip(recording.lanes, process_of_lanes(recording).tolist(), strict=True)):
+    for number, (lane, process) in enumerate(zip(recording.lanes, lane_processes(recording).tolist(), strict=True)):
         if ranks.of_lane[number] >= 0:
             counts[process, lane.kind] = counts.get((process, lane.kind), 0) + 1
             lane_of[number] = firsts.setdefault((lane.kind, counts[process, lane.kind]), number)

@@ -7,7 +7,6 @@ import numpy as np
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
-from jupyter_prof.analysis.wording import without_comment
 from jupyter_prof.model.columns import Floats
 from jupyter_prof.model.recording import Recording
 
@@ -40,7 +39,7 @@ def waits_for_device(places: Places, place: int, by_node: Floats) -> bool:
     if waits_s > half_s:
         return True
     in_line_s = float(by_node[recording.sites.function[recording.nodes.site] == places.function[place]].sum())
-    text = without_comment(places.text(place)[:500])
+    text = places.statement(place)
     if waits_s + in_line_s < half_s:
         return False
     # CUDA waits by spinning, so only the text tells. JAX blocks, and the same text may be plain work on the host.

@@ -10,7 +10,6 @@ from jupyter_prof.analysis.findings.activities import ONCE, OUTPUT
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, sum_by
-from jupyter_prof.analysis.wording import without_comment
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.frameworks import DATA_CALLBACKS
 from jupyter_prof.model.recording import NO_PARENT
@@ -63,7 +62,7 @@ def _fetching_lines(places: Places, loads: Bools) -> Bools:
     if not (origin and places.are_lines):
         return found
     for place in range(len(places)):
-        text = without_comment(places.text(place)[:500])
+        text = places.statement(place)
         where = places.function_at(place).source, int(places.line[place])
         is_loop = where in origin.fetches or (where == (origin.source, origin.line) and not origin.fetches)
         if _HEADER.match(text):

@@ -6,6 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.activities import PHASES
 from jupyter_prof.analysis.findings.beneath import name_activity, side_work
+from jupyter_prof.analysis.findings.blame import finding_at
 from jupyter_prof.analysis.findings.gpu_places import MOSTLY, GpuPlaces, gpu_places
 from jupyter_prof.analysis.findings.library import call_that_costs
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
@@ -110,7 +111,7 @@ class _Finder:
     def _idle_details(self, place: int, idling: Idling) -> list[str]:
         places, idle_s = self._places, float(idling.idle_s.sum())
         is_spread = idling.idle_s[self._at.of_nodes(idling.node) == place].sum() < MOSTLY * idle_s
-        spread = [f"spread over {'the lines that' if places.are_lines else 'what'} it calls"] * bool(is_spread)
+        spread = [places.spread_over_callees] * bool(is_spread)
         if cause := self._in_call(place, idle_s) or self._launching(place, idling):
             return spread + cause
         return spread or self._in_library(place, idling)
@@ -222,6 +223,4 @@ class _Finder:
         elif len(steps) and by_step_s.sum() < cost_s / 2:
             when = ["outside the steps"]
         message = ", ".join([f"{opening}: {amount}", format_share(cost_s / self.whole_s), *when, *details]) + "."
-        places, numbers = self._places, numbers_in(steps.take(holds))
-        where = ("", "", 0) if place == NOWHERE else (places.text(place), places.file(place), int(places.line[place]))
-        return GpuFinding(Finding(kind, numbers, *where, cost_s, message), place)
+        return GpuFinding(finding_at(kind, numbers_in(steps.take(holds)), self._places, place, cost_s, message), place)

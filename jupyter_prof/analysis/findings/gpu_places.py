@@ -54,7 +54,7 @@ class GpuPlaces:
         return np.append(self.places.paths.nearest, NOWHERE)[self._owner[node]]
 
     def is_beneath(self, place: int, node: Ints) -> Bools:
-        return np.append(self.places.beneath(np.arange(len(self.places)) == place), False)[self._owner[node]]
+        return np.append(self.places.beneath(place), False)[self._owner[node]]
 
     def pick(self, node: Ints, seconds: Floats, least_s: float) -> tuple[list[tuple[int, Bools]], Bools]:
         """The places that hold this much, alone or else with their callees, each with its rows. And the other rows."""
@@ -85,19 +85,13 @@ class GpuPlaces:
             return places.name(place, briefly=len(places.text(place)) > 60)
         total_s = places.paths.totals(self.by_node(node, seconds * self.is_beneath(place, node)), len(places))
         kind_of = dict(zip(places.paths.nearest.tolist(), self._kinds, strict=True))
-        eligible = (total_s >= MOSTLY * total_s[place]) & (total_s > 0) & ~self._is_within(place)
+        eligible = (total_s >= MOSTLY * total_s[place]) & (total_s > 0) & ~places.with_callees(place)
         is_wrapper = places.total(places.recording.costs.time_s) >= WRAPS * places.recording.wall_s
         for each in np.flatnonzero(eligible).tolist():
             eligible[each] = (kind_of.get(each) == "range" and not is_wrapper[each]) or places.is_users_function(each)
         around = NOWHERE if places.is_users_function(place) else places.deepest(eligible)
         own = code(places.function_at(place).name.removeprefix("autograd::engine::evaluate_function: "))
         return own + (f" in {places.name(around)}" if around != NOWHERE else "")
-
-    def _is_within(self, place: int) -> Bools:
-        """For each place, whether it is this one or runs beneath it."""
-        is_within = np.zeros(len(self.places) + 1, bool)
-        is_within[self.places.paths.nearest[self.places.beneath(np.arange(len(self.places)) == place)]] = True
-        return is_within[:-1]
 
     def main_place(self, node: Ints, seconds: Floats, apart_from: int = NOWHERE) -> tuple[int, Bools]:
         """Where most of these seconds are, with its rows. A caller stands for many small places."""

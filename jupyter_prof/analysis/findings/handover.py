@@ -150,16 +150,20 @@ def to_wall_in_steps(places: Places) -> Floats:
     return np.where(places.is_remote[costs.lane], to_wall, 1)
 
 
+def _awaits_processes(places: Places, place: int) -> bool:
+    return bool(places.is_remote.any() and places.is_relay[place] and not places.is_elsewhere[place])
+
+
 def starting_s(places: Places, place: int) -> float:
     """How long the line waited before any other process had begun to work."""
-    if not (places.is_remote.any() and places.is_relay[place]) or places.is_elsewhere[place]:
+    if not _awaits_processes(places, place):
         return 0.0
     return float(handover_of(places).starting[place] * places.time_s[place])
 
 
 def awaited_work(places: Places, place: int) -> str:
     """For a line that keeps its wait: for 2 workers to run `_fit_and_score`, mostly inside `SVC.fit`. Or nothing."""
-    if not (places.is_remote.any() and places.is_relay[place]) or places.is_elsewhere[place]:
+    if not _awaits_processes(places, place):
         return ""
     handover, samples = handover_of(places), _remote_samples(places)
     samples = samples.take((handover.cell.place_at(samples.time_s) == place) & (places.paths.nearest[samples.node] < 0))

@@ -6,12 +6,13 @@ from jupyter_prof.analysis.findings.blame import Blame, finding_at
 from jupyter_prof.analysis.findings.handover import handover_of
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.pools import Pool
-from jupyter_prof.analysis.findings.process_names import at_once, capitalized, count_processes
+from jupyter_prof.analysis.findings.process_names import at_once, count_processes
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.steps.buckets import numbers_in
 from jupyter_prof.analysis.steps.pauses import recorded_time
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds, format_share
+from jupyter_prof.analysis.wording import capitalized
 from jupyter_prof.model.columns import Floats
 
 IDLE, LEAST_SHARE, LEAST_COST_S = 0.45, 0.25, 0.1

@@ -4,10 +4,11 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.causes import Cause
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
-from jupyter_prof.analysis.findings.process_names import capitalized, name_processes
+from jupyter_prof.analysis.findings.process_names import name_processes
 from jupyter_prof.analysis.findings.ranks import Ranks
 from jupyter_prof.analysis.steps.recorded import positions
-from jupyter_prof.model.columns import Bools, Ints
+from jupyter_prof.analysis.wording import capitalized
+from jupyter_prof.model.columns import Ints
 
 ALONE, MOST_NAMED = 0.75, 3
 
@@ -15,13 +16,6 @@ ALONE, MOST_NAMED = 0.75, 3
 def columns(places: Places) -> Ints:
     """For each recorded step, its column in the ranks' matrices."""
     return positions(places.whole.steps, places.recording.steps.number)
-
-
-def with_callees(places: Places, place: int) -> Bools:
-    """For each place, whether it is this one or runs beneath it."""
-    found = np.zeros(len(places) + 1, bool)
-    found[places.paths.nearest[places.beneath(np.arange(len(places)) == place)]] = True
-    return found[:-1]
 
 
 def ranks_behind(cause: Cause, places: Places) -> Ints | None:
@@ -33,7 +27,7 @@ def ranks_behind(cause: Cause, places: Places) -> Ints | None:
         time_s = ranks.own_s
     else:
         time_s = ranks.at(
-            with_callees(places, cause.place) if cause.with_callees else np.arange(len(places)) == cause.place
+            places.with_callees(cause.place) if cause.with_callees else np.arange(len(places)) == cause.place
         )
     time_s = places.whole.steps.per_step(time_s[:, :-1])
     slow, usual = columns(places)[pattern.slow], columns(places)[np.unique(pattern.usual)]

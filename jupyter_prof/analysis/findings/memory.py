@@ -8,7 +8,7 @@ from jupyter_prof.analysis.reshaping.folding import evenly, folded
 from jupyter_prof.analysis.steps.buckets import numbers_in
 from jupyter_prof.analysis.steps.pauses import recorded_steps
 from jupyter_prof.analysis.totals import Totals, sum_by
-from jupyter_prof.analysis.units import format_share
+from jupyter_prof.analysis.units import format_bytes, format_share
 from jupyter_prof.analysis.wording import name_line
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.finding import Finding
@@ -149,8 +149,8 @@ def _describe(
     steps, step_bytes = numbers_in(climb.among(rows)), climb.total_bytes / climb.among(rows).total
     onset = f" from step {steps[0]} on" if climb.first > max(1, len(rows) // 8) else ""
     opening = (
-        f"{'GPU memory' if on_gpu else 'Memory'} climbs by {_format_bytes(step_bytes)} a step{onset}, "
-        f"{_format_bytes(climb.total_bytes)} in all"
+        f"{'GPU memory' if on_gpu else 'Memory'} climbs by {format_bytes(step_bytes)} a step{onset}, "
+        f"{format_bytes(climb.total_bytes)} in all"
     )
     if place is None:
         return Finding("memory", steps, "", "", 0, 0.0, f"{opening}.")
@@ -161,10 +161,3 @@ def _describe(
     part = f"in the recorded steps, {format_share(share)} of it is " * (share < NEARLY_ALL)
     message = f"{opening}: {part}allocated at {name_line(text, function, source.file, line)}."
     return Finding("memory", steps, text, source.file, line, 0.0, message)
-
-
-def _format_bytes(size: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if (value := size / scale) >= 0.9995:
-            return f"{value:,.{1 if value < 9.95 else 0}f} {unit}"
-    return f"{size:.0f} B"

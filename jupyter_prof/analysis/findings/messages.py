@@ -8,7 +8,7 @@ import numpy as np
 from jupyter_prof.analysis.findings.activities import ONCE, PHASES
 from jupyter_prof.analysis.findings.beneath import doing, name_activity, name_piece, sampled_beneath, side_work
 from jupyter_prof.analysis.findings.blame import finding_at
-from jupyter_prof.analysis.findings.causes import Cause, Rank
+from jupyter_prof.analysis.findings.causes import Cause, Precedence
 from jupyter_prof.analysis.findings.devices import (
     SYNC_ADVICE,
     cores_in_use,
@@ -58,7 +58,7 @@ def describe_anomaly(anomaly: Anomaly, collects: bool) -> Finding:
     message = f"{start}: {what}."
     if places.ranks and (late := ranks_behind(blamed.cause, places)) is not None:
         # A line that computes and is once kept off the CPU shows the machine, not the rank.
-        is_mishap = kind == "spike" and blamed.cause.rank == Rank.HELD_UP
+        is_mishap = kind == "spike" and blamed.cause.precedence == Precedence.HELD_UP
         if len(late) and kind != "warmup" and not is_mishap:
             who = holding_up(places, places.ranks, late, blamed.cause.cost_s)
             kind, message = "straggler", f"{who}: {start[0].lower()}{start[1:]}, {what}."
@@ -106,17 +106,13 @@ def _blame(cause: Cause, series: Series) -> str:
             [f" in {name_activity(places, phase, extra_s)} under {places.name(place, briefly=True)}", *details]
         )
     if collecting and not aside:
-        return ", ".join([f" of garbage collection {at}", *[_spread(places)] * cause.with_callees, *details])
+        return ", ".join([f" of garbage collection {at}", *[places.spread_over_callees] * cause.with_callees, *details])
     waiting = " waiting" * (_mostly_waits(places, place, cause.waiting) and not (cores or aside))
     if waiting and pattern.steps[0] == 0 and starting_s(places, place) > pattern.excess_s.sum() / 2:
         aside = ["for its workers to get started"]
     if not aside and not cause.with_callees:
         aside = _inside(places, place, call_that_differs(places, place, slow[sample_steps], usual[sample_steps]))
-    return ", ".join([f"{waiting} {at}", *aside, *[_spread(places)] * cause.with_callees, *details])
-
-
-def _spread(places: Places) -> str:
-    return f"spread over {'the lines that' if places.are_lines else 'what'} it calls"
+    return ", ".join([f"{waiting} {at}", *aside, *[places.spread_over_callees] * cause.with_callees, *details])
 
 
 def _main_phase(places: Places, by_node: Floats) -> Activity | None:
@@ -198,7 +194,7 @@ def _callees(hotspot: Hotspot, places: Places, calm: Floats, steady: bool) -> li
     if hotspot.callback != NOWHERE:
         return [_callback(places, hotspot.callback)]
     if hotspot.with_callees:
-        return [_spread(places)]
+        return [places.spread_over_callees]
     if not places.are_lines:
         return _python_caller(places, place, calm[positions(recording.steps, recording.costs.step)])
     named = [each for each in hotspot.portions if each.piece.is_call or each.piece.activity]

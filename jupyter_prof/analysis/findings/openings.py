@@ -76,7 +76,9 @@ def _labels(whole: Recording, rows: Ints) -> str:
     if not len(labels) or (labels == labels[0]).all():
         return ""
     found = [label for label in dict.fromkeys(labels[rows].tolist()) if label >= 0]
-    return ", ".join([code(whole.step_labels[label]) for label in found[:MOST_LABELS]] + ["…"] * (len(found) > 3))
+    return ", ".join(
+        [code(whole.step_labels[label]) for label in found[:MOST_LABELS]] + ["…"] * (len(found) > MOST_LABELS)
+    )
 
 
 def _end_of_epoch(whole: Recording, numbers: Ints) -> tuple[str, bool]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
 from jupyter_prof.analysis.findings.critical_path import along_critical_path
-from jupyter_prof.analysis.findings.ranks import process_of_lanes, ranks_of
+from jupyter_prof.analysis.findings.ranks import ranks_of
 from jupyter_prof.analysis.gpu.stalls import Stalls
 from jupyter_prof.analysis.gpu.use import gpu_of
+from jupyter_prof.analysis.processes.lanes import lane_processes
 from jupyter_prof.analysis.processes.waiting import BLOCKING, DASK, POOLS, nodes_in
 from jupyter_prof.analysis.steps.recorded import without_pauses
 from jupyter_prof.analysis.totals import Totals, sum_by
@@ -55,7 +56,7 @@ class Places:
         self.ranks = ranks_of(totals)
         self.rows: Ints | slice = slice(None)
         """Where its costs are in those of the whole."""
-        self.process_of_lane = process_of_lanes(recording)
+        self.process_of_lane = lane_processes(recording)
         self.is_remote = self.process_of_lane > 0
         """For each lane, whether it is in a process that works for the cell or for its ranks."""
         if recording.processes:
@@ -89,7 +90,7 @@ class Places:
     def _reads_as_waiting(self) -> Bools:
         """For an engine that measures no waiting. In one thread alone, `map` and `join` are something else."""
         has_threads = bool(self.recording.costs.lane.any() or self.is_remote.any())
-        texts = [without_comment(self.text(place)[:500]) for place in range(len(self))]
+        texts = [self.statement(place) for place in range(len(self))]
         return np.array(
             [
                 bool(_SLEEP.search(text) or ((has_threads or "await" in text) and self._names_a_wait(text)))
@@ -118,6 +119,10 @@ class Places:
     def text(self, place: int) -> str:
         return self.recording.sources[self.function_at(place).source].line(int(self.line[place])).strip()
 
+    def statement(self, place: int) -> str:
+        """Its text for patterns to search: without the comment, and of a bounded length."""
+        return without_comment(self.text(place)[:500])
+
     def function_at(self, place: int) -> Function:
         return self.recording.functions[int(self.function[place])]
 
@@ -128,6 +133,10 @@ class Places:
             return code(function)
         text = without_arguments(self.text(place)) if briefly else self.text(place)
         return name_line(text, function, self.file(place), int(self.line[place]))
+
+    @property
+    def spread_over_callees(self) -> str:
+        return f"spread over {'the lines that' if self.are_lines else 'what'} it calls"
 
     def is_users_function(self, place: int) -> bool:
         """In a trace, by the file's name alone. PyTorch leaves out the folder of the import path."""
@@ -173,7 +182,7 @@ class Places:
         """Whether it is quick and has nothing to block on, so that it can only have waited for the GIL or a CPU."""
         found = (self.wait_s > 0) & (~self.exact | (self.time_s < QUICK_HIT_S * self.hits)) & self.are_lines
         for place in np.flatnonzero(found).tolist():
-            text = without_comment(self.text(place)[:500])
+            text = self.statement(place)
             found[place] = bool(text) and not _MAY_BLOCK.search(text) and set(_CALL.findall(text)) <= _INSTANT_CALLS
         return found
 
@@ -188,10 +197,16 @@ class Places:
         callers = np.where(parents == NO_PARENT, NOWHERE, self.paths.nearest[parents])
         return sum_by(callers + 1, self._node_time_s[nodes] * (callers != place), len(self) + 1)[1:]
 
-    def beneath(self, chosen: Bools) -> Bools:
-        """For each node, whether one of these places is on its path."""
+    def beneath(self, place: int) -> Bools:
+        """For each node, whether this place is on its path."""
         nodes, above = self.paths.spread(np.arange(len(self.recording.nodes)))
-        return np.bincount(nodes[chosen[above]], minlength=len(self.recording.nodes)) > 0
+        return np.bincount(nodes[above == place], minlength=len(self.recording.nodes)) > 0
+
+    def with_callees(self, place: int) -> Bools:
+        """For each place, whether it is this one or runs beneath it."""
+        found = np.zeros(len(self) + 1, bool)
+        found[self.paths.nearest[self.beneath(place)]] = True
+        return found[:-1]
 
     def deepest(self, eligible: Bools) -> int:
         """The eligible place with the most callers above it, or `NOWHERE`."""

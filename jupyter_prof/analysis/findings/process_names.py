@@ -36,7 +36,3 @@ def at_once(processes: Sequence[Process]) -> int:
     starts = np.sort([each.start_s for each in processes])
     ends = np.sort([each.start_s + each.duration_s for each in processes])
     return int((np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts, "right")).max(initial=1))
-
-
-def capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from jupyter_prof.analysis.findings.activities import Activities
+from jupyter_prof.analysis.processes.lanes import lane_processes
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.analysis.wording import without_comment
 from jupyter_prof.model.columns import Bools, Floats, Ints
-from jupyter_prof.model.recording import Recording
 
 MOST_MEETINGS = 12
 _MEETS = re.compile(
@@ -32,15 +32,6 @@ _COMMUNICATES = re.compile(r"(?i)^(c10d::|gloo:|[nr]ccl|mpi[_:]|record_param_com
 _AWAITS_DEVICE = re.compile(r"(cu|hip)\w*Synchronize|aten::(item|_local_scalar_dense)$")
 
 
-def process_of_lanes(recording: Recording) -> Ints:
-    """A trace with several processes has their names behind its own."""
-    numbers = {process.name: number for number, process in enumerate(recording.processes)}
-    if not numbers:
-        return np.zeros(len(recording.lanes), np.int64)
-    names = (lane.process for lane in recording.lanes)
-    return np.array([numbers.get(name, numbers.get(name.partition(": ")[0], 0)) for name in names], np.int64)
-
-
 class Ranks:
     """Its matrices have a row for each rank, and a column for each step and, last, for outside them."""
 
@@ -53,7 +44,7 @@ class Ranks:
         self.shape = len(processes), len(recording.steps) + 1
         rank_of = np.full(len(recording.processes), -1)
         rank_of[processes] = np.arange(len(processes))
-        of_lane = process_of_lanes(recording)
+        of_lane = lane_processes(recording)
         self.of_lane = rank_of[of_lane]
         """For each lane, its rank's row, or -1."""
         self.is_first_lane = np.isin(np.arange(len(of_lane)), np.unique(of_lane, return_index=True)[1])

@@ -9,7 +9,7 @@ from jupyter_prof.analysis.findings.beneath import sampled_beneath
 from jupyter_prof.analysis.findings.blame import CHANCE, Blame, chance_of, finding_at
 from jupyter_prof.analysis.findings.causes import EXPLAINS
 from jupyter_prof.analysis.findings.confirm import PREEMPTION_RATIO
-from jupyter_prof.analysis.findings.late_ranks import columns, holding_up, with_callees
+from jupyter_prof.analysis.findings.late_ranks import columns, holding_up
 from jupyter_prof.analysis.findings.library import call_that_costs
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.ranks import Ranks
@@ -89,7 +89,7 @@ def _where(places: Places, ranks: Ranks, rank: int, is_late: Bools, is_judged: B
     holds_the_loop = (places.hits <= 1) & (len(places.recording.steps) > 1)
     caller = places.deepest((total_s >= EXPLAINS * lead_s) & ~holds_the_loop)
     if caller != NOWHERE and own_s[place] < MUCH * lead_s:
-        return caller, with_callees(places, caller)
+        return caller, places.with_callees(caller)
     return place, np.arange(size) == place if own_s[place] >= MUCH * lead_s else np.ones(size, bool)
 
 
@@ -124,7 +124,7 @@ def _describe(
     elif among.all() and len(among) > 1:
         where = [f"over many lines, most at {places.name(place)}"]
     elif among.sum() > 1:
-        where = [f"at {places.name(place)}", f"spread over {'the lines that' if places.are_lines else 'what'} it calls"]
+        where = [f"at {places.name(place)}", places.spread_over_callees]
     else:
         is_waiting = ranks.blocked_at(among)[who][:, is_slow].sum() >= EXPLAINS * ranks.at(among)[who][:, is_slow].sum()
         where = [f"{'waiting ' * bool(is_waiting)}at {places.name(place)}", *_inside(places, place, steps, all_s)]

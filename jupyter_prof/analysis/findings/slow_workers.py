@@ -7,13 +7,13 @@ from jupyter_prof.analysis.findings.confirm import PREEMPTION_RATIO
 from jupyter_prof.analysis.findings.handover import bounds, handover_of, library_work
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
 from jupyter_prof.analysis.findings.pools import Pool
-from jupyter_prof.analysis.findings.process_names import capitalized, name_processes
+from jupyter_prof.analysis.findings.process_names import name_processes
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.steps.buckets import name_rows, numbers_in
 from jupyter_prof.analysis.steps.pauses import recorded_time
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_ratio, format_seconds, format_share
-from jupyter_prof.analysis.wording import code
+from jupyter_prof.analysis.wording import capitalized, code
 from jupyter_prof.model.columns import Bools, Floats, Ints
 
 SLOW, FEWEST_TASKS, LEAST_SHARE_OF_SLOW = 2.0, 3, 0.05

@@ -22,7 +22,7 @@ def time_by_step(hotspot: Hotspot, places: Places) -> Floats:
     recording, costs = places.recording, places.recording.costs
     rows = np.flatnonzero(places.of_cost == hotspot.place)
     if hotspot.with_callees or hotspot.callback >= 0:
-        rows = np.flatnonzero(places.beneath(np.arange(len(places)) == hotspot.place)[costs.node])
+        rows = np.flatnonzero(places.beneath(hotspot.place)[costs.node])
     return sum_by(positions(recording.steps, costs.step[rows]), in_wall_time(places)[rows], len(recording.steps) + 1)
 
 

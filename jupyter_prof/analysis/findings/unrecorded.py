@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jupyter_prof.analysis.findings.causes import Cause, Rank, find_causes, locate
+from jupyter_prof.analysis.findings.causes import Cause, Precedence, find_causes, locate
 from jupyter_prof.analysis.findings.confirm import HICCUP_S
 from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours
 from jupyter_prof.analysis.findings.places import NOWHERE, Places
@@ -78,7 +78,7 @@ def _comes_of_switching(cause: Cause, is_recorded: Bools) -> bool:
     is_edge = ~(beside[:-2] & beside[2:])[is_recorded]
     return (
         bool(is_edge[pattern.slow if pattern.phases else pattern.steps].mean() >= MOSTLY)
-        and cause.rank != Rank.COLLECTOR
+        and cause.precedence != Precedence.COLLECTOR
     )
 
 
@@ -115,5 +115,5 @@ def _locate(wide: Cause, lit: Ints, series: Series) -> Cause | None:
         return None
     extra_s, usual = np.full(len(lit), wide.pattern.typical_s), neighbours(lit, all_but(lit, series.size))
     pattern = Pattern(wide.pattern.shape, lit, extra_s, lit, usual, extra_s, np.median(series.step_s[usual], axis=1))
-    found = locate(Cause(pattern, NOWHERE, Rank.WHOLE_STEP, 0.0), series)
+    found = locate(Cause(pattern, NOWHERE, Precedence.WHOLE_STEP, 0.0), series)
     return found if found.place != NOWHERE and not found.others_s else None

@@ -47,11 +47,6 @@ class Parts:
     costs: PartCosts
     """The line's time is measured. Its division is estimated from the samples of each step."""
 
-    @property
-    def rows(self) -> list[int]:
-        """The lines that are split."""
-        return list(dict.fromkeys(part.row for part in self.parts))
-
 
 def find_parts(places: Places, elapsed_s: Floats) -> Parts:
     """`elapsed_s` is for each row of the costs."""

@@ -9,11 +9,12 @@ from jupyter_prof.analysis.findings.fetching import Fetching, find_fetching
 from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.analysis.findings.splits import find_splits
 from jupyter_prof.analysis.report.gpu_remarks import gpu_remarks
-from jupyter_prof.analysis.report.step_hint import hint_for
+from jupyter_prof.analysis.report.step_hint import step_hint
 from jupyter_prof.analysis.steps.buckets import name_rows, usual_rows
 from jupyter_prof.analysis.steps.recorded import positions
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_seconds, format_share
+from jupyter_prof.analysis.wording import capitalized
 from jupyter_prof.model.columns import Bools
 from jupyter_prof.model.finding import Finding
 
@@ -33,7 +34,7 @@ def remarks(places: Places, findings: list[Finding], shown: list[Finding], is_pa
     sentences += [*_phases(places, fetching), *waiting, *_output(places), *_once(places, said)]
     if SYNC_ADVICE not in said and any(SYNC_ADVICE in finding.message for finding in findings):
         sentences.append(f"Some lines only wait for earlier {device_names(places.recording)} work. {SYNC_ADVICE}.")
-    if not is_part and (hint := hint_for(places)):
+    if not is_part and (hint := step_hint(places)):
         # Not through `code`, which would shorten a name that is there to be copied.
         sentences.append(f"To see this call step by step, add `--step {hint}`, which it enters repeatedly.")
     return sentences
@@ -101,8 +102,7 @@ def _output(places: Places) -> list[str]:
         rows = _in_own_thread(places, places.activities.among(activity))
         if (time_s := float(places.recording.samples.weight_s[rows].sum())) >= max(LEAST_OUTPUT * wall_s, LEAST_COST_S):
             amounts.append(f"{subject} {format_share(time_s / wall_s)} of the time ({format_seconds(time_s)})")
-    sentence = ", and ".join(amounts)
-    return [f"{sentence[0].upper()}{sentence[1:]}."] if amounts else []
+    return [capitalized(", and ".join(amounts)) + "."] if amounts else []
 
 
 def _once(places: Places, said: str) -> list[str]:

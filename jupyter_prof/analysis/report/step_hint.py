@@ -7,8 +7,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.activities import ONCE
 from jupyter_prof.analysis.findings.library import is_plumbing
-from jupyter_prof.analysis.findings.places import Places, places_of
-from jupyter_prof.analysis.totals import Totals
+from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.model.recording import Function, Recording
 
@@ -16,13 +15,11 @@ FILLS, COVERS, SPANS = 0.7, 0.5, 0.8
 FEWEST_ENTRIES, FEWEST_SAMPLES = 4, 30
 
 
-def step_hint(totals: Totals) -> str:
-    """A dotted name that `--step` accepts, or nothing."""
-    return hint_for(places_of(totals))
+def step_hint(places: Places) -> str:
+    """A dotted name that `--step` accepts, or nothing.
 
-
-def hint_for(places: Places) -> str:
-    """Samples see no calls. A function was entered again if it left the stack and came back."""
+    Samples see no calls. A function was entered again if it left the stack and came back.
+    """
     recording, samples = places.recording, places.recording.samples
     if len(recording.steps) or not len(places) or len(samples) < FEWEST_SAMPLES:
         return ""

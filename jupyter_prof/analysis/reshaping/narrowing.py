@@ -25,6 +25,7 @@ from jupyter_prof.model.recording import (
 )
 
 Timed = TypeVar("Timed", Spans, Pauses, Tasks, SpanSums)
+Runs = TypeVar("Runs", Tasks, SpanSums)
 Bound = float | Floats
 """One for all rows, or one for each."""
 
@@ -99,21 +100,23 @@ def clipped(table: Timed, start_s: Bound, end_s: Bound) -> Timed:
     return replace(table.take(is_kept), start_s=starts, duration_s=ends - starts)
 
 
+def _clipped_runs(runs: Runs, start_s: float, end_s: float) -> Runs:
+    """A row that is cut keeps its share of the busy time and of the count."""
+    runs = runs.take(_overlap(runs.start_s, runs.duration_s, start_s, end_s))
+    cut = clipped(runs, start_s, end_s)
+    share = np.divide(cut.duration_s, runs.duration_s, out=np.ones(len(cut)), where=runs.duration_s > 0)
+    return replace(cut, busy_s=cut.busy_s * share, count=np.rint(cut.count * share).astype(np.int64))
+
+
 def clipped_tasks(tasks: Tasks, start_s: float, end_s: float) -> Tasks:
-    """A run that is cut keeps its share of the tasks, and at least one."""
-    tasks = tasks.take(_overlap(tasks.start_s, tasks.duration_s, start_s, end_s))
-    cut = clipped(tasks, start_s, end_s)
-    share = np.divide(cut.duration_s, tasks.duration_s, out=np.ones(len(cut)), where=tasks.duration_s > 0)
-    return replace(cut, busy_s=cut.busy_s * share, count=np.rint(cut.count * share).astype(np.int64).clip(1))
+    """A run that is cut keeps at least one task."""
+    cut = _clipped_runs(tasks, start_s, end_s)
+    return replace(cut, count=cut.count.clip(1))
 
 
 def _clipped_sums(sums: SpanSums, start_s: float, end_s: float) -> SpanSums:
-    """A row that is cut keeps its share of the spans, if that is one or more."""
-    sums = sums.take(_overlap(sums.start_s, sums.duration_s, start_s, end_s))
-    cut = clipped(sums, start_s, end_s)
-    share = np.divide(cut.duration_s, sums.duration_s, out=np.ones(len(cut)), where=sums.duration_s > 0)
-    count = np.rint(cut.count * share).astype(np.int64)
-    return replace(cut, busy_s=cut.busy_s * share, count=count).take(count > 0)
+    cut = _clipped_runs(sums, start_s, end_s)
+    return cut.take(cut.count > 0)
 
 
 def _clipped_process(process: Process, start_s: float, end_s: float) -> Process:

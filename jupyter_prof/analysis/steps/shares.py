@@ -13,13 +13,10 @@ class StepShares:
         """Step `n` runs from boundary `n` to boundary `n + 1`. Slot 0 is before the steps, and the last is after."""
         self._boundaries = boundaries
         self.numbers = np.arange(max(len(boundaries) - 1, 0)) if numbers is None else numbers
-        self._steps = np.concatenate([[OUTSIDE], self.numbers, [OUTSIDE]])
-
-    def _step_of_slot(self, slot: Ints) -> Ints:
-        return self._steps[slot]
+        self._step_of_slot: Ints = np.concatenate([[OUTSIDE], self.numbers, [OUTSIDE]])
 
     def step_at(self, time: Floats) -> Ints:
-        return self._step_of_slot(np.searchsorted(self._boundaries, time, "right"))
+        return self._step_of_slot[np.searchsorted(self._boundaries, time, "right")]
 
     def count_between(self, start: Floats, end: Floats) -> Ints:
         """How many steps begin in each stretch."""
@@ -37,7 +34,7 @@ class StepShares:
         last = np.maximum(np.searchsorted(self._boundaries, end, "left"), first)
         whole = (first == last)[periods]
         if not len(cut := np.flatnonzero(~whole)):
-            return self._step_of_slot(first)[periods], key, list(amounts)
+            return self._step_of_slot[first][periods], key, list(amounts)
         whole_slots = first[periods[whole]]
         start, end, first, last = start[periods[cut]], end[periods[cut]], first[periods[cut]], last[periods[cut]]
         rates = [amount[cut] / (end - start) for amount in amounts]
@@ -45,7 +42,7 @@ class StepShares:
         inner_slots, inner_keys, inner_rates = _sum_runs(key[cut], first + 1, last, rates)
         widths = np.diff(self._boundaries)[inner_slots - 1]
         return (
-            self._step_of_slot(np.concatenate([whole_slots, first, last, inner_slots])),
+            self._step_of_slot[np.concatenate([whole_slots, first, last, inner_slots])],
             np.concatenate([key[whole], key[cut], key[cut], inner_keys]),
             [
                 np.concatenate([amount[whole], rate * head, rate * tail, inner_rate * widths])

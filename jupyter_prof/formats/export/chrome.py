@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_prof.analysis.counters import is_number
 from jupyter_prof.analysis.launches import cause_times
 from jupyter_prof.analysis.steps.buckets import name_step, step_names
 from jupyter_prof.analysis.totals import Totals
@@ -211,7 +212,7 @@ def _tracked_numbers(recording: Recording) -> Iterator[str]:
     """Those that were tracked more than once."""
     found: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for entry in recording.entries:
-        if type(entry.value) is float or (type(entry.value) is int and entry.value.bit_length() < 1000):
+        if is_number(entry.value):
             found[".".join(filter(None, [entry.category, entry.name]))].append((entry.time_s, entry.value))
     for name, rows in found.items():
         if len(rows) > 1:

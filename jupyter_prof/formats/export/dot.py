@@ -7,6 +7,7 @@ from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.formats.export import NO_GRAPH, NothingToExportError
 from jupyter_prof.model.graph import Graph, GraphNode
+from jupyter_prof.model.names import base_name
 
 LONGEST_LINE = 300
 FILLS = {"": "#e3eef7", "input": "#c9eddf", "parameter": "#fbebc4", "buffer": "#fbebc4"}
@@ -29,7 +30,7 @@ def _node(graph: Graph, node: GraphNode) -> str:
     block = graph.blocks[node.block].name if node.block >= 0 else ""
     within = f"{node.phase} {block}".strip() if node.phase != block else block
     place = graph.places[node.place] if node.place >= 0 else None
-    line = f"{place.file.replace(chr(92), '/').rpartition('/')[2]}:{place.line}" if place else ""
+    line = f"{base_name(place.file)}:{place.line}" if place else ""
     return f"label={_label(node.name, within, line, format_seconds(node.duration_s) if node.duration_s else '')}"
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.formats.export import NothingToExportError, well_formed
-from jupyter_prof.formats.export.stacks import NO_FILE, lane_name, weighted_stacks, with_call_tree
+from jupyter_prof.formats.export.stacks import lane_name, weighted_stacks, with_call_tree
+from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.model.recording import Recording
 
 _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")

@@ -8,8 +8,9 @@ import numpy as np
 
 from jupyter_prof.analysis.totals import Paths, Totals, sum_by
 from jupyter_prof.formats.export import NothingToExportError, well_formed
-from jupyter_prof.formats.export.stacks import NO_FILE, with_call_tree
+from jupyter_prof.formats.export.stacks import with_call_tree
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.model.recording import NO_PARENT, Recording
 
 Key = tuple[str, int, str]

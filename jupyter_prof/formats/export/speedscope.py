@@ -9,7 +9,8 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.formats.export import NothingToExportError, json_items, json_text, well_formed
 from jupyter_prof.formats.export.nesting import Nested, nest, nest_lanes, nest_rank_steps, track_name
-from jupyter_prof.formats.export.stacks import NO_FILE, lane_name, weighted_stacks
+from jupyter_prof.formats.export.stacks import lane_name, weighted_stacks
+from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.model.recording import NO_PARENT, Recording
 
 SCHEMA = "https://www.speedscope.app/file-format-schema.json"

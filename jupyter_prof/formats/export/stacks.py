@@ -10,10 +10,8 @@ from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.formats.export.nesting import nest_lanes
 from jupyter_prof.model import recording as model
 from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.names import NO_FILE
 from jupyter_prof.model.recording import NO_PARENT, OUTSIDE, Recording
-
-NO_FILE = "~"
-"""What pstats calls the file of a function that has none."""
 
 
 def with_call_tree(totals: Totals) -> Totals:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import grouped
 from jupyter_prof.analysis.nesting import levels
 from jupyter_prof.analysis.totals import expand, sum_by
 from jupyter_prof.formats.importers.labels import Numbering
@@ -53,7 +54,7 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls, Ints]
 
     step, cut_rows, cut_step, duration_ns = _cut_at_steps(spans, steps)
     keys = spans.lane * width + edge
-    keys, group = _distinct(np.append(step * (lanes * width) + keys, cut_step * (lanes * width) + keys[cut_rows]))
+    keys, group = grouped(np.append(step * (lanes * width) + keys, cut_step * (lanes * width) + keys[cut_rows]))
     total_ns, hits = (
         sum_by(group, duration_ns, len(keys)),
         np.bincount(group[: len(spans)][spans.is_call], minlength=len(keys)),
@@ -62,7 +63,7 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls, Ints]
     # A span's time is added to its node and taken from its caller's, which leaves each with its own.
     where, edge = np.divmod(keys, width)
     is_called = caller[edge] != NO_PARENT
-    keys, group = _distinct(np.append(where * width + node[edge], (where * width + caller[edge])[is_called]))
+    keys, group = grouped(np.append(where * width + node[edge], (where * width + caller[edge])[is_called]))
     own_ns = sum_by(group, np.append(total_ns, -total_ns[is_called]), len(keys))
     own_ns[own_ns < ROUNDING_NS] = 0
     hits = sum_by(group[: len(hits)], hits, len(keys)).astype(np.int64)
@@ -71,19 +72,9 @@ def charge(spans: Nested, steps: StepBounds) -> tuple[Nodes, Costs, Calls, Ints]
     costs = Costs(step_numbers[step], lane, node, hits, own_ns / 1e9, np.zeros(len(keys)))
 
     width = int(spans.function.max(initial=0)) + 1
-    keys, group = _distinct(step * width + nodes.site[node])
+    keys, group = grouped(step * width + nodes.site[node])
     calls = Calls(step_numbers[keys // width], keys % width, sum_by(group, hits, len(keys)).astype(np.int64))
     return nodes, costs.take((hits > 0) | (own_ns > 0)), calls.take(calls.count > 0), span_node
-
-
-def _distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with its inverse, without a sort where the keys are dense."""
-    size = int(keys.max(initial=0)) + 1
-    if size > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    is_present = np.zeros(size, bool)
-    is_present[keys] = True
-    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[keys]
 
 
 def _cut_at_steps(spans: Nested, steps: StepBounds) -> tuple[Ints, Ints, Ints, Floats]:
@@ -118,7 +109,7 @@ class _Tree:
         width = int(spans.function.max(initial=0)) + 1
         edge, node = np.zeros(len(spans), np.int64), np.full(len(spans) + 1, NO_PARENT)
         for rows in groups_of(levels(spans.parent)):
-            keys, group = _distinct((node[spans.parent[rows]] + 1) * width + spans.function[rows])
+            keys, group = grouped((node[spans.parent[rows]] + 1) * width + spans.function[rows])
             callers = (keys // width - 1).tolist()
             found = list(map(self._node, callers, (keys % width).tolist()))
             edge[rows], node[rows] = len(self.edge_nodes) + group, np.array(found, np.int64)[group]

@@ -16,6 +16,7 @@ from jupyter_prof.formats.importers.labels import Label, Track
 from jupyter_prof.formats.importers.launches import NO_LINK
 from jupyter_prof.formats.importers.trace import OPEN, Trace
 from jupyter_prof.formats.source import InputFile
+from jupyter_prof.model.names import base_name
 from jupyter_prof.model.recording import Recording
 
 SQLITE, REPORT = b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report"
@@ -259,8 +260,7 @@ class _Export:
 
     def _name_lanes(self) -> None:
         programs = {
-            _process_of(each): re.split(r"[/\\]", str(name or ""))[-1]
-            for each, name in self._rows("PROCESSES", "globalPid", "name")
+            _process_of(each): base_name(str(name or "")) for each, name in self._rows("PROCESSES", "globalPid", "name")
         }
         is_alone = len({_process_of(key[1]) for key in self._lanes}) == 1
         for kind, owner, *device in self._lanes:

@@ -5,8 +5,8 @@ import numpy as np
 from jupyter_prof.analysis.gpu.use import gpu_of
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Ints
-from jupyter_prof.views.packing import floats
-from jupyter_prof.views.payload.groups import MOST_EDGES, Fields, Groups
+from jupyter_prof.views.packing import Fields, floats
+from jupyter_prof.views.payload.groups import MOST_EDGES, Groups
 
 
 def gpu_edges(totals: Totals) -> list[int]:

@@ -1,7 +1,5 @@
 """The fields of a payload that are kept for each group of steps, beside the costs. Each is absent where it is empty."""
 
-from typing import Any
-
 import numpy as np
 
 from jupyter_prof.analysis.counters import energy_by_step
@@ -15,14 +13,12 @@ from jupyter_prof.analysis.steps.pauses import paused_in_steps, recorded_counts,
 from jupyter_prof.analysis.totals import Totals, sum_by
 from jupyter_prof.model.columns import Bools, Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, Recording, SpanLabel
-from jupyter_prof.views.labels import checked_colour
-from jupyter_prof.views.listing import name_text
-from jupyter_prof.views.packing import deltas, floats, integers
+from jupyter_prof.views.colours import checked_colour
+from jupyter_prof.views.labels import name_text
+from jupyter_prof.views.packing import Fields, deltas, floats, integers
 from jupyter_prof.views.payload.tracks import label_fields
 
 MOST_EDGES = 200
-
-Fields = dict[str, Any]
 
 
 def edges(recording: Recording) -> list[int]:

@@ -11,13 +11,11 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.wording import shorten
 from jupyter_prof.model.columns import Bools, Ints
 from jupyter_prof.views.heat import groupings, loss_text, scales
-from jupyter_prof.views.listing import name_text
-from jupyter_prof.views.packing import deltas, floats, integers
+from jupyter_prof.views.labels import name_text
+from jupyter_prof.views.packing import Fields, deltas, floats, integers
 
 LEVELS, MOST_PLACES, MOST_NAMES, LONGEST_TEXT = 32, 100, 1000, 80
 FINE_SLICES, MOST_PRECISE_CELLS = 200, 2500
-
-Fields = dict[str, Any]
 
 
 def heat_fields(summary: Summary) -> Fields:

@@ -1,7 +1,5 @@
 """The fields of a payload that run along time or the steps: counters, tracked numbers, events and pauses."""
 
-from typing import Any
-
 import numpy as np
 
 from jupyter_prof.analysis.counters import Series, counter_tracks, latest_entries, step_series
@@ -9,15 +7,13 @@ from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.analysis.units import format_count
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Recording, SpanLabel
-from jupyter_prof.views.labels import checked_colour
-from jupyter_prof.views.listing import name_text
-from jupyter_prof.views.packing import deltas, floats, integers, pack
+from jupyter_prof.views.colours import checked_colour
+from jupyter_prof.views.labels import name_text
+from jupyter_prof.views.packing import Fields, deltas, floats, integers, pack
 from jupyter_prof.views.tables import value_text
 
 MOST_COUNTERS, MOST_SERIES, MOST_ENTRIES = 100, 24, 1000
 TICK_S = 1e-6
-
-Fields = dict[str, Any]
 
 
 def fit_tracks(totals: Totals, most_bytes: int) -> tuple[Fields, int]:
