@@ -1,4 +1,4 @@
-# Each target installs what it needs into VENV. docs/developing.md describes them.
+# Each target installs what it needs into VENV. docs/contributing.md describes them.
 
 PYTHON = python3
 VENV = .venv

@@ -1,4 +1,4 @@
-"""Measures what a report adds to a notebook, and how fast Chromium draws it. `docs/report.md` has the method."""
+"""Measures what a report adds to a notebook, and how fast Chromium draws it. `docs/figures.md` has the method."""
 
 import base64
 import json

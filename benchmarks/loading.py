@@ -1,4 +1,4 @@
-"""Measures `jp.load` on a generated Kineto trace, against `json.load` alone. `docs/loading.md` has the method."""
+"""Measures `jp.load` on a generated Kineto trace, against `json.load` alone. `docs/figures.md` has the method."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""Measures how long many processes' recordings take to merge and show. `docs/ranks.md` has the method."""
+"""Measures how long many processes' recordings take to merge and show. `docs/figures.md` has the method."""
 
 import argparse
 import json

@@ -1,6 +1,6 @@
 """Measures the plug-in in a real JupyterLab: opening a notebook of saved reports, and rerunning a profiled cell.
 
-`docs/jupyterlab.md` has the method. It fails if either misses its bound.
+`docs/figures.md` has the method. It fails if either misses its bound.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 Each figure comes from a fresh, real kernel. A report is timed from the cell's last statement until the client has all
 of its messages. Warm means that the cell has been profiled once, so the report also compares it with that run.
-`docs/reporting.md` has the method and the figures. It fails if one misses its bound.
+`docs/figures.md` has the method and the figures. It fails if one misses its bound.
 """
 
 import argparse

@@ -15,7 +15,7 @@ import pytest
 import jupyter_prof as jp
 from jupyter_prof.ipython.arguments import parse
 
-GUIDE = Path(__file__).parents[1] / "docs" / "backends.md"
+GUIDE = Path(__file__).parents[1] / "docs" / "guide.md"
 MOMENTS = ("prepare", "start", "step", "stop", "collect")
 
 
@@ -59,9 +59,9 @@ def files_in(folder):
 def test_the_backend_of_the_guide_installs_and_runs(tmp_path, monkeypatch):
     project, installed = tmp_path / "project", tmp_path / "installed"
     project.mkdir()
-    blocks = dict(re.findall(r"^`([\w.]+)`[^\n]*:\n\n```\w+\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE))
-    for name, text in blocks.items():
-        (project / name).write_text(text)
+    blocks = dict(re.findall(r"^%%writefile (\S+)\n(.*?)^```", GUIDE.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+    for name in ("faults.py", "pyproject.toml"):
+        (project / name).write_text(blocks[name])
     assert blocks["faults.py"].count("\n") <= 32
     offline = ["--no-index", "--no-deps", "--no-compile", "--no-build-isolation", "--disable-pip-version-check"]
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, "--target", installed, project], check=True)

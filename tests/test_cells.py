@@ -14,7 +14,7 @@ CASES = {
 }
 MODES = ["--line-profiler", "--nvtx", "--exact"]
 
-# docs/engines.md lists these differences.
+# docs/limits.md lists these differences.
 LINE_PROFILER_CHANGES = {"existing_settrace", "monitoring_slot_taken", "nested_cprofile"}
 LINE_PROFILER_MISCOUNTS = {"existing_thread_pool", "one_line_comprehension"}
 TOO_SLOW_FOR_LINE_PROFILER = {"many_calls"}

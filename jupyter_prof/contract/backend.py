@@ -1,4 +1,4 @@
-"""The five moments of a backend. docs/backends.md is the guide."""
+"""The five moments of a backend. docs/reference.md describes them."""
 
 from __future__ import annotations
 

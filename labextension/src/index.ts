@@ -1,4 +1,4 @@
-/** jupyter_prof's plug-in for JupyterLab 4 and Notebook 7. `docs/jupyterlab.md` says what it does. */
+/** jupyter_prof's plug-in for JupyterLab 4 and Notebook 7. `docs/reference.md` says what it does. */
 
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { ICommandPalette } from "@jupyterlab/apputils";

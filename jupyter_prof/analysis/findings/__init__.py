@@ -1,4 +1,4 @@
-"""Finds what sets steps apart, and what costs most. `docs/findings.md` explains the method."""
+"""Finds what sets steps apart, and what costs most. `docs/how-it-works.md` explains the method."""
 
 import numpy as np
 

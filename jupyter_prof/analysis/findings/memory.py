@@ -1,4 +1,4 @@
-"""Memory that climbs from step to step and has not levelled off by the end. `docs/memory.md` explains the method."""
+"""Memory that climbs from step to step and has not levelled off by the end. See `docs/how-it-works.md`."""
 
 from dataclasses import dataclass
 

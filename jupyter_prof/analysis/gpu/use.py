@@ -1,4 +1,4 @@
-"""GPU time: which line and step launched it, and what the GPUs did during each step. `docs/gpu.md` defines it."""
+"""GPU time: which line and step launched it, and what the GPUs did during each step. See `docs/reference.md`."""
 
 import re
 from dataclasses import dataclass

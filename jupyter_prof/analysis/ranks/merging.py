@@ -1,4 +1,4 @@
-"""Makes one recording of runs that were recorded apart, each as a rank. `docs/ranks.md` has the rules."""
+"""Makes one recording of runs that were recorded apart, each as a rank. `docs/reference.md` has the rules."""
 
 import re
 from collections.abc import Sequence

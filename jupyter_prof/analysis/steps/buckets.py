@@ -1,4 +1,4 @@
-"""Counts, lists and typical values of steps, where a row can be a bucket of many. `docs/long-runs.md` explains them."""
+"""Counts, lists and typical values of steps, where a row can be a bucket of many. `docs/how-it-works.md` has more."""
 
 from collections.abc import Iterator
 
