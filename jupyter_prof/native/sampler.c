@@ -10,6 +10,7 @@
 #define LARGEST_LUMP_NS 2e7
 #define MOST_BUSY_SHARE 0.03 /* Of a core. Many threads or deep stacks make a round costly. */
 #define ROUNDS_A_RECKONING 64
+#define ROUNDS_BETWEEN_MOVES 16
 #define INTERVAL_IN_A_POOL_NS 4e6
 #define ROUNDS_BEFORE_DOZING 4
 #define DOZE_NS 50000000
@@ -277,6 +278,16 @@ static double cost_of_a_round(Ticks *used)
     return (double)(*used - before) / ticks_per_ns / ROUNDS_A_RECKONING;
 }
 
+/* Whether a busy thread has stood still since this round began. In a virtual machine, Linux wakes the sampler on the
+ * core where it slept, even if that stops the user's code while another core is idle. */
+static bool is_in_the_way(Ticks weight)
+{
+    if (cpu_time_comes_in_lumps || run.shares_cores) return false;
+    for (const Target *target = sampler.targets; target < sampler.targets + sampler.target_count; target++)
+        if (target->used > weight / 2 && thread_cpu_time(target->native_id) == target->cpu) return true;
+    return false;
+}
+
 static void sample_until_stopped(void)
 {
     uint32_t seed = (uint32_t)run.start;
@@ -294,6 +305,7 @@ static void sample_until_stopped(void)
         if (has_new_thread || now - sampler.scanned_at > from_ns(RESCAN_NS)) scan_threads(now);
         sample_threads(now - last, now);
         if (++rounds % ROUNDS_A_RECKONING == 0) round_ns = cost_of_a_round(&used);
+        if (rounds % ROUNDS_BETWEEN_MOVES == 2 && is_in_the_way(now - last)) background_change_core();
         if (sampled.samples.length > most_samples) thin_samples(&seed);
         if (sampled.gauges.length > most_samples / 2) thin_gauges();
         last = now;

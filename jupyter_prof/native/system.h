@@ -61,6 +61,8 @@ void background_unlock(void);
 void background_wait(int64_t nanoseconds);
 /* Between the start and the join. Without the lock, the thread can miss it. */
 void background_wake(void);
+/* For that thread. It moves to another core, where the system lets it, and is bound to none afterwards. */
+void background_change_core(void);
 
 /* In the child of a fork that thread is gone, and the lock is free when the function is called. */
 void call_in_forked_child(void (*function)(void));

@@ -91,6 +91,8 @@ bool thread_waits_for_no_thread(unsigned long native_id)
     return false;
 }
 
+void background_change_core(void) {}
+
 bool read_memory(void *into, const void *from, size_t size)
 {
     SIZE_T copied = 0;
