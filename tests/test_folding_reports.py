@@ -13,7 +13,7 @@ from profiling import ENGINES, calls, load, profile_main, rows
 
 import jupyter_prof as jp
 from jupyter_prof.analysis.counters import total_energy
-from jupyter_prof.backends.shared.assembly import Timeline, pauses_and_gaps
+from jupyter_prof.backends.shared.timeline import Timeline, pauses_and_gaps
 from jupyter_prof.contract import buffer
 from jupyter_prof.contract.engine import Part, Pause
 from jupyter_prof.contract.notes import LEFT_OUT, Notes

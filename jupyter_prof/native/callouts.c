@@ -21,8 +21,6 @@ PyObject *callout(PyObject *function, PyObject *const *arguments, size_t count)
     return reply;
 }
 
-static bool is_still(uint64_t generation) { return generation == run.generation && run.is_active; }
-
 bool is_framework_file(PyObject *file)
 {
     for (Py_ssize_t index = 0; callouts.files && index < PyTuple_GET_SIZE(callouts.files); index++)
@@ -38,7 +36,7 @@ static bool tell_follower(Code *code, PyObject *detail, bool is_call)
     PyObject *reply = callout(is_call ? callouts.on_call : callouts.on_exit, arguments, 2);
     long interest = reply && PyLong_CheckExact(reply) ? PyLong_AsLong(reply) : -1;
     Py_XDECREF(reply);
-    if (!is_still(generation)) return false;
+    if (!run_goes_on(generation)) return false;
     if (interest >= 0) code->interest = (Interest)interest;
     budget_excuse(clock_now() - start);
     Thread *thread = run.has_errands ? thread_of(PyThreadState_Get()) : NULL;
@@ -74,7 +72,7 @@ bool callouts_tell_subject(Frame *frame, bool is_call)
     Ticks start = clock_now();
     PyObject *arguments[] = {first_argument(frame), is_call ? Py_True : Py_False};
     Py_XDECREF(callout(callouts.told_listener, arguments, 2));
-    if (!is_still(generation)) return false;
+    if (!run_goes_on(generation)) return false;
     budget_excuse(clock_now() - start);
     return true;
 }
@@ -106,7 +104,7 @@ bool callouts_synchronize(Thread *thread, Unit *unit)
     PyObject *reply = callout(callouts.synchronize, NULL, 0);
     bool has_waited = reply != Py_False;
     Py_XDECREF(reply);
-    if (!is_still(generation)) return false;
+    if (!run_goes_on(generation)) return false;
     if (has_waited) return true;
     /* With nothing to wait for, the time is no line's, and must not make a hot loop look slow. */
     Ticks spent = clock_now() - start;

@@ -57,5 +57,5 @@ bool folding_run(void)
     run.must_fold = false;
     uint64_t generation = run.generation;
     if (run.code_bytes > run.fold_at.code_bytes) codes_sweep();
-    return generation == run.generation && run.is_active;
+    return run_goes_on(generation);
 }

@@ -49,16 +49,9 @@ void ranges_stop(void)
 bool ranges_prepare(Code *code)
 {
     uint64_t generation = run.generation;
-    PyThreadState *state = PyThreadState_Get();
-    PyObject *type, *value, *traceback, *function = Py_NewRef(PyTuple_GET_ITEM(emitter, GET_ATTRIBUTES));
-    PyErr_Fetch(&type, &value, &traceback);
-    PyThreadState_EnterTracing(state);
-    PyObject *attributes = PyObject_CallOneArg(function, code->object->co_qualname);
-    PyThreadState_LeaveTracing(state);
-    if (!attributes && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-    PyErr_Restore(type, value, traceback);
-    Py_DECREF(function);
-    if (generation != run.generation || !run.is_active) {
+    PyObject *name = code->object->co_qualname;
+    PyObject *attributes = callout(PyTuple_GET_ITEM(emitter, GET_ATTRIBUTES), &name, 1);
+    if (!run_goes_on(generation)) {
         Py_XDECREF(attributes);
         return false;
     }

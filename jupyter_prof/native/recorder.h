@@ -207,6 +207,9 @@ extern Run run;
 void *run_fail(const char *reason);
 #define OUT_OF_MEMORY "the recorder ran out of memory"
 
+/* For after Python code, which can end the run of this generation. */
+static inline bool run_goes_on(uint64_t generation) { return generation == run.generation && run.is_active; }
+
 /* codes.c */
 Code *code_add(PyCodeObject *object, PyObject *globals);
 Code code_judged_by(PyObject *file);

@@ -104,7 +104,7 @@ class Calls:
         is_generated |= any(each in file for each in IN_GENERATED_PATHS)
         is_user_code = is_cell or not (is_hidden or is_generated or is_under(file, scope.library_prefixes))
         is_mentioned = is_user_code and ("mention" in wishes or code.co_name in scope.mentions)
-        is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
+        is_function = _is_def(code)
         return Watched(
             code,
             label_of(code),
@@ -224,11 +224,14 @@ class Calls:
         self.take_snapshot(now - self.origin)
 
 
+def _is_def(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
+
+
 def _can_be_named(code: CodeType) -> bool:
     """A library's wrapper has one name for all that it wraps, and the import system is not called by name."""
-    is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and not code.co_name.startswith("<")
     is_wrapper = "<locals>" in code.co_qualname and bool(code.co_flags & inspect.CO_VARARGS)
-    return is_function and not is_wrapper and not code.co_filename.startswith("<frozen importlib")
+    return _is_def(code) and not is_wrapper and not code.co_filename.startswith("<frozen importlib")
 
 
 class Activation:

@@ -12,8 +12,9 @@ from jupyter_prof.backends.line_profiler.calls import Calls, Path
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.steps import find_steps, followed_steps
 from jupyter_prof.backends.line_profiler.stores import Snapshot
-from jupyter_prof.backends.shared.assembly import Assembly, Place, Timeline, pauses_and_gaps
+from jupyter_prof.backends.shared.assembly import Assembly, Place
 from jupyter_prof.backends.shared.statements import Statements
+from jupyter_prof.backends.shared.timeline import Timeline, pauses_and_gaps
 from jupyter_prof.contract.buffer import to_keep_within
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Part

@@ -9,7 +9,7 @@ import numpy as np
 from jupyter_prof.analysis.nesting import enclosing, restacked
 from jupyter_prof.analysis.reshaping.gaps import across_gaps
 from jupyter_prof.analysis.steps.pauses import is_paused_at, paused_before
-from jupyter_prof.backends.shared.assembly import pauses_and_gaps
+from jupyter_prof.backends.shared.timeline import pauses_and_gaps
 from jupyter_prof.contract.buffer import SHARE_FOR_A_TOOL, Row, buffer_bytes
 from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jupyter_prof.analysis.keys import looked_up
 from jupyter_prof.analysis.steps.pauses import is_paused_at
-from jupyter_prof.backends.shared.assembly import pauses_and_gaps
+from jupyter_prof.backends.shared.timeline import pauses_and_gaps
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import Pauses
 

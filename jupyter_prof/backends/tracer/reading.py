@@ -6,9 +6,10 @@ import numpy as np
 
 from jupyter_prof.analysis.keys import distinct, grouped, looked_up
 from jupyter_prof.analysis.steps.shares import StepShares, merged
-from jupyter_prof.backends.shared.assembly import Assembly, Timeline
+from jupyter_prof.backends.shared.assembly import Assembly
 from jupyter_prof.backends.shared.framework_loops import FrameworkLoops
 from jupyter_prof.backends.shared.statements import Statements
+from jupyter_prof.backends.shared.timeline import Timeline
 from jupyter_prof.backends.tracer.costs import CostReader, as_samples, native_work, without_native_waits
 from jupyter_prof.backends.tracer.crowds import CROWD_NOTE
 from jupyter_prof.backends.tracer.hits import HitCounters

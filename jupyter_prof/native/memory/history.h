@@ -6,7 +6,7 @@
 #define MOST_POINTS (1 << 19)
 #define TRACK_COUNT (2 * MOST_SITES)
 
-/* backends/memory/allocations.py reads these as three 64-bit integers. */
+/* backends/memory/tables.py reads these as three 64-bit integers. */
 typedef struct {
     int64_t time_ns, track, level;
 } Point;
