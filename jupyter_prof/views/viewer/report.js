@@ -1,4 +1,4 @@
-/** The payload that `views/payload.py` writes, and the indexes that every view needs over it. */
+/** The payload that `views/payload/` writes, and the indexes that every view needs over it. */
 
 import { unpack } from "./unpack.js";
 
