@@ -36,7 +36,8 @@ def check_program(folder, seed, features, size=None, **options):
         assert result == truth.result
         if any("later call paths start at their function" in note for note in profile.notes):
             # The call tree has outgrown the buffer. See docs/limits.md.
-            _check_bounds(profile, truth)
+            _check_hits(profile, truth, source, is_whole=False, is_sure=False)
+            _check_calls(profile, truth, is_whole=False, is_sure=False)
             return profile
         _check_hits(profile, truth, source, is_whole, is_sure)
         _check_calls(profile, truth, is_whole, is_sure)
@@ -56,13 +57,6 @@ def by_line(table):
 def _around(source, line):
     numbered = enumerate(source.split("\n"), 1)
     return "\n".join(f"{'>' if number == line else ' '} {text}" for number, text in numbered if abs(number - line) < 9)
-
-
-def _check_bounds(profile, truth):
-    for line, row in by_line(profile.lines).items():
-        assert row.hits <= truth.hits.get(line, row.hits), row
-    for line, row in by_line(profile.functions).items():
-        assert row.function.endswith(">") or row.calls <= truth.calls.get(line, row.calls), row
 
 
 def _check_hits(profile, truth, source, is_whole, is_sure):

@@ -91,7 +91,7 @@ class Tree:
         )
         if _is_called_for_data(code):
             assembly.mark_function_as_fetching(place)
-        is_lost = code.was_missed or code.is_retired or self._raw.failure is not None
+        is_lost = code.was_missed or code.is_retired or self._raw.is_tree_full or self._raw.failure is not None
         if is_lost:
             assembly.mark_function_inexact(place)
         for probe in code.probes:
