@@ -71,3 +71,8 @@ def test_an_exception_thrown_into_a_hot_loop_is_no_call(tmp_path):
                 time.sleep(0.001)
     """
     assert calls(profile_main(tmp_path, source))["worker"] == 1
+
+
+def test_no_short_count_is_called_exact_when_the_call_tree_outgrows_the_buffer(tmp_path):
+    profile = check_program(tmp_path, 410, features_of(410), HOT, exact=True, buffer_mb=1)
+    assert any("later call paths start at their function" in note for note in profile.notes)

@@ -91,13 +91,17 @@ class Tree:
         )
         if _is_called_for_data(code):
             assembly.mark_function_as_fetching(place)
-        is_lost = code.was_missed or code.is_retired or self._raw.is_tree_full or self._raw.failure is not None
+        is_lost = self._is_lost(code)
         if is_lost:
             assembly.mark_function_inexact(place)
         for probe in code.probes:
             if is_lost or (code.has_lines and not probe.is_traced):
                 assembly.mark_site_inexact(assembly.site(place, probe.line))
         return place
+
+    def _is_lost(self, code: Code) -> bool:
+        """Some of its events were not seen."""
+        return code.was_missed or code.is_retired or self._raw.is_tree_full or self._raw.failure is not None
 
     def statements(self, code: Code) -> Statements:
         text, name = self.place(code).text, code.object.co_name
@@ -144,7 +148,9 @@ class Tree:
                 site = self._assembly.site(self.place(code), line)
                 if slots is None and self._assembly.is_exact(site):
                     self.uncounted_sites.add(site)
-                if slots is None or any(slot < len(code.probes) and not code.probes[slot].is_traced for slot in slots):
+                # A line such as `with (` has no instruction, and so no probe that would have marked it.
+                is_untraced = any(slot < len(code.probes) and not code.probes[slot].is_traced for slot in slots or ())
+                if slots is None or is_untraced or self._is_lost(code):
                     self._assembly.mark_site_inexact(site)
         return self._hit_lines[code.id]
 
