@@ -5,13 +5,12 @@ paired ratios. A task is about 1 ms of Python, and a `LocalCluster` has two work
 """
 
 import argparse
-import contextlib
 import gc
-import io
 import statistics
 import time
 
 from overhead import table
+from shell import Shell
 
 SETUP = """
 import dask, distributed
@@ -35,20 +34,9 @@ JOBS = {
 TOOLS = {"plain": "", "--dask": "%%profile --dask\n"}
 
 
-class Bench:
+class Bench(Shell):
     def __init__(self):
-        from IPython.core.interactiveshell import InteractiveShell
-        from traitlets.config import Config
-
-        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-        self.stamps = []
-        self.shell.user_ns["stamp"] = lambda: self.stamps.append(time.perf_counter())
-        self.execute("%load_ext jupyter_prof")
-        self.execute(SETUP)
-
-    def execute(self, code):
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.shell.run_cell(code, store_history=True).raise_error()
+        super().__init__(SETUP)
 
     def run(self, job, magic):
         """The cell's time, and the times before and after it."""

@@ -12,7 +12,6 @@ import contextlib
 import cProfile
 import gc
 import importlib.util
-import io
 import json
 import os
 import platform
@@ -25,6 +24,7 @@ import types
 from pathlib import Path
 
 import samplers
+from shell import Shell
 
 WORKLOADS = Path(__file__).with_name("workloads")
 OURS = {"default": "--nvtx", "--exact": "--exact"}
@@ -37,25 +37,14 @@ NEEDS = {"hf_trainer": "transformers", "train_loop": "torch", "epochs_tqdm": "to
 MIXED_PARTS = ("many_calls", "inline_arithmetic", "native_sort", "wait")
 
 
-class Bench:
+class Bench(Shell):
     def __init__(self, workload):
-        from IPython.core.interactiveshell import InteractiveShell
-        from traitlets.config import Config
-
         self.setup, self.cell = (
             (WORKLOADS / f"{workload}.py").read_text().split("# %% setup\n")[1].split("# %% profile\n")
         )
         compiler = {"compiler_class": samplers.FileCompiler} if samplers.CELLS in os.environ else {}
-        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}), **compiler)
-        self.stamps = []
-        self.shell.user_ns["stamp"] = lambda: self.stamps.append(time.perf_counter())
-        self.execute("%load_ext jupyter_prof")
-        self.execute(self.setup)
+        super().__init__(self.setup, **compiler)
         self.timed_cell = f"stamp()\n{self.cell}\nstamp();"
-
-    def execute(self, code):
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            self.shell.run_cell(code, store_history=True).raise_error()
 
     def run(self, tool):
         """Returns the cell's time, the time around it, and what the tool recorded."""

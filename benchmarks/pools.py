@@ -5,12 +5,11 @@ paired ratios. A task is about 1 ms of Python, and there are two workers.
 """
 
 import argparse
-import contextlib
-import io
 import statistics
 import time
 
 from overhead import table
+from shell import Shell
 
 SETUP = """
 import concurrent.futures, multiprocessing
@@ -40,20 +39,9 @@ JOBS = {
 TOOLS = {"plain": "", "--workers": "%%profile --workers\n"}
 
 
-class Bench:
+class Bench(Shell):
     def __init__(self):
-        from IPython.core.interactiveshell import InteractiveShell
-        from traitlets.config import Config
-
-        self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-        self.stamps = []
-        self.shell.user_ns["stamp"] = lambda: self.stamps.append(time.perf_counter())
-        self.execute("%load_ext jupyter_prof")
-        self.execute(SETUP + JOBLIB.format(""))
-
-    def execute(self, code):
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.shell.run_cell(code, store_history=True).raise_error()
+        super().__init__(SETUP + JOBLIB.format(""))
 
     def run(self, job, magic):
         """The cell's time, and the time around it."""
