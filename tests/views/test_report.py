@@ -64,13 +64,20 @@ def link_in(messages):
 
 
 @pytest.fixture(scope="module")
-def front_end(tmp_path_factory):
+def shared_front_end(tmp_path_factory):
     manager, client = start_new_kernel(env=os.environ | {"IPYTHONDIR": str(tmp_path_factory.mktemp("ipython"))})
     front_end = FrontEnd(client)
     front_end.run(SETUP)
     yield front_end
     client.stop_channels()
     manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture
+def front_end(shared_front_end):
+    """Without the widgets of earlier tests, which a new report would close or take over."""
+    shared_front_end.run("getattr(sys.modules.get('jupyter_prof.views.widget'), '_shown', []).clear()")
+    return shared_front_end
 
 
 @pytest.mark.parametrize(
