@@ -25,6 +25,7 @@ from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.terminal import encodable
 from jupyter_prof.profiler import current, history, provenance, registry
 from jupyter_prof.profiler.finishing.children import Children
+from jupyter_prof.profiler.first_import import import_numpy
 from jupyter_prof.profiler.lineup import Lineup
 from jupyter_prof.profiler.lookup.marker_calls import calls_markers
 from jupyter_prof.profiler.parts import Parts
@@ -65,6 +66,8 @@ class Run:
             current.run._make_way()
         if current.run:
             raise AlreadyRunningError
+        if options.output_dir:
+            import_numpy()
         self.context = context = Context(options, target)
         self.backends = registry.enabled_by(options) if backends is None else backends
         self.thread, self._process = threading.get_ident(), os.getpid()
@@ -281,6 +284,7 @@ class Run:
         return recording, whole
 
     def _finish(self, keep: Callable[[Profile], object]) -> Profile:
+        import_numpy()
         recording, whole = self.recorded()
 
         from jupyter_prof.profile import Profile
