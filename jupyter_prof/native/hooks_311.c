@@ -59,6 +59,7 @@ static inline bool ends_tracing(const Thread *thread, const Code *code, const Pr
 static bool enter(Thread *thread, Frame *frame, Code *code, bool is_call)
 {
     if (!code_make_plan(code)) return false;
+    code->was_reentered |= is_call && code->activations > 0;
     check_tripwire(code);
     Ticks now = clock_now();
     thread_charge(thread, now);

@@ -18,6 +18,7 @@ bool alarm_set(Frame *frame, Loop *loop);
 
 /* tripwire_311.c */
 #define COLD (-8) /* A code object's co_warmup before it first runs. */
+extern int64_t dark_spells;
 void tripwires_note_darkness(Thread *thread);
 void tripwires_lift(void);
 void tripwires_lay(void);
@@ -73,11 +74,14 @@ static inline void wake_scope(Scope *scope)
     if (scope->is_hooked) scope->shade = NULL;
 }
 
-/* A frame that is seen raises the counter once between two of its events. */
+/* A frame that is seen raises the counter once between two of its events. Across a dark spell, that cannot be told
+ * from one unseen call, which code that recurses may well have made. */
 static inline void check_tripwire(Code *code)
 {
     if (!code->has_tripwire) return;
-    if (code->object->co_warmup > COLD + (code->activations > 0)) {
+    bool is_in_doubt = code->was_reentered && code->dark_spells_at_check != dark_spells;
+    code->dark_spells_at_check = dark_spells;
+    if (code->object->co_warmup > COLD + (code->activations > 0 && !is_in_doubt)) {
         code->was_missed = true;
         code->has_tripwire = false;
         return;

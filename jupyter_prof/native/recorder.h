@@ -35,9 +35,9 @@ typedef struct Code {
     PyObject *range_attributes;
 #if !HAS_MONITORING
     Shade shade;
-    bool has_tripwire, has_slept, sets_trace;
+    bool has_tripwire, has_slept, sets_trace, was_reentered;
     int activations;
-    int64_t own_dark_spells;
+    int64_t own_dark_spells, dark_spells_at_check;
 #endif
 } Code;
 

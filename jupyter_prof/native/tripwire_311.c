@@ -3,7 +3,7 @@
 
 #if !HAS_MONITORING
 
-static int64_t dark_spells;
+int64_t dark_spells;
 
 /* The wire is the counter by which the interpreter decides to specialise: each call and backward jump raises it. */
 static void set_tripwire(Code *code)

@@ -69,6 +69,9 @@ def _check_hits(profile, truth, source, is_whole, is_sure):
         place = f"{row.hits} hits, not {hits}\n{_around(source, line)}"
         if not (row.exact or row.hits) and row.source.startswith(("for", "async for", "while")):
             continue
+        if sys.version_info < (3, 12) and row.source in ("pass", "break") and row.hits > hits:
+            # The compiler gave its line to the code that follows the block. See docs/limits.md.
+            continue
         assert row.hits == hits if row.exact or is_whole else row.hits <= hits, place
         assert row.exact or not is_sure, f"not marked exact: {place}"
     for line in found.keys() - truth.hits.keys():

@@ -76,3 +76,25 @@ def test_an_exception_thrown_into_a_hot_loop_is_no_call(tmp_path):
 def test_no_short_count_is_called_exact_when_the_call_tree_outgrows_the_buffer(tmp_path):
     profile = check_program(tmp_path, 410, features_of(410), HOT, exact=True, buffer_mb=1)
     assert any("later call paths start at their function" in note for note in profile.notes)
+
+
+def test_one_unseen_call_of_a_running_function_is_not_taken_for_its_own_start(tmp_path):
+    source = """
+        def tiny(number):
+            return number
+        def hot(size):
+            for number in range(size):
+                tiny(number)
+                if number == size - 1 and size > 10:
+                    walk(0)
+        def walk(size):
+            if size == 1:
+                walk(0)
+            hot(size)
+        def main():
+            walk(1)
+            walk(300_000)
+    """
+    row = by_line(profile_main(tmp_path, source).lines)[10]
+    assert row.source == "if size == 1:"
+    assert row.hits == 4 or not row.exact
