@@ -1,5 +1,6 @@
 /* Decides when code is too hot to trace. One bucket pays for all events, and refills with a share of the elapsed time.
  * While it is empty, whatever costs more than its own share loses detail. */
+#include "iterators.h"
 #include "recorder.h"
 #include "sampler.h"
 
@@ -8,6 +9,7 @@
 #define BUCKET_NS 3e6
 #define DEEPEST_DEBT_NS 2e7
 #define FUSE_NS 12e3
+#define FORECAST_MARGIN 2
 
 #define SHARE_FOR_LINES 0.01
 #define SHARE_FOR_STEPS 0.03
@@ -66,15 +68,38 @@ static const Unit *followed_unit(void)
     return live_steps.followed && live_steps.followed->unit.detail != TRACED ? &live_steps.followed->unit : NULL;
 }
 
+static void settle(Ticks now)
+{
+    bucket.credit += ALLOWED_SHARE * (double)(now - bucket.refilled_at) - (double)(run.overhead - bucket.paid);
+    bucket.credit = Py_MAX(Py_MIN(bucket.credit, (double)from_ns(BUCKET_NS)), -(double)from_ns(DEEPEST_DEBT_NS));
+    bucket.refilled_at = now;
+    bucket.paid = run.overhead;
+}
+
+/* The bucket is there to keep short work exact. A loop that is sure to empty it would spend it for nothing, and have
+ * slower steps until then. So the bucket is emptied at once. */
+void budget_forecast(Loop *loop, Frame *frame, Ticks now)
+{
+    if (!bucket.may_retire || run.paused || live_steps.is_scheduled) return;
+    /* Whoever draws from a generator can stop at any time. */
+    bool may_stop = loop->can_leave_early || loop->code->object->co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR);
+    if (may_stop || loop->iterator_slot < 0 || loop->is_shared) return;
+    settle(now);
+    if (loop->forecast.entries == loop->entries && bucket.credit > 0 && bucket.credit < loop->forecast.credit) {
+        double a_pass = (loop->forecast.credit - bucket.credit) / (double)(loop->passes - loop->forecast.passes);
+        double to_come = a_pass * (double)items_left(stack_item(frame, loop->iterator_slot));
+        if (to_come > (double)from_ns(FORECAST_MARGIN * BUCKET_NS)) bucket.credit = 0;
+    }
+    loop->forecast.passes = loop->passes;
+    loop->forecast.entries = loop->entries;
+    loop->forecast.credit = bucket.credit;
+}
+
 /* Closes the unit's window. The deeper the debt, the smaller the share that is too much: many lukewarm units add up. */
 bool budget_is_strained_by(Unit *unit, double share, Ticks now)
 {
     double size = (double)from_ns(BUCKET_NS);
-    bucket.credit += ALLOWED_SHARE * (double)(now - bucket.refilled_at) - (double)(run.overhead - bucket.paid);
-    bucket.credit = Py_MAX(Py_MIN(bucket.credit, size), -(double)from_ns(DEEPEST_DEBT_NS));
-    bucket.refilled_at = now;
-    bucket.paid = run.overhead;
-
+    settle(now);
     double own_share = (double)unit->cost / (double)Py_MAX(now - unit->since, 1);
     unit->cost = 0;
     unit->since = now;

@@ -4,6 +4,7 @@
 
 #define SHORT_PASS_NS 1e5
 #define TINY_PASS_NS 1e4
+#define PASSES_TO_FORECAST 128
 
 /* How many cuts a loop gets before it is looked at again. */
 #define CUTS_AT_FIRST 2000
@@ -152,6 +153,8 @@ static void pass(Thread *thread, Entry *entry, Loop *loop, Ticks now)
     if (loop->unit.detail == RETIRED) return;
     entry->fetching &= ~bit_of(loop);
     passes_confirm(thread, loop, now);
+    bool has_doubled = !(loop->passes & (loop->passes - 1));
+    if (unlikely(has_doubled) && loop->passes >= PASSES_TO_FORECAST) budget_forecast(loop, entry->frame, now);
     Node *passes = &entry->context->nodes[entry->code->plan.probe_count + (loop - entry->code->plan.loops)];
     passes->count++;
     touch(passes);

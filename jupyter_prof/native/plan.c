@@ -142,6 +142,17 @@ static bool adds_beneath(const Instruction *instruction, int depth)
     return adds && instruction->depth - instruction->argument < depth;
 }
 
+/* The head's own way out is the end of the items. */
+static bool has_early_exit(const Draft *draft, int head)
+{
+    for (int member = 1; member < draft->member_count; member++)
+        for (int kind = EDGE_NEXT; kind <= EDGE_JUMP; kind++) {
+            int next = draft->flow.instructions[draft->members[member]].successors[kind];
+            if (next != NONE && draft->places[next].stamp != head + 1) return true;
+        }
+    return false;
+}
+
 static void add_loop(Draft *draft, Plan *plan, int head)
 {
     const Instruction *instructions = draft->flow.instructions;
@@ -162,6 +173,7 @@ static void add_loop(Draft *draft, Plan *plan, int head)
         loop->around = draft->places[head].loop;
         loop->iterator_slot = NONE;
         loop->is_comprehension = collects;
+        loop->can_leave_early = has_early_exit(draft, head);
     }
     for (int member = 0; member < draft->member_count; member++)
         draft->places[draft->members[member]].loop = draft->places[draft->members[member]].cycle = loop;

@@ -35,6 +35,7 @@ typedef struct Loop {
     int line;
     int iterator_slot; /* Negative unless this is a plain `for`. */
     bool is_comprehension;
+    bool can_leave_early; /* By `break`, `return` or `raise`. */
     bool is_training; /* A framework's, whose steps come before those of any loop around it. It has no code. */
 
     /* Kept by passes.c. */
@@ -45,6 +46,12 @@ typedef struct Loop {
     int64_t passes, entries, stride, marked, cut_limit;
     size_t pending_cut;
     Ticks entered_at, busy;
+
+    /* Kept by budget.c: how things stood at the last forecast. */
+    struct {
+        int64_t passes, entries;
+        double credit;
+    } forecast;
 } Loop;
 
 enum {

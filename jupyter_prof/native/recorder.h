@@ -424,6 +424,8 @@ void budget_skip(Unit *unit, Ticks overhead);
 void budget_lower(Unit *unit, Detail detail, Ticks now);
 void budget_wake(Ticks now);
 bool budget_would_lose_schedule(const Code *code, const Loop *loop);
+/* At a pass of a loop in this running frame. */
+void budget_forecast(Loop *loop, Frame *frame, Ticks now);
 bool budget_is_strained_by(Unit *unit, double share, Ticks now);
 bool budget_is_worth_lines(Ticks cost, Ticks now);
 void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now);

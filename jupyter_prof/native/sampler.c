@@ -1,6 +1,7 @@
 #include "sampler.h"
 
 #include "flow.h"
+#include "iterators.h"
 #include "recorder.h"
 
 #define MOST_THREADS 512
@@ -29,13 +30,6 @@ typedef struct {
     bool was_sampled;
     int32_t node, stack; /* Of the last sample. They stand while the thread uses no processor time. */
 } Target;
-
-/* The field of an iterator that moves by one with each item. */
-typedef struct {
-    const void *address;
-    size_t size;
-    int64_t direction;
-} Counter;
 
 /* The background lock guards `sampled` and all of this. The sampler holds it except while it waits. */
 static struct {
@@ -224,21 +218,10 @@ static void thin_gauges(void)
     sampled.gauges.length = (sampled.gauges.length + 1) / 2;
 }
 
-/* Unsigned, since the memory can hold anything once the loop is over. No counter is below zero before that. */
-static bool read_counter(Counter counter, uint64_t *position)
-{
-    uint32_t narrow = 0;
-    bool is_narrow = counter.size == sizeof narrow;
-    if (!counter.address || !read_memory(is_narrow ? (void *)&narrow : position, counter.address, counter.size))
-        return false;
-    *position = (is_narrow ? narrow : *position) * (uint64_t)counter.direction;
-    return true;
-}
-
 static void read_gauge(Ticks now)
 {
     uint64_t position;
-    if (!read_counter(sampler.gauge.counter, &position)) return;
+    if (!counter_read(sampler.gauge.counter, &position)) return;
     GaugeRow *row = PUSH(sampled.gauges, GaugeRow);
     int64_t passes = (int64_t)(position - (uint64_t)sampler.gauge.at_zero);
     if (row) *row = (GaugeRow){now, sampler.gauge.loop, passes};
@@ -355,44 +338,12 @@ void sampler_forget_in_child(void)
     sampled = (Sampled){0};
 }
 
-/* The words after an iterator's header, from the structs in CPython's Objects/ and Python/bltinmodule.c. */
-static Counter find_counter(const PyObject *iterator)
-{
-    for (int wrappers = 0; wrappers < 4; wrappers++) {
-        struct {
-            PyObject head;
-            const PyObject *words[2];
-        } copy;
-        if (!read_memory(&copy, iterator, sizeof copy)) break;
-        PyTypeObject *type = copy.head.ob_type;
-        const Py_ssize_t *words = (const Py_ssize_t *)(iterator + 1);
-        bool is_range = type == &PyRangeIter_Type;
-        bool is_dict = type == &PyDictIterKey_Type || type == &PyDictIterValue_Type || type == &PyDictIterItem_Type;
-        /* A range's fields are longs, which on Windows are half a word. */
-        if (is_range)
-            return (Counter){(const long *)words + (HAS_MONITORING ? 2 : 0), sizeof(long), HAS_MONITORING ? -1 : 1};
-        if (is_dict) return (Counter){words + 4, sizeof *words, -1};
-        if (type == &PyListIter_Type || type == &PyTupleIter_Type || type == &PySeqIter_Type || type == &PyEnum_Type)
-            return (Counter){words, sizeof *words, 1};
-#if !HAS_MONITORING
-        if (type == &alarm_type) {
-            iterator = copy.words[0];
-            continue;
-        }
-#endif
-        if (type != &PyZip_Type) break;
-        if (!read_memory(&iterator, (const char *)copy.words[1] + offsetof(PyTupleObject, ob_item), sizeof iterator))
-            break;
-    }
-    return (Counter){0};
-}
-
 void sampler_gauge(Loop *loop, Frame *frame)
 {
     if (loop->iterator_slot < 0) return;
     uint64_t position;
-    Counter counter = find_counter(stack_item(frame, loop->iterator_slot));
-    if (!read_counter(counter, &position)) return;
+    Counter counter = counter_of(stack_item(frame, loop->iterator_slot));
+    if (!counter_read(counter, &position)) return;
     sampler_lock();
     sampler.gauge.counter = counter;
     sampler.gauge.at_zero = (int64_t)(position - (uint64_t)loop->passes);

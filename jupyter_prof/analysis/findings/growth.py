@@ -6,7 +6,7 @@ import numpy as np
 
 from jupyter_prof.analysis.findings.folds import Folds
 from jupyter_prof.analysis.findings.pattern import Pattern, Shape, probes
-from jupyter_prof.analysis.findings.robust import jitter, kendall, median, running_median
+from jupyter_prof.analysis.findings.robust import absolute_deviations, jitter, kendall, median, running_median
 from jupyter_prof.model.columns import Floats, Ints
 
 MOST_BLOCKS = 64
@@ -57,9 +57,9 @@ def _shift(blocks: Floats) -> int:
     """The first block of the higher level, if two levels fit better than a curve. Otherwise 0."""
     if len(blocks) < 8:
         return 0
-    splits = range(3, len(blocks) - 2)
-    errors = [sum(np.abs(side - median(side)).sum() for side in (blocks[:at], blocks[at:])) for at in splits]
-    split = splits[int(np.argmin(errors))]
+    splits = np.arange(3, len(blocks) - 2)
+    is_before = np.arange(len(blocks)) < splits[:, None]
+    split = int(splits[np.argmin(absolute_deviations(blocks, is_before) + absolute_deviations(blocks, ~is_before))])
     low, high = median(blocks[:split]), median(blocks[split:])
     is_high = blocks > (low + high) / 2
     if high <= low or is_high[:split].mean() > 0.15 or is_high[split:].mean() < 0.85:

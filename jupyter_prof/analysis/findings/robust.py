@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Bools, Floats
 
 MAD_TO_SIGMA = 1.4826
 MOST_SORTED = 500
@@ -46,6 +46,15 @@ def _ranked(values: Floats, rank: int) -> tuple[float, float]:
 def spread(values: Floats) -> float:
     """The standard deviation that normal values with this median absolute deviation would have."""
     return MAD_TO_SIGMA * median(np.abs(values - median(values)))
+
+
+def absolute_deviations(values: Floats, subsets: Bools) -> Floats:
+    """For each row of `subsets`, the summed distance of its values from their median: the upper half less the lower."""
+    order = np.argsort(values)
+    is_in = subsets[:, order]
+    side = np.sign(2 * is_in.cumsum(axis=1) - 1 - is_in.sum(axis=1, keepdims=True))
+    sums: Floats = (side * is_in * values[order]).sum(axis=1)
+    return sums
 
 
 def jitter(values: Floats) -> float:

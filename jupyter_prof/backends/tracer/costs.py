@@ -152,11 +152,12 @@ class CostReader:
         )
 
         samples, own = landed.take(np.isin(landed.raw_node, open_nodes)), self._tree.nodes(cells.node)
-        cells = replace(cells, wait_s=_waits_as_sampled(cells, samples))
+        cell = _cells_of(samples, cells)
+        cells = replace(cells, wait_s=_waits_as_sampled(cells, samples, cell))
         running = (cells.time_s - cells.wait_s, samples.weight_s - samples.wait_s, 0.0, 0.0)
         waiting = (cells.wait_s, samples.wait_s, LEAST_SAMPLED_WAIT, 1.0)
         for amount, weight, least_coverage, waited in (running, waiting):
-            rows, targets, part_s = _divide(cells, amount, samples, weight, least_coverage)
+            rows, targets, part_s = _divide(cells, amount, samples, cell, weight, least_coverage)
             nodes = np.where(targets == NONE, own[rows], targets)
             parts.append(Costs(cells.step[rows], cells.lane[rows], nodes, np.zeros_like(rows), part_s, part_s * waited))
         return parts
@@ -201,9 +202,8 @@ def _cells_of(samples: Landed, cells: Costs) -> Ints:
     return np.where(cell_keys[cell] == sample_keys, cell, NONE)
 
 
-def _waits_as_sampled(cells: Costs, samples: Landed) -> Floats:
+def _waits_as_sampled(cells: Costs, samples: Landed, cell: Ints) -> Floats:
     """The tracer has one sum for all the steps of a retired loop. Only samples know in which of them it waited."""
-    cell = _cells_of(samples, cells)
     found = samples.take(cell != NONE)
     seen_s, waited_s = (sum_by(cell[cell != NONE], each, len(cells)) for each in (found.weight_s, found.wait_s))
     is_seen = (seen_s > 0) & (seen_s >= LEAST_SAMPLED_TIME * cells.time_s)
@@ -217,12 +217,11 @@ def _waits_as_sampled(cells: Costs, samples: Landed) -> Floats:
 
 
 def _divide(
-    cells: Costs, amount: Floats, samples: Landed, weight: Floats, least_coverage: float
+    cells: Costs, amount: Floats, samples: Landed, cell: Ints, weight: Floats, least_coverage: float
 ) -> tuple[Ints, Ints, Floats]:
     """Divides each cell's amount as its samples are. Returns cells, targets and parts; a target of -1 stays put."""
-    if not len(cells):
-        return cells.step, cells.step, amount
-    cell = _cells_of(samples, cells)
+    if not amount.any():
+        return cells.step[:0], cells.step[:0], amount[:0]
     is_usable = (cell != NONE) & (weight > 0)
     cell, target, weight = cell[is_usable], samples.target[is_usable], weight[is_usable]
 
@@ -240,13 +239,14 @@ def _divide(
     keys, share = keys[is_kept], share[is_kept]
 
     lengths = np.bincount(keys >> 32, minlength=size)
-    rows, ranks = expand(lengths[group])
-    picked = (np.cumsum(lengths) - lengths)[group[rows]] + ranks
-    rest = (1 - sum_by(keys >> 32, share, size)[group]).round(12).clip(0)
+    rows, picked = expand(lengths[group] * (amount > 0))
+    picked += (np.cumsum(lengths) - lengths)[group][rows]
+    rest = amount * (1 - sum_by(keys >> 32, share, size)[group]).round(12)
+    left = np.flatnonzero(rest > 0)
     return (
-        np.concatenate([rows, np.arange(len(cells))]),
-        np.concatenate([keys[picked] & 0xFFFFFFFF, np.full(len(cells), NONE)]),
-        np.concatenate([amount[rows] * share[picked], amount * rest]),
+        np.concatenate([rows, left]),
+        np.concatenate([(keys & 0xFFFFFFFF)[picked], np.full(len(left), NONE)]),
+        np.concatenate([amount[rows] * share[picked], rest[left]]),
     )
 
 

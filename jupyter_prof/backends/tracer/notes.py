@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import grouped
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.analysis.units import format_count, format_seconds
 from jupyter_prof.backends.shared.assembly import Assembly
@@ -26,11 +27,11 @@ def _listed(names: list[str]) -> str:
 
 def _sampled_functions(assembly: Assembly, tree: Tree, costs: Costs) -> list[str]:
     """The costliest first."""
-    sites = assembly.sites()
-    site = assembly.nodes().site[costs.node]
+    sites, (nodes, of_cost) = assembly.sites(), grouped(costs.node)
+    site = assembly.nodes().site[nodes]
     is_sampled = ~sites.exact[site] & ~np.isin(site, list(tree.uncounted_sites))
     functions = sites.function[site[is_sampled]]
-    time_s = sum_by(functions, costs.time_s[is_sampled], len(assembly.functions))
+    time_s = sum_by(functions, sum_by(of_cost, costs.time_s, len(nodes))[is_sampled], len(assembly.functions))
     ranked = sorted(np.unique(functions).tolist(), key=lambda function: -time_s[function])
     return list(dict.fromkeys(assembly.functions[function].name for function in ranked))
 
