@@ -147,9 +147,9 @@ static void sample_thread(Target *target, Ticks weight, Ticks now)
         PyThreadState copy;
         if (!read_memory(&copy, target->address, sizeof copy) || copy.id != target->id) return;
         node = thread ? thread->node : NULL;
-        const Frame *anchor = node ? thread->anchor : NULL;
+        Landmark anchor = node ? (Landmark){thread->anchor, node->context->code->object} : (Landmark){0};
         target->node = node ? node->id : NONE;
-        Floor floor = {thread && !thread->index ? run.floor : NULL, run.floor_code};
+        Landmark floor = {thread && !thread->index ? run.floor : NULL, run.floor_code};
         target->stack = stacks_read(&sampled.stacks, &copy, anchor, floor, now);
     }
     SampleRow *row = target->stack == NO_STACK ? NULL : PUSH(sampled.samples, SampleRow);

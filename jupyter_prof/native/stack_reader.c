@@ -159,7 +159,7 @@ static const Frame *innermost_frame(const PyThreadState *copy)
 #endif
 }
 
-int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, Floor floor, Ticks now)
+int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, Landmark anchor, Landmark floor, Ticks now)
 {
     window.start = 0;
     int count = 0, steps = 0;
@@ -167,9 +167,10 @@ int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anch
     for (Frame frame; address && steps < MOST_FRAMES; address = frame.previous, steps++) {
         if (!read_frame(&frame, address)) return NO_STACK;
         if (address == floor.frame && frame_code(&frame) == floor.code) break;
+        bool is_anchor = address == anchor.frame && frame_code(&frame) == anchor.code;
         if (frame_is_python(&frame)) {
-            int32_t description = describe(stacks, frame_code(&frame), address == anchor, now);
-            if (description == NONE || (description == NO_ROOM && address == anchor)) return NO_STACK;
+            int32_t description = describe(stacks, frame_code(&frame), is_anchor, now);
+            if (description == NONE || (description == NO_ROOM && is_anchor)) return NO_STACK;
             if (description == NO_ROOM) {
                 count = 0;
                 continue;
@@ -179,10 +180,10 @@ int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anch
             seen[count].description = description;
             seen[count++].offset = (int32_t)Py_MAX(offset, 0);
         }
-        if (address == anchor) return intern_seen(stacks, count);
+        if (is_anchor) return intern_seen(stacks, count);
     }
     /* Without its anchor in a whole stack, the thread has moved on since the anchor was read. */
-    return anchor && steps < MOST_FRAMES ? NO_STACK : intern_seen(stacks, count);
+    return anchor.frame && steps < MOST_FRAMES ? NO_STACK : intern_seen(stacks, count);
 }
 
 void stacks_clear(Stacks *stacks)

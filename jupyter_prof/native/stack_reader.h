@@ -43,8 +43,8 @@ typedef struct {
 typedef struct {
     const Frame *frame;
     const PyCodeObject *code;
-} Floor;
+} Landmark;
 
 /* Reads from the thread's innermost frame out to `anchor`, or with none, up to but without `floor`. */
-int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, const Frame *anchor, Floor floor, Ticks now);
+int32_t stacks_read(Stacks *stacks, const PyThreadState *copy, Landmark anchor, Landmark floor, Ticks now);
 void stacks_clear(Stacks *stacks);

@@ -98,3 +98,25 @@ def test_one_unseen_call_of_a_running_function_is_not_taken_for_its_own_start(tm
     row = by_line(profile_main(tmp_path, source).lines)[10]
     assert row.source == "if size == 1:"
     assert row.hits == 4 or not row.exact
+
+
+def test_a_sample_of_a_frame_that_took_anothers_place_is_not_given_to_that_one(tmp_path):
+    from jupyter_prof import _native
+
+    source = """
+        def first():
+            return sum(range(20))
+        def second():
+            return max(range(20))
+        def main():
+            for _ in range(100_000):
+                first(), second()
+    """
+    _native.fix_interval(1)
+    try:
+        recording = profile_main(tmp_path, source, exact=True)._recording
+    finally:
+        _native.fix_interval(0)
+    names = [recording.functions[each].name for each in recording.sites.function]
+    sites = set(zip(names, recording.sites.line.tolist(), strict=True))
+    assert {each for each in sites if each[0] in ("first", "second")} == {("first", 3), ("second", 5)}
