@@ -5,13 +5,14 @@
 
 typedef struct {
     PyObject_HEAD
-    PyObject *iterator; /* Owned. The sampler's gauge expects it here. */
+    PyObject *iterator; /* Owned. iterators.c expects it here. */
     iternextfunc next;
     /* These are dead once the generation has passed. */
     uint64_t generation;
     Frame *frame;
     Loop *loop;
     Probe *pass;
+    bool skips_fetch;
 } Alarm;
 
 static Thread *thread_asleep_at(const Alarm *alarm, PyThreadState *state)
@@ -30,7 +31,8 @@ static void tick(Alarm *alarm, bool has_item)
     thread_charge(thread, now);
     reach_probe(thread, thread->top, has_item ? alarm->pass : probe_covering(&code->plan, frame_offset(alarm->frame)),
                 now);
-    pay(thread, code, &alarm->loop->unit, run.probe_cost / 2, now);
+    pay(thread, code, &alarm->loop->unit, run.probe_cost, now);
+    alarm->skips_fetch = alarm->loop->skips_fetch;
     if (alarm->loop->unit.detail == RETIRED) alarm->pass = NULL;
     if (unlikely(run.has_errands) && pauses_run_errands(thread) && has_item && thread->scope.is_hooked)
         thread->reached_asleep = alarm->pass;
@@ -38,7 +40,7 @@ static void tick(Alarm *alarm, bool has_item)
 
 static NOT_INLINED PyObject *next_with_ticks(Alarm *alarm)
 {
-    tick(alarm, false);
+    if (!alarm->skips_fetch) tick(alarm, false);
     PyObject *item = alarm->next(alarm->iterator);
     if (item && alarm->pass) tick(alarm, true);
     return item;
@@ -101,8 +103,8 @@ bool alarm_set(Frame *frame, Loop *loop)
         PyErr_Clear();
         return false;
     }
-    *alarm =
-        (Alarm){alarm->ob_base, *slot, Py_TYPE(*slot)->tp_iternext, run.generation, frame, loop, pass_to_mark(loop)};
+    iternextfunc next = Py_TYPE(*slot)->tp_iternext;
+    *alarm = (Alarm){alarm->ob_base, *slot, next, run.generation, frame, loop, pass_to_mark(loop), false};
     PyObject_GC_Track(alarm);
     *slot = (PyObject *)alarm;
     return true;

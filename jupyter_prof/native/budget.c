@@ -210,6 +210,26 @@ static void review_function(Thread *thread, Code *code, Ticks now)
     code_refresh(code);
 }
 
+/* The one entry of a loop in the cell's thread, whose iterator therefore speaks for all of its passes. */
+static bool is_only_entry(const Thread *thread, const Loop *loop)
+{
+    return thread == run.owner && loop->entries == 1 && thread->top && thread->top->code == loop->code;
+}
+
+/* Halves the events of short passes, which may save them from being retired. */
+static bool skip_fetch(Thread *thread, Loop *loop, Ticks now)
+{
+    Unit *unit = &loop->unit;
+    if (loop->skips_fetch || unit->kept != OUTLINED || loop->iterator_slot < 0 || !is_only_entry(thread, loop))
+        return false;
+    if ((double)unit->cost <= SHARE_FOR_LINES * (double)(now - unit->since)) return false;
+    if (!(loop->skips_fetch = items_left(stack_item(thread->top->frame, loop->iterator_slot)) > 0)) return false;
+    unit->cost = 0;
+    unit->since = now;
+    code_refresh(loop->code);
+    return true;
+}
+
 void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now)
 {
     if (!loop) {
@@ -217,6 +237,7 @@ void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now)
         return;
     }
     bool may_be_steps = loop->unit.detail == OUTLINED && !loop->is_muted;
+    if (may_be_steps && skip_fetch(thread, loop, now)) return;
     if (!budget_is_strained_by(&loop->unit, may_be_steps ? SHARE_FOR_STEPS : SHARE_FOR_LINES, now)) return;
     if (loop->unit.detail == RETIRED) {
         /* On 3.11 even entering a retired loop has a cost. */
@@ -225,6 +246,5 @@ void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now)
         return;
     }
     budget_lower_loop(loop, loop->unit.detail == TRACED ? OUTLINED : RETIRED, now);
-    if (loop->unit.kept == RETIRED && thread == run.owner && loop->entries == 1 && thread->top->code == code)
-        sampler_gauge(loop, thread->top->frame);
+    if (loop->unit.kept == RETIRED && is_only_entry(thread, loop)) sampler_gauge(loop, thread->top->frame);
 }

@@ -132,7 +132,7 @@ static bool is_live(const Code *code, const Probe *probe)
     if (!code_is_live(code)) return false;
     if (probe->flags & PROBE_OUTLINE) return true;
     if (code->reach == UNDER_CELL) return false;
-    if (probe->fetch_for && probe->fetch_for->unit.detail != RETIRED) return true;
+    if (probe->fetch_for && probe->fetch_for->unit.detail != RETIRED && !probe->fetch_for->skips_fetch) return true;
     if (probe->pass_of && probe->pass_of->unit.detail != RETIRED) return true;
     Detail detail = probe->loop ? probe->loop->unit.detail : code->unit.detail;
     if (probe->flags & PROBE_BORDER && code->plan.loop_count && detail != RETIRED) return true;

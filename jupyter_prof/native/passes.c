@@ -4,7 +4,7 @@
 
 #define SHORT_PASS_NS 1e5
 #define TINY_PASS_NS 1e4
-#define PASSES_TO_FORECAST 128
+#define PASSES_TO_FORECAST 64
 
 /* How many cuts a loop gets before it is looked at again. */
 #define CUTS_AT_FIRST 2000

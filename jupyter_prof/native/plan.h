@@ -47,11 +47,12 @@ typedef struct Loop {
     size_t pending_cut;
     Ticks entered_at, busy;
 
-    /* Kept by budget.c: how things stood at the last forecast. */
+    /* Kept by budget.c. */
+    bool skips_fetch; /* Its items take no time to fetch, so a pass is marked only where its body starts. */
     struct {
         int64_t passes, entries;
         double credit;
-    } forecast;
+    } forecast; /* How things stood at the last one. */
 } Loop;
 
 enum {

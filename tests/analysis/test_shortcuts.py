@@ -9,7 +9,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jupyter_prof.analysis.detail import greatest
-from jupyter_prof.analysis.findings.robust import median, quantile, row_medians, running_low
+from jupyter_prof.analysis.findings.robust import absolute_deviations, median, quantile, row_medians, running_low
 from jupyter_prof.analysis.keys import among, distinct, grouped, looked_up, without
 from jupyter_prof.analysis.nesting import depths
 from jupyter_prof.analysis.reshaping.gaps import across_gaps
@@ -43,6 +43,9 @@ def test_ranks_are_those_of_a_full_sort(size, digits):
     windows = sliding_window_view(np.pad(values, 4, mode="reflect"), 9)
     assert running_low(values).tolist() == np.sort(windows)[:, 3].tolist()
     assert greatest(values, 5).tolist() == np.argsort(-values, kind="stable")[:5].tolist()
+    subsets = np.arange(size) < np.array([[1], [size // 2 + 1], [size]])
+    distances = [np.abs(values[each] - np.median(values[each])).sum() for each in subsets]
+    assert absolute_deviations(values, subsets) == pytest.approx(distances)
     left_out = size * 2 // 5
     assert middle_steps(values).tolist() == np.argsort(values, kind="stable")[left_out : size - left_out].tolist()
 
