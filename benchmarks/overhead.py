@@ -29,7 +29,12 @@ from shell import Shell
 WORKLOADS = Path(__file__).with_name("workloads")
 OURS = {"default": "--nvtx", "--exact": "--exact"}
 PEERS = ("line_profiler", "cProfile", "pyinstrument", "viztracer", "py_spy", "scalene")
-TOOLS = ("plain", *OURS, *PEERS)
+FLOOR, FLOOR_WORKLOAD = "by_hand", "short_steps"
+"""No profiler, and a line in the loop that keeps the time of each pass: what it costs to know the steps at all."""
+TOOLS = ("plain", "default", FLOOR, "--exact", *PEERS)
+CLOSE = ("plain", "default", FLOOR)
+LEAST_PLAIN_S, MOST_ROUNDS_FACTOR = 20, 4
+"""The close ones differ by less than the noise of a pair, so on a short workload they get more rounds."""
 ROUNDS, SOME_ROUNDS, FEW_ROUNDS = 21, 7, 3
 """The tracers are far from the noise and take long, so they get few, except where one is divided by another."""
 COMPARED = ("tight_loop", "tiny_calls")
@@ -45,6 +50,9 @@ class Bench(Shell):
         compiler = {"compiler_class": samplers.FileCompiler} if samplers.CELLS in os.environ else {}
         super().__init__(self.setup, **compiler)
         self.timed_cell = f"stamp()\n{self.cell}\nstamp();"
+        self.timed_by_hand = "from time import perf_counter\nstarts = []\n" + self.timed_cell.replace(
+            ":\n", ":\n    starts.append(perf_counter())\n", 1
+        )
 
     def run(self, tool):
         """Returns the cell's time, the time around it, and what the tool recorded."""
@@ -54,6 +62,8 @@ class Bench(Shell):
         if tool in OURS:
             self.execute(f"%%profile {OURS[tool]}\n{self.timed_cell}")
             result = sys.modules["jupyter_prof"].last()
+        elif tool == FLOOR:
+            self.execute(self.timed_by_hand)
         else:
             with getattr(self, f"under_{tool}")() as result:
                 self.execute(self.timed_cell)
@@ -100,9 +110,9 @@ class Bench(Shell):
             function.__code__ = code
 
 
-def rounds_of(tool, workload, rounds):
-    if tool in ("plain", "default"):
-        return rounds
+def rounds_of(tool, workload, rounds, plain_s=LEAST_PLAIN_S):
+    if tool in CLOSE:
+        return min(max(rounds, round(LEAST_PLAIN_S / plain_s)), MOST_ROUNDS_FACTOR * rounds)
     is_close = tool in ("py_spy", "scalene") or (workload in COMPARED and tool in ("--exact", "line_profiler"))
     return min(rounds, SOME_ROUNDS if is_close else FEW_ROUNDS)
 
@@ -123,9 +133,16 @@ def paired(bench, rounds_by_tool):
                 runs[tool].append((timed[tool][0] / timed[None][0], *timed[tool][1:]))
     names = ("ratio", "around_s", "steps")
     return {
-        tool: {name: statistics.median(values) for name, values in zip(names, zip(*rows, strict=True), strict=True)}
+        tool: dict(zip(names, map(statistics.median, zip(*rows, strict=True)), strict=True))
+        | {"margin": margin([row[0] for row in rows])}
         for tool, rows in runs.items()
     }
+
+
+def margin(ratios):
+    """Half the width of the median's 95% interval, from the ranks around it."""
+    ordered, outside = sorted(ratios), max(int(len(ratios) / 2 - len(ratios) ** 0.5), 0)
+    return (ordered[-1 - outside] - ordered[outside]) / 2
 
 
 def part_times(tool, result):
@@ -172,7 +189,9 @@ def measure(workload, tools, rounds):
     bench = Bench(workload)
     bench.run("plain")
     bench.run("default")
-    results = paired(bench, {tool: rounds_of(tool, workload, rounds) for tool in tools})
+    plain_s = bench.run("plain")[0]
+    tools = [tool for tool in tools if tool != FLOOR or workload == FLOOR_WORKLOAD]
+    results = paired(bench, {tool: rounds_of(tool, workload, rounds, plain_s) for tool in tools})
     for tool in tools if workload == "mixed_costs" else ():
         if tool != "plain":
             results[tool]["error"] = share_error(bench, tool, rounds_of(tool, workload, rounds))
@@ -183,15 +202,24 @@ def table(header, rows):
     print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]) + "\n")
 
 
+def ratio_text(row, with_margin=True):
+    return f"{row['ratio']:.2f}×" + f" ±{row['margin']:.2f}" * with_margin
+
+
+def floor_text(results):
+    row = results.get(FLOOR_WORKLOAD, {}).get(FLOOR)
+    return f"With no profiler, timing each step of {FLOOR_WORKLOAD} by hand costs {ratio_text(row)}." if row else ""
+
+
 def report(results, tools):
     print(f"Slowdown on Python {platform.python_version()}, {platform.machine()}. Plain against plain is the noise.\n")
-    steps = "default" in tools
+    steps, tools = "default" in tools, [tool for tool in tools if tool != FLOOR]
     table(
         ["workload", *tools, *["steps"] * steps],
         [
             [
                 name,
-                *(f"{row[tool]['ratio']:.2f}×" for tool in tools),
+                *(ratio_text(row[tool], tool in CLOSE) for tool in tools),
                 *([f"{row['default']['steps']:,.0f}"] if steps else []),
             ]
             for name, row in results.items()
@@ -202,6 +230,7 @@ def report(results, tools):
         around_ms = [1000 * row["default"]["around_s"] for row in results.values()]
         print(f"Worst by default: {results[worst]['default']['ratio']:.2f}× on {worst}.")
         print(f"Setting up, analysing and the text report took {min(around_ms):.0f}–{max(around_ms):.0f} ms more.")
+    print(floor_text(results))
     for name in COMPARED:
         if name in results and {"--exact", "line_profiler"} <= set(tools):
             share = (results[name]["--exact"]["ratio"] - 1) / (results[name]["line_profiler"]["ratio"] - 1)

@@ -62,6 +62,7 @@ def main():
     rows = overhead_targets(slowdowns, tools) + reporting.targets(waits)
     print(f"The targets, on Python {platform.python_version()}:\n")
     overhead.table(["figure", "at most", "jupyter_prof", "", *peers], [cells(row, peers) for row in rows])
+    print(overhead.floor_text(slowdowns))
     if "plain" in tools:
         noise = max(abs(row["plain"]["ratio"] - 1) for row in slowdowns.values())
         print(f"Plain against plain was up to {noise:.0%} off.")

@@ -1,4 +1,4 @@
-# 20,000 steps of some 20 µs, each of which calls a few small functions.
+# 20,000 steps of 10–20 µs, each of which calls a few small functions.
 # %% setup
 import numpy as np
 
