@@ -34,7 +34,8 @@ class Column:
     @cached_property
     def deflated(self) -> bytes:
         """Kept, since a column is packed once to learn its size, and again with all the others."""
-        return _deflated(self.data)
+        # Measured floats repeat only in runs, and looking for nothing else takes half the time.
+        return _deflated(self.data, zlib.Z_RLE if self.coding == "float" else zlib.Z_DEFAULT_STRATEGY)
 
 
 def integers(values: Ints | Bools) -> Column:
@@ -85,10 +86,10 @@ def pack(fields: Fields) -> bytes:
     return b"".join([ZLIB_HEADER, *pieces, EMPTY_LAST_BLOCK, checksum.to_bytes(4, "big")])
 
 
-def _deflated(data: bytes) -> bytes:
+def _deflated(data: bytes, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
     """Blocks that refer to nothing before them and end on a byte, so that they can be joined to others."""
     # On long data the usual level takes three times as long, and saves a twentieth.
-    deflater = zlib.compressobj(6 if len(data) < LONG_BYTES else 3, wbits=-zlib.MAX_WBITS)
+    deflater = zlib.compressobj(6 if len(data) < LONG_BYTES else 3, wbits=-zlib.MAX_WBITS, strategy=strategy)
     return deflater.compress(data) + deflater.flush(zlib.Z_SYNC_FLUSH)
 
 

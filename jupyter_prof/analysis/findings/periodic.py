@@ -84,8 +84,10 @@ def slow_at_each_cut(rest: Floats, least_s: float) -> Iterator[Ints]:
     highest, seen = float(rest.max()), 0
     if highest <= least_s:
         return
-    for cut in np.geomspace(max(least_s, highest * 1e-4), highest, MOST_CUTS, endpoint=False):
-        slow = np.flatnonzero(rest > cut)
+    cuts = np.geomspace(max(least_s, highest * 1e-4), highest, MOST_CUTS, endpoint=False)
+    slow = np.flatnonzero(rest > cuts[0])
+    for cut in cuts:
+        slow = slow[rest[slow] > cut]
         if len(slow) >= 2 and len(slow) != seen:
             seen = len(slow)
             yield slow
