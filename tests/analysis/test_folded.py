@@ -72,6 +72,25 @@ def test_beats_of_uneven_cost_name_no_step_off_the_beat():
     assert beats[0] >= set(range(1000, STEPS, 1000)) and beats[0] <= beats[1]
 
 
+def rhythms(profile):
+    return [(each.source, each.steps) for each in profile.findings if each.kind == "periodic"]
+
+
+@pytest.mark.parametrize("line", ["load", "save"])
+@pytest.mark.parametrize("period", [50, 100])
+@pytest.mark.parametrize("seed", range(3))
+def test_stalls_in_some_of_the_beats_make_no_rhythm_of_their_own(line, period, seed):
+    is_beat = N % period == period - 1
+    costs = {"load": 0, "save": 1.0 * is_beat}
+    costs[line] += 2.0 * (np.random.default_rng(seed).random(STEPS) < np.where(is_beat, 0.2, 0.001))
+    recording = long_run(**costs)
+    whole, short = jp.Profile(recording), jp.Profile(fold(recording, most=200, newest=300))
+    assert rhythms(whole) == [("save()", N[is_beat].tolist())]
+    # If most of the few newest beats stall, nothing shows what the others cost.
+    assert rhythms(short) == rhythms(whole) or (period == 100 and "At least" in str(short) and not rhythms(short))
+    assert sum(each.cost_s for each in short.findings) < 1.01 * short.wall_s
+
+
 def test_buckets_that_hide_stalls_do_not_prolong_a_warm_up():
     stalls = np.random.default_rng(0).random(STEPS) < 0.1 * (N < 3000)
     short = jp.Profile(fold(long_run(load=60.0 * (N == 0) + 1.0 * stalls * (N > 20)), most=200))

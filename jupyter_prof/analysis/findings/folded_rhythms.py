@@ -17,9 +17,11 @@ from jupyter_prof.analysis.findings.periodic import ALIKE, BEYOND_CHANCE, LEAST_
 from jupyter_prof.analysis.findings.robust import median
 from jupyter_prof.analysis.keys import among, without
 from jupyter_prof.analysis.steps.buckets import beats_in
-from jupyter_prof.model.columns import Floats, Ints
+from jupyter_prof.model.columns import Bools, Floats, Ints
 
 FEWEST_BEATS, MOST_COMPARED = 3, 2000
+DRIFT = 0.25
+"""A line's usual cost can wander by this share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ def find_folded_rhythms(series: Floats, least_s: float, folds: Folds) -> list[Pa
         rest = np.where(folds.is_bucket, 0, left - base)
         if not (rhythm := _best(rest, left, least_s, always_runs, folds)):
             break
-        usual_s = median(rest[_fairest(rhythm.hits, folds)])
+        usual_s = median(rest[_fairest(rhythm.hits, rest, [rhythm], folds)])
         taken, beats = _in_buckets(rhythm, usual_s, left, folds)
         if not always_runs:
             # That the line ran at all shows the beat, also one that was quicker than those that were kept.
@@ -57,23 +59,30 @@ def find_folded_rhythms(series: Floats, least_s: float, folds: Folds) -> list[Pa
         left -= taken
         rhythms, excess = found.get(rhythm.period, ([], np.zeros(len(series))))
         found[rhythm.period] = [*rhythms, rhythm], excess + taken
-    patterns = (_pattern(rhythms, excess, base, folds) for rhythms, excess in found.values())
+    patterns = (_pattern(rhythms, excess, series - base, base, folds) for rhythms, excess in found.values())
     return [pattern for pattern in patterns if pattern]
 
 
-def _fairest(rows: Ints, folds: Folds) -> Ints:
-    """Where only some beats were kept, they were the slowest. The newest steps have them all."""
+def _fairest(rows: Ints, rest: Floats, rhythms: list[_Rhythm], folds: Folds) -> Ints:
+    """Where only some beats were kept, they were the slowest. The newest steps have them all.
+
+    With few there, each beat in a bucket outweighs one of the slowest that were kept, which leaves the median as it is.
+    """
     newest = among(rows, folds.telling)
-    return newest if len(newest) >= 2 * FEWEST_BEATS else rows
+    if len(newest) >= 2 * FEWEST_BEATS:
+        return newest
+    buckets = folds.is_bucket & (np.arange(len(rest)) > rows[0]) & (np.arange(len(rest)) < rows[-1])
+    hidden = sum(int(beats_in(folds.steps, each.period, each.phase)[1][buckets].sum()) for each in rhythms)
+    return np.sort(rows[np.argsort(rest[rows], kind="stable")[: max(len(rows) - hidden, FEWEST_BEATS)]])
 
 
-def _pattern(rhythms: list[_Rhythm], excess: Floats, base: Floats, folds: Folds) -> Pattern | None:
+def _pattern(rhythms: list[_Rhythm], excess: Floats, rest: Floats, base: Floats, folds: Folds) -> Pattern | None:
     steps, first = np.flatnonzero(excess), rhythms[0]
     singles = steps[~folds.is_bucket[steps]]
     others = without(folds.fair, singles)
     if len(singles) < 2 or len(others) < 2:
         return None
-    slow = _fairest(singles, folds)
+    slow = _fairest(singles, rest, rhythms, folds)
     slow, phases = slow[probes(0, len(slow))], tuple(sorted({each.phase for each in rhythms}))
     usual, is_sure = neighbours(slow, others), first.chance < BEYOND_CHANCE
     return Pattern(
@@ -102,7 +111,8 @@ def _best(rest: Floats, series: Floats, least_s: float, always_runs: bool, folds
 def _rhythms(rest: Floats, least_s: float, always_runs: bool, folds: Folds) -> Iterator[_Rhythm]:
     numbers, first = folds.steps.number, int(folds.steps.number[0])
     size = int(folds.steps.last[-1]) + 1 - first
-    for slow in periodic.slow_at_each_cut(rest, least_s):
+    cuts = list(periodic.slow_at_each_cut(rest, least_s))
+    for slow in cuts:
         pair = periodic.pair_among(numbers[slow] - first, rest[slow], size, always_runs)
         if pair is not None and periodic.lookalikes(rest, hits := slow[-2:]) == 0:
             period = int(pair[1] - pair[0])
@@ -111,10 +121,13 @@ def _rhythms(rest: Floats, least_s: float, always_runs: bool, folds: Folds) -> I
             phases, counts = np.unique(numbers[slow] % period, return_counts=True)
             phase = int(phases[counts.argmax()])
             hits = slow[numbers[slow] % period == phase]
-            chance = min(
-                periodic.log_chance(numbers[hits] - first, period, numbers[slow] - first, size),
-                _log_chance_of_some(len(hits), len(slow), period),
-            )
+            on_beat, all_slow = numbers[hits] - first, numbers[slow] - first
+            chance = periodic.log_chance(on_beat, period, all_slow, size)
+            if _log_chance_of_some(len(hits), len(slow), period) < chance:
+                # A high cut leaves too few other steps to show it.
+                grid = max(periodic.shared_grid(on_beat, period, numbers[each] - first) for each in cuts)
+                on_grid = int((numbers[slow] % grid == phase % grid).sum())
+                chance = min(chance, _log_chance_of_some(len(hits), on_grid, period // grid))
             if chance < BEYOND_CHANCE or (chance < UNLIKELY and periodic.lookalikes(rest, hits) <= 1):
                 yield _Rhythm(chance, period, phase, hits)
 
@@ -150,11 +163,19 @@ def _in_buckets(rhythm: _Rhythm, usual_s: float, series: Floats, folds: Folds) -
     return np.minimum(usual_s * share, series) * can_hide, beats
 
 
+def _is_raised(series: Floats, beats: Ints, usual_s: float, folds: Folds) -> Bools:
+    """False where a bucket's mean is clearly too low to hold this much. Its longest step may be another line's."""
+    calm, added_s = folds.telling[beats[folds.telling] == 0], usual_s * beats / folds.steps.count
+    is_first = calm < folds.is_bucket.argmax()
+    level_s = min((median(series[rows]) for rows in (calm[is_first], calm[~is_first]) if len(rows)), default=0)
+    return (added_s < DRIFT * level_s) | (series - level_s >= added_s / 2) | (folds.total < folds.steps.total)
+
+
 def _is_attended(rhythm: _Rhythm, rest: Floats, series: Floats, folds: Folds) -> bool:
     """Between its first and its last hit, as far as can be seen: in all rows, and in the newest alone."""
-    usual_s = median(rest[_fairest(rhythm.hits, folds)])
+    usual_s = median(rest[_fairest(rhythm.hits, rest, [rhythm], folds)])
     hidden_s, beats = _in_buckets(rhythm, usual_s, series, folds)
-    is_there = (hidden_s > 0) | (rest > usual_s / 2)
+    is_there = ((hidden_s > 0) & _is_raised(series, beats, usual_s, folds)) | (rest > usual_s / 2)
     is_there[rhythm.hits] = True
     inside = np.arange(rhythm.hits[0], rhythm.hits[-1] + 1)
     for rows in (inside, among(inside, folds.telling)):

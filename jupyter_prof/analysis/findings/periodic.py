@@ -9,11 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jupyter_prof.analysis.findings.pattern import Pattern, all_but, neighbours, probes
 from jupyter_prof.analysis.findings.robust import median, quantile, running_low
+from jupyter_prof.analysis.keys import distinct
 from jupyter_prof.model.columns import Floats, Ints
 
 MOST_RHYTHMS, MOST_PERIODS, MOST_CUTS = 6, 10, 8
 BEYOND_CHANCE, UNLIKELY = math.log(1e-5), math.log(0.05)
 LEAST_ATTENDANCE = 0.75
+CROWDED, FEWEST_ON_A_GRID = 6, 4
+"""So many times the slow steps that chance would put on a beat."""
 ALIKE = 2.5
 """Repeats of one piece of work cost the same, within this factor."""
 
@@ -110,6 +113,20 @@ def _likely_periods(slow: Ints) -> list[int]:
     return likely
 
 
+def shared_grid(hits: Ints, period: int, slow: Ints) -> int:
+    """A shorter beat of these steps on which other slow steps crowd too, or 1.
+
+    If some of every 50th step stall at random, those fall on every 100th far more often than any steps would.
+    """
+    shared = np.gcd(slow - hits[0], period)
+    others = shared[shared < period]
+    for grid in distinct(others)[::-1].tolist():
+        least = len(others) * min(CROWDED / grid, LEAST_ATTENDANCE)
+        if np.count_nonzero(others % grid == 0) >= max(least, FEWEST_ON_A_GRID):
+            return int(grid)
+    return 1
+
+
 def log_chance(hits: Ints, period: int, slow: Ints, size: int) -> float:
     """That so many slow steps would fall on one beat, of all beats up to this period, if they fell at random."""
     if len(hits) < 3:
@@ -125,6 +142,8 @@ def log_chance(hits: Ints, period: int, slow: Ints, size: int) -> float:
         return 0.0
     if len(hits) < LEAST_ATTENDANCE * beats:
         return 0.0
+    if len(slow) >= 3 * len(hits) and (grid := shared_grid(hits, period, slow)) > 1:
+        return log_chance(hits // grid, period // grid, slow[slow % grid == first % grid] // grid, -(-size // grid))
     orders = math.lgamma(beats + 1) - math.lgamma(len(hits) + 1) - math.lgamma(beats - len(hits) + 1)
     return math.log(tries) + orders + len(hits) * math.log((others + 1) / (room + 1))
 
