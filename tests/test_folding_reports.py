@@ -9,6 +9,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from outside import require_native
 from profiling import ENGINES, calls, load, profile_main, rows
 
 import jupyter_prof as jp
@@ -248,6 +249,32 @@ def test_a_fold_is_in_no_line_and_no_range(monkeypatch, engine):
     assert profiler.entries.value.iloc[-1] == 0.5
     profiler.clear_entries()
     assert profiler.entries.empty
+
+
+def test_the_time_of_folding_markers_is_said_and_that_of_packing_is_overhead(monkeypatch):
+    fold, pack, packs = buffer.Log.fold, buffer.Log.pack, []
+    monkeypatch.setattr(buffer.Log, "fold", lambda *given: (time.sleep(0.2), fold(*given)))
+    monkeypatch.setattr(buffer.Log, "pack", lambda log: (packs.append(time.sleep(0.002)), pack(log)))
+    require_native()
+    with jp.Profiler(quiet=True, buffer_mb=1) as profiler:
+        for _ in range(6400):
+            with jp.annotate("step"):
+                pass
+    assert any(note.startswith("Folding took") for note in profiler.profile.notes)
+    assert profiler.profile._recording.overhead_s >= 100 * 0.002
+
+
+def test_a_journal_says_once_what_was_folded(tmp_path):
+    def work():
+        return sum(range(1000))
+
+    require_native()
+    with jp.Profiler(quiet=True, exact=True, buffer_mb=1, output_dir=str(tmp_path)):
+        end = time.monotonic() + 4
+        while time.monotonic() < end:
+            work()
+        notes = jp.load(tmp_path).notes
+    assert [sum(words in note for note in notes) for words in ("were folded", "timeline leaves out")] == [1, 1]
 
 
 def test_each_cycle_has_its_own_ranges_across_folds():

@@ -173,6 +173,9 @@ class Buffer:
         self.logs: list[Log] = []
         self.off_clock: Callable[[], AbstractContextManager[Switches]] | None = None
         """Set while the run lasts. Nothing folds without it."""
+        self.discount: Callable[[float], None] | None = None
+        """Takes the time of packing, which would otherwise be a rhythm in the user's steps."""
+        self.folding_s = 0.0
         self.fault = ""
         """Why a fold failed."""
         self._positions: weakref.WeakSet[Position] = weakref.WeakSet()
@@ -225,12 +228,15 @@ class Buffer:
                 return
             with lock:
                 try:
-                    self._is_busy = True
+                    self._is_busy, began = True, monotonic()
                     log.pack()
+                    if discount := self.discount:
+                        discount(monotonic() - began)
                     if (off_clock := self.off_clock) and self._size() > self._fold_at:
                         self.folding = threading.get_ident(), monotonic() + PATIENCE_S
                         with off_clock() as switches:
                             self._fold(switches)
+                        self.folding_s += monotonic() - began
                 finally:
                     self._is_busy, self.folding = False, None
         except RecursionError:

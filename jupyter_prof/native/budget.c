@@ -13,6 +13,7 @@
 
 #define SHARE_FOR_LINES 0.01
 #define SHARE_FOR_STEPS 0.03
+#define SHARE_FOR_NAMED_STEPS 0.1
 #define SHARE_FOR_COLD_LINES 0.05
 /* In a pause there is no bucket, and all shares but that of the steps are this much smaller. */
 #define THRIFT_IN_A_PAUSE 10
@@ -216,13 +217,22 @@ static bool is_only_entry(const Thread *thread, const Loop *loop)
     return thread == run.owner && loop->entries == 1 && thread->top && thread->top->code == loop->code;
 }
 
+/* Without the fetch between them, a new pass could not be told from one of that inner loop. */
+static bool opens_with_a_loop(const Loop *loop)
+{
+    const Plan *plan = &loop->code->plan;
+    for (const Probe *probe = plan->probes; probe < plan->probes + plan->probe_count; probe++)
+        if (probe->pass_of == loop && probe->loop != loop) return true;
+    return false;
+}
+
 /* Halves the events of short passes, which may save them from being retired. */
 static bool skip_fetch(Thread *thread, Loop *loop, Ticks now)
 {
     Unit *unit = &loop->unit;
     if (loop->skips_fetch || unit->kept != OUTLINED || loop->iterator_slot < 0 || !is_only_entry(thread, loop))
         return false;
-    if ((double)unit->cost <= SHARE_FOR_LINES * (double)(now - unit->since)) return false;
+    if ((double)unit->cost <= SHARE_FOR_LINES * (double)(now - unit->since) || opens_with_a_loop(loop)) return false;
     if (!(loop->skips_fetch = items_left(stack_item(thread->top->frame, loop->iterator_slot)) > 0)) return false;
     unit->cost = 0;
     unit->since = now;
@@ -238,7 +248,8 @@ void budget_review(Thread *thread, Code *code, Loop *loop, Ticks now)
     }
     bool may_be_steps = loop->unit.detail == OUTLINED && !loop->is_muted;
     if (may_be_steps && skip_fetch(thread, loop, now)) return;
-    if (!budget_is_strained_by(&loop->unit, may_be_steps ? SHARE_FOR_STEPS : SHARE_FOR_LINES, now)) return;
+    double for_steps = loop->is_requested && run.step_is_requested ? SHARE_FOR_NAMED_STEPS : SHARE_FOR_STEPS;
+    if (!budget_is_strained_by(&loop->unit, may_be_steps ? for_steps : SHARE_FOR_LINES, now)) return;
     if (loop->unit.detail == RETIRED) {
         /* On 3.11 even entering a retired loop has a cost. */
         code->unit.cost += run.fuse;

@@ -82,11 +82,11 @@ static PyObject *export_loops(void)
     PyObject *loops = PyList_New(0);
     EACH(Loop *, each, run.loops) {
         const Loop *loop = *each;
-        append(&loops,
-               Py_BuildValue("iiiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE, id_of(loop->parent),
-                             loop->line, loop->is_comprehension, loop->is_requested, loop->is_muted,
-                             loop->unit.kept == RETIRED, loop->is_shared, loop->is_folded, (long long)loop->passes,
-                             (long long)loop->entries, (long long)loop->stride, (long long)loop->busy));
+        append(&loops, Py_BuildValue("iiiiiiiiiiiLLLL", loop->id, loop->code ? loop->code->id : NONE,
+                                     id_of(loop->parent), loop->line, loop->is_comprehension, loop->is_requested,
+                                     loop->is_muted, loop->unit.kept == RETIRED, loop->is_shared, loop->is_folded,
+                                     loop->skips_fetch, (long long)loop->passes, (long long)loop->entries,
+                                     (long long)loop->stride, (long long)loop->busy));
     }
     return loops;
 }

@@ -36,7 +36,7 @@ static void ration_cuts(Loop *loop, Ticks now)
 {
     Ticks pass = (loop->busy + (loop->is_running ? now - loop->entered_at : 0)) / loop->passes;
     bool is_named = loop->is_requested && (run.step_is_requested || !loop->line);
-    if (pass < from_ns(SHORT_PASS_NS) && loop->entries > 1 && !loop->is_requested) {
+    if (pass < from_ns(SHORT_PASS_NS) && loop->entries > 1 && !loop->is_requested && loop != live_steps.followed) {
         loop->is_muted = true;
     }
     else if (loop->stride > 1 || (pass < from_ns(TINY_PASS_NS) && loop->passes >= CUTS_FOR_TINY_PASSES && !is_named)) {

@@ -140,7 +140,8 @@ class Run:
             self.stop()
             raise
         self.context.target.block = None
-        self.context.reported.buffer.off_clock = self._folding
+        buffer = self.context.reported.buffer
+        buffer.off_clock, buffer.discount = self._folding, self.context.engine.discount
 
     def add_cell(self, file: str, source: SourceText) -> None:
         """The run goes on in another cell."""
@@ -193,7 +194,8 @@ class Run:
 
     def stop(self) -> None:
         """Can be called again, as it is after an interrupt that came in the middle."""
-        self._scheduler.is_over, self.context.reported.buffer.off_clock = True, None
+        buffer = self.context.reported.buffer
+        self._scheduler.is_over, buffer.off_clock, buffer.discount = True, None, None
         self._lineup.stop()
         if self.is_running:
             current.replace(None)

@@ -75,6 +75,7 @@ def test_short_steps_keep_their_numbers_and_their_lines(tmp_path, items):
     assert profile.steps.duration_s.idxmax() == 17_000
     assert rows(profile.step(17_000))["time.sleep(0.3)"].wait_s > 0.2
     assert "time.sleep(0.1)" not in rows(profile.step(19_999))
+    assert not any("ended early" in note for note in profile.notes)
     assert rows(profile)[f"for item in {items.format(20_000)}:"].hits == 20_000
 
 
@@ -92,3 +93,50 @@ def test_a_slow_fetch_among_short_steps_is_in_the_step_that_it_fetches(tmp_path)
                 id(item)
     """
     assert profile_main(tmp_path, source).steps.duration_s.idxmax() == 17_000
+
+
+@pytest.mark.parametrize(
+    "opening", ["while number < 0: pass", "for _ in (): pass", "while True: break", "[0 for _ in ()]"]
+)
+def test_short_steps_that_open_with_a_loop_are_all_counted(tmp_path, opening):
+    header, _, body = opening.partition(": ")
+    source = f"""
+        def main():
+            for number in range(20_000):
+                {header}{":" * bool(body)}
+                    {body}
+                {work_of_twenty_microseconds()}
+                id(number), id(number)
+    """
+    profile = profile_main(tmp_path, source)
+    assert len(profile.steps) == 20_000 or any("run of" in note for note in profile.notes)
+
+
+def test_short_steps_go_on_in_a_second_call(tmp_path):
+    source = f"""
+        import time
+        def epoch():
+            for number in range(10_000):
+                {work_of_twenty_microseconds()}
+                if number == 7001:
+                    time.sleep(0.2)
+        def main():
+            epoch()
+            epoch()
+    """
+    steps = profile_main(tmp_path, source).steps
+    assert (len(steps), sorted(steps.duration_s.nlargest(2).index)) == (20_000, [7001, 17_001])
+
+
+def test_a_loop_that_skips_thousands_of_passes_keeps_its_real_steps(tmp_path):
+    source = """
+        import time
+        def main():
+            for step in range(100_060):
+                if step < 100_000:
+                    continue
+                time.sleep(0.5 if step == 100_030 else 0.02)
+    """
+    profile = profile_main(tmp_path, source)
+    assert len(profile.steps) == 100_060 and profile.steps.duration_s.idxmax() == 100_030
+    assert any("timed by samples" in note for note in profile.notes)

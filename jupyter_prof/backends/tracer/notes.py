@@ -36,7 +36,9 @@ def _sampled_functions(assembly: Assembly, tree: Tree, costs: Costs) -> list[str
     return list(dict.fromkeys(assembly.functions[function].name for function in ranked))
 
 
-def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, found: FoundSteps) -> Iterator[str]:
+def notes(
+    raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Costs, found: FoundSteps, is_part: bool
+) -> Iterator[str]:
     step_loop = found.loop
     if raw.failure:
         yield f"Recording stopped early, because {raw.failure}. What ran after that is missing."
@@ -58,7 +60,7 @@ def notes(raw: Raw, context: Context, assembly: Assembly, tree: Tree, costs: Cos
         )
     if raw.missed_samples > max(NOTABLE_MISSED_SHARE * len(raw.samples), 10):
         yield f"{format_count(raw.missed_samples, 'sample')} of a changing stack could not be read, and were left out."
-    yield from _folding_notes(raw, found, context.options.buffer_mb)
+    yield from _folding_notes(raw, found, context, is_part)
     if np.isin(assembly.nodes().site[costs.node], list(tree.uncounted_sites)).any():
         yield "A loop whose body opens with a `while` can share that loop's instructions. Its header then has no hits."
     for file in sorted(tree.stale_files):
@@ -78,15 +80,21 @@ def _step_range_notes(raw: Raw, step_loop: int) -> Iterator[str]:
         yield "For part of the run, NVTX `step` ranges followed another loop than the report's. Use --step to fix one."
 
 
-def _folding_notes(raw: Raw, found: FoundSteps, buffer_mb: float) -> Iterator[str]:
-    within = to_keep_within(buffer_mb)
-    if found.counts is not None:
+def _folding_notes(raw: Raw, found: FoundSteps, context: Context, is_part: bool) -> Iterator[str]:
+    """Those of a part have no figures, since parts are joined with their notes."""
+    within, markers_s = to_keep_within(context.options.buffer_mb), context.reported.buffer.folding_s
+    if found.counts is not None and is_part:
+        yield f"{within}, older steps were folded into buckets. The slowest kept their own rows."
+    elif found.counts is not None:
         buckets = found.counts[found.counts > 1]
         yield (
             f"{within}, {format_count(int(buckets.sum()), 'older step')} were folded into "
             f"{format_count(len(buckets), 'bucket')}. Totals are exact, and the slowest steps kept their own rows."
         )
-    if raw.dropped_spans:
+    # The count includes calls in pauses, which would have been left out anyway.
+    if raw.dropped_spans and (is_part or len(raw.pauses[0])):
+        yield f"{within}, the timeline leaves out older, short calls."
+    elif raw.dropped_spans:
         yield f"{within}, the timeline leaves out {format_count(raw.dropped_spans, 'older, short call')}."
     if raw.are_samples_thinned:
         yield f"{within}, older samples were thinned out."
@@ -98,5 +106,5 @@ def _folding_notes(raw: Raw, found: FoundSteps, buffer_mb: float) -> Iterator[st
         yield f"{within}, functions that were first called late have no hits, and their time is on their callers."
     if raw.shared_threads:
         yield f"{format_count(raw.shared_threads, 'thread')} took over the lanes of threads that had ended."
-    if raw.folding_s > NOTABLE_FOLDING_S:
-        yield f"Folding took {format_seconds(raw.folding_s)}, which is off the clock."
+    if raw.folding_s + markers_s > NOTABLE_FOLDING_S and not is_part:
+        yield f"Folding took {format_seconds(raw.folding_s + markers_s)}, which is off the clock."

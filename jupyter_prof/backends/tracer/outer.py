@@ -56,6 +56,6 @@ def early_end_notes(raw: Raw, finder: StepFinder, found: FoundSteps) -> Iterator
         return
     kinds = raw.cuts["kind"][raw.cuts["loop"] == loop.id][-2:].tolist()
     is_for = finder.header(loop).iterable and not loop.is_comprehension
-    if is_for and _has_every_cut(raw, loop) and kinds == [StepEvent.PASS, StepEvent.EXIT]:
+    if is_for and not loop.skips_fetch and _has_every_cut(raw, loop) and kinds == [StepEvent.PASS, StepEvent.EXIT]:
         last = len(found.boundaries) - 2 if found.numbers is None else found.numbers[-1]
         yield f"The loop ended early, in step {last:,}, which may be shorter for that."

@@ -65,6 +65,8 @@ class Loop(NamedTuple):
     """It ran in several threads, tasks or recursive calls at once."""
     is_folded: bool
     """Some of its cuts are gone."""
+    skips_fetch: bool
+    """Its later passes were marked only where the body starts."""
     passes: int
     entries: int
     stride: int

@@ -74,7 +74,7 @@ class Reader:
             collections=_collections(raw, shares),
             native_work=native_work(landed),
             pauses=pauses,
-            notes=(*notes(raw, context, assembly, tree, costs, found), *[CROWD_NOTE] * reader.has_crowd),
+            notes=(*notes(raw, context, assembly, tree, costs, found, is_part), *[CROWD_NOTE] * reader.has_crowd),
         )
         if not is_part:
             recording = self._with_all_steps(recording, raw, finder, found)

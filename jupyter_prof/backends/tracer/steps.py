@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jupyter_prof.analysis.steps.buckets import weighted_median
 from jupyter_prof.analysis.steps.choice import Candidate, choose_loop, least_busy_s, without_set_up_s
 from jupyter_prof.analysis.steps.pauses import paused_before
 from jupyter_prof.analysis.steps.shares import steps_from
@@ -24,7 +25,7 @@ from jupyter_prof.model.recording import StepOrigin
 
 SHORTEST_RUN_S = 0.005
 """A run of passes is timed by samples, so it has to span a few."""
-MOST_RUNS = 1000
+MOST_RUNS, MOST_UNEVEN_RUNS, FEWEST_SLOW_PASSES = 1000, 250_000, 20
 MOST_OTHERS = 5
 GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
@@ -44,6 +45,19 @@ class FoundSteps:
     def first(self, count: int) -> "FoundSteps":
         columns = {name: getattr(self, name) for name in ("numbers", "counts", "longest_s")}
         return replace(self, **{name: each[:count] for name, each in columns.items() if each is not None})
+
+
+def _passes_in_a_run(numbers: Ints, times: Floats) -> int:
+    """By the passes that hold most of the time, as the real ones do in a loop that first skips thousands."""
+    is_new = np.append(True, np.diff(numbers) > 0)
+    spent_s, total_s = np.diff(times[is_new]), times[-1] - times[0]
+    mean_s = total_s / numbers[-1]
+    # A lone stall must not decide it.
+    weights = np.ceil(1000 * np.minimum(spent_s / total_s, 1 / FEWEST_SLOW_PASSES)).astype(np.int64)
+    usual_s = weighted_median(spent_s / np.diff(numbers[is_new]), weights) if len(spent_s) else mean_s
+    pass_s = usual_s if usual_s > 10 * mean_s else mean_s
+    most = min(MOST_RUNS * pass_s / mean_s, MOST_UNEVEN_RUNS)
+    return int(10 ** math.ceil(math.log10(max(SHORTEST_RUN_S / pass_s, numbers[-1] / most, 1))))
 
 
 class StepFinder:
@@ -307,9 +321,11 @@ class StepFinder:
             and end_s - gauge_times[-1] < 0.1 * (end_s - start_s) + 0.003
         ):
             numbers, times = np.append(numbers, gauge_numbers), np.append(times, gauge_times)
-            pass_s = (times[-1] - start_s) / numbers[-1]
-            size = 10 ** math.ceil(math.log10(max(SHORTEST_RUN_S / pass_s, numbers[-1] / MOST_RUNS, 1)))
-            self._note_runs(size, ", timed by samples. The last may be shorter")
+            size = _passes_in_a_run(numbers, times)
+            if size > 1:
+                self._note_runs(size, ", timed by samples. The last may be shorter")
+            else:
+                self._context.note("The first passes were too short to mark each, so steps are timed by samples.")
             return np.append(np.interp(np.arange(0, numbers[-1], size), numbers, times), end_s)
         end_s = min(max(end_s, last_seen_s), raw.wall_s)
         self._passes_a_step = 0
