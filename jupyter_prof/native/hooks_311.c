@@ -26,11 +26,17 @@ static void go_dark(PyThreadState *state, Thread *thread)
     set_evaluator(state, false);
 }
 
+/* Only the evaluator can find the cell's next statement, or a framework's next step. */
+static inline bool is_needed_elsewhere(const Thread *thread)
+{
+    const Thread *looping = callouts.looping;
+    return (thread != run.owner && !run.owner->top) || (looping && looping != thread && !looping->scope.is_dark);
+}
+
 static inline void apply_scope(PyThreadState *state, Thread *thread)
 {
     set_trace(state, thread, thread->scope.is_hooked);
-    /* Between two of the cell's statements only the evaluator can find the next. */
-    bool is_dark = thread->scope.is_dark && (thread == run.owner || run.owner->top) && !callouts.told_listener;
+    bool is_dark = thread->scope.is_dark && !is_needed_elsewhere(thread) && !callouts.told_listener;
     if (is_dark || thread->scope.depth > DEEPEST_SCOPE) {
         if (run.is_evaluating) go_dark(state, thread);
     }

@@ -296,6 +296,9 @@ static PyObject *mark_framework(PyObject *Py_UNUSED(module), PyObject *arguments
     Ticks now = clock_now();
     thread_charge(thread, now);
     passes_mark(thread, &callouts.loops[index], kind, now);
+    bool is_any_running = false;
+    for (int each = 0; each < callouts.loop_count; each++) is_any_running |= callouts.loops[each].is_running;
+    if (!is_any_running || !callouts.looping) callouts.looping = is_any_running ? thread : NULL;
     thread_publish(thread);
     Py_RETURN_NONE;
 }

@@ -394,6 +394,7 @@ typedef struct {
     PyObject *told_code, *told_listener, *errand; /* The same. */
     Loop loops[MOST_FRAMEWORK_LOOPS];
     int loop_count;
+    Thread *looping; /* It runs one of them, or NULL. */
 } Callouts;
 extern Callouts callouts;
 /* No hook fires inside, and the exception state is kept. Returns a new reference, or NULL for an error. */

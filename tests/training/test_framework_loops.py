@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import threading
 import time
 from contextlib import suppress
 
@@ -69,7 +70,7 @@ USER = """
 
 @pytest.fixture
 def run(tmp_path):
-    def run(cell, options, rename=("", "")):
+    def run(cell, options, rename=("", ""), **names):
         if not options.get("line_profiler"):
             require_native()
         library = {"time": time}
@@ -77,7 +78,7 @@ def run(tmp_path):
             text = textwrap.dedent(text).replace(*rename)
             exec(compile(text, f"{tmp_path}/site-packages/keras/{path}", "exec"), library)
         namespace = load(tmp_path, textwrap.dedent(USER) + "def main():\n" + textwrap.indent(cell, "    "))
-        namespace |= {"model": library["TorchTrainer"](), "jp": jp}
+        namespace |= {"model": library["TorchTrainer"](), "jp": jp, **names}
         (tmp_path / "site-packages").mkdir(exist_ok=True)
         profiler = jp.Profiler(quiet=True, skip=tmp_path / "site-packages", **options)
         with suppress(ZeroDivisionError):
@@ -96,6 +97,28 @@ def steps_of(profile, comment):
 
 def notes_on(profile, text):
     return [each for each in profile.notes if text in each]
+
+
+def test_a_busy_library_thread_hides_no_step(run, tmp_path):
+    library = {"time": time}
+    busy = """
+        def tick(): pass
+        def spin(stop):
+            while not stop:
+                for _ in range(5000):
+                    tick()
+                time.sleep(1e-4)
+    """
+    exec(compile(textwrap.dedent(busy), f"{tmp_path}/site-packages/busy.py", "exec"), library)
+    stop = []
+    cell = "start()\nmodel.fit(lambda: [0.001] * 300, time.sleep)"
+    thread = threading.Thread(target=library["spin"], args=[stop])
+    try:
+        profile = run(cell, {}, start=thread.start)
+    finally:
+        stop.append(True)
+    thread.join()
+    assert len(profile.steps) == 300
 
 
 @pytest.mark.parametrize("options", ENGINES)
