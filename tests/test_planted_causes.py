@@ -120,7 +120,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer
 X = np.random.default_rng(0).random((5000, 10))
-pipe = make_pipeline(PowerTransformer(), GradientBoostingClassifier(n_estimators=40))
+pipe = make_pipeline(PowerTransformer(), GradientBoostingClassifier(n_estimators=60))
 """
 
     def check(found):
@@ -132,7 +132,7 @@ pipe = make_pipeline(PowerTransformer(), GradientBoostingClassifier(n_estimators
     require_installed("sklearn")
     option = expect(setup, "pipe.fit(X, X[:, 0] > X[:, 1]);", check)
     kernel.check(f"%%profile -q {option}\npipe.fit(X, X[:, 0] > X[:, 1]);")
-    assert Findings(kernel).steps == 40
+    assert Findings(kernel).steps == 60
 
 
 @pytest.mark.parametrize(("module", "name"), [("jax", "JAX"), ("numba", "Numba")])

@@ -11,7 +11,7 @@ from jupyter_prof.analysis.findings.places import Places
 from jupyter_prof.model.frameworks import installed_path
 from jupyter_prof.model.recording import Function, Recording
 
-FILLS, COVERS, SPANS = 0.7, 0.5, 0.8
+FILLS, COVERS, SPANS = 0.7, 0.5, 0.7
 FEWEST_ENTRIES, FEWEST_SAMPLES = 4, 30
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_prof.analysis.steps.pauses import ROUNDING_S, between_pauses, is_paused_at, paused_before
-from jupyter_prof.model.columns import Floats
+from jupyter_prof.model.columns import Bools, Floats
 from jupyter_prof.model.recording import Pauses, Readings, Recording, Spans
 
 
@@ -82,13 +82,16 @@ def without_gaps(recording: Recording, gaps: Pauses) -> Recording:
     )
 
 
+def outside(gaps: Pauses, time_s: Floats) -> Bools:
+    is_outside: Bools = np.searchsorted(gaps.start_s, time_s) == np.searchsorted(gaps.start_s + gaps.duration_s, time_s)
+    return is_outside
+
+
 def _on_clock(recording: Recording, gaps: Pauses) -> Readings:
     """Without the readings in gaps, and without what totals gained there."""
     readings, gap_ends = recording.readings, gaps.start_s + gaps.duration_s
     values = readings.value.copy()
-    is_kept = (np.searchsorted(gaps.start_s, readings.time_s) == np.searchsorted(gap_ends, readings.time_s)) | (
-        readings.time_s <= 0
-    )
+    is_kept = outside(gaps, readings.time_s) | (readings.time_s <= 0)
     for index, counter in enumerate(recording.counters):
         rows = np.flatnonzero(readings.counter == index)
         if counter.is_total and len(rows):

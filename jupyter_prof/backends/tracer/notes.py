@@ -91,8 +91,9 @@ def _folding_notes(raw: Raw, found: FoundSteps, context: Context, is_part: bool)
             f"{within}, {format_count(int(buckets.sum()), 'older step')} were folded into "
             f"{format_count(len(buckets), 'bucket')}. Totals are exact, and the slowest steps kept their own rows."
         )
+    pauses, gaps = raw.pauses
     # The count includes calls in pauses, which would have been left out anyway.
-    if raw.dropped_spans and (is_part or len(raw.pauses[0])):
+    if raw.dropped_spans and (is_part or len(pauses) > len(gaps)):
         yield f"{within}, the timeline leaves out older, short calls."
     elif raw.dropped_spans:
         yield f"{within}, the timeline leaves out {format_count(raw.dropped_spans, 'older, short call')}."
