@@ -65,6 +65,8 @@ def scalene():
     Scalene.stop()
     for table in tables:
         for file, lines in table.items():
+            if not os.path.isfile(file):
+                continue  # It also samples what `exec` compiled.
             functions = [each for each in ast.parse(Path(file).read_text()).body if isinstance(each, ast.FunctionDef)]
             for line, time_s in lines.items():
                 for each in (each for each in functions if each.lineno <= line <= each.end_lineno):
