@@ -62,7 +62,8 @@ def report(measured: Measured, context: Context) -> None:
         return
     whole = _changes(measured.whole, window, held.whole)
     context.recording = _with_tables(recording, measured, whole, window, held, context.target.find_source)
-    for reading in _readings(whole, {}, recording, context.origin, TRACK_STRETCHES):
+    gaps = context.engine.gaps or Pauses.from_rows()
+    for reading in _readings(whole, {}, recording, context.origin, gaps, TRACK_STRETCHES):
         context.reported.readings.add(tuple(reading))
     if len(recording.steps) and measured.resolution_s > np.median(recording.steps.mean_s) / 2:
         context.note(
@@ -81,7 +82,7 @@ def with_memory_of_part(
     held = Held(dict(before.whole), dict(before.sites), dict(before.lines))
     whole = _changes(measured.whole, window, held.whole)
     stretches = min(PART_STRETCHES + len(recording.steps), TRACK_STRETCHES)
-    reported.readings.extend(_readings(whole, before.whole, part, stretches))
+    reported.readings.extend(_readings(whole, before.whole, recording, part.origin, part.gaps, stretches))
     return part._replace(recording=_with_tables(recording, measured, whole, window, held, find_source)), held
 
 
@@ -191,16 +192,17 @@ def _without_pauses(changes: Changes, pauses: Pauses, shown: int, hidden: int) -
     return visible.take(visible.size != 0)
 
 
-def _readings(whole: Changes, at_first: dict[int, int], part: Part, stretch_count: int) -> Iterator[Reading]:
+def _readings(
+    whole: Changes, at_first: dict[int, int], recording: Recording, origin: float, gaps: Pauses, stretch_count: int
+) -> Iterator[Reading]:
     """Each stretch of time gives its lowest reading, its highest and its last."""
-    recording, origin = part.recording, part.origin
     start_s, end_s = recording.start_s, recording.start_s + recording.wall_s
     for on_gpu in sorted({0, *at_first, *np.unique(whole.track).tolist()}):
         own = whole.take(whole.track == on_gpu)
         time_s = np.append(start_s, own.time_s.clip(start_s, end_s))
         held = np.cumsum(np.append(at_first.get(on_gpu, 0), own.size))
         # Those in gaps are dropped later, and must not stand for a stretch.
-        is_kept, last = outside(part.gaps, time_s) | (time_s == start_s), held[-1]
+        is_kept, last = outside(gaps, time_s) | (time_s == start_s), held[-1]
         time_s, held = time_s[is_kept], held[is_kept]
         stretches = _groups(((time_s - start_s) * stretch_count / (recording.wall_s or 1)).astype(np.int64))
         kept = np.union1d([0], [(rows[held[rows].argmin()], rows[held[rows].argmax()], rows[-1]) for rows in stretches])
