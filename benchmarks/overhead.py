@@ -203,7 +203,7 @@ def table(header, rows):
 
 
 def ratio_text(row, with_margin=True):
-    return f"{row['ratio']:.2f}×" + f" ±{row['margin']:.2f}" * with_margin
+    return f"{row['ratio']:.2f}×" + f" ±{row['margin']:.2f}" * with_margin if row else "fails"
 
 
 def floor_text(results):
@@ -219,7 +219,7 @@ def report(results, tools):
         [
             [
                 name,
-                *(ratio_text(row[tool], tool in CLOSE) for tool in tools),
+                *(ratio_text(row.get(tool), tool in CLOSE) for tool in tools),
                 *([f"{row['default']['steps']:,.0f}"] if steps else []),
             ]
             for name, row in results.items()
@@ -257,10 +257,13 @@ def measure_all(workloads, tools, rounds):
         if workload in NEEDS and not importlib.util.find_spec(NEEDS[workload]):
             print(f"Leaving out {workload}, which needs {NEEDS[workload]}.")
             continue
-        groups = [each for each in tools if each != "scalene"], [each for each in tools if each == "scalene"]
-        results[workload] = {
-            tool: row for group in groups if group for tool, row in in_child(workload, group, rounds).items()
-        }
+        others = [each for each in tools if each != "scalene"]
+        results[workload] = row = in_child(workload, others, rounds) if others else {}
+        if "scalene" in tools:
+            # It runs the whole process, and a workload that it cannot run must not cost the other figures.
+            with contextlib.suppress(subprocess.CalledProcessError, FileNotFoundError):
+                row |= in_child(workload, ["scalene"], rounds)
+        print(f"{workload}:", ", ".join(f"{tool} {ratio_text(row.get(tool))}" for tool in tools), file=sys.stderr)
     return results
 
 

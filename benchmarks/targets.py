@@ -17,14 +17,14 @@ def overhead_targets(results, tools):
     peers = [tool for tool in tools if tool in overhead.PEERS]
 
     def worst(tool):
-        return max((row[tool]["ratio"], name) for name, row in results.items())
+        return max(((row[tool]["ratio"], name) for name, row in results.items() if tool in row), default=(None, ""))
 
     ratio, workload = worst("default")
     slowdown = {"figure": "slowdown by default", "value": ratio, "most": MOST_SLOWDOWN, "unit": "×", "worst": workload}
     rows = [slowdown | {"peers": {peer: worst(peer)[0] for peer in peers}}]
     if mixed := results.get("mixed_costs"):
         error = {"figure": "worst error in a line's share", "value": mixed["default"]["error"], "worst": ""}
-        others = {peer: mixed[peer]["error"] for peer in peers}
+        others = {peer: mixed.get(peer, {}).get("error") for peer in peers}
         rows.append(error | {"most": MOST_ERROR_POINTS, "unit": "points", "peers": others})
     return rows
 
