@@ -205,6 +205,14 @@ def test_notes_are_bounded_and_one_kind_does_not_crowd_out_another():
     assert len(notes) == 23 and notes[-2:] == [LEFT_OUT, "The last word."]
 
 
+def test_a_note_can_be_brought_up_to_date_any_number_of_times():
+    notes = Notes()
+    for count in range(1, 100):
+        notes.withdraw(f"There are {count - 1} reports.")
+        notes.append(f"There are {count} reports.")
+    assert notes == ["There are 99 reports."]
+
+
 MARKERS = """
     import threading
     import jupyter_prof as jp

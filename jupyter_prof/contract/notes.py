@@ -25,6 +25,12 @@ class Notes(list[str]):
         elif LEFT_OUT not in self:
             super().append(LEFT_OUT)
 
+    def withdraw(self, note: str) -> None:
+        """Makes room for the note that outdates it. It may have been left out."""
+        if note in self:
+            self.remove(note)
+            self._kinds[note.translate(_WITHOUT_DIGITS)] -= 1
+
     def __iadd__(self, notes: Iterable[str]) -> Self:  # type: ignore[misc, override]
         for note in list(notes):
             self.append(note)

@@ -151,7 +151,7 @@ class NsysBackend(Backend):
         except OSError:
             kept = report
         if self._kept:
-            context.notes.remove(self._where())
+            context.notes.withdraw(self._where())
         self._kept.append(kept)
         context.note(self._where())
 
