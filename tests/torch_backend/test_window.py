@@ -249,4 +249,4 @@ def test_a_repeating_schedule_folds_its_older_cycles_into_sums(program):
     (folded, ours), (whole, theirs) = found
     assert ours == theirs and ours["aten::addmm"] == 3 * 8
     assert 0 < len(recorded_steps(folded)) < 8 and recorded_steps(folded)[-1] == recorded_steps(whole)[-1] == 23
-    assert "only in the table of spans" in note(folded, "To keep within")
+    assert note(folded, "only in the table of spans").startswith("To keep within")
