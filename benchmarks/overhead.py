@@ -263,7 +263,7 @@ def measure_all(workloads, tools, rounds):
             # It runs the whole process, and a workload that it cannot run must not cost the other figures.
             with contextlib.suppress(subprocess.CalledProcessError, FileNotFoundError):
                 row |= in_child(workload, ["scalene"], rounds)
-        print(f"{workload}:", ", ".join(f"{tool} {ratio_text(row.get(tool))}" for tool in tools), file=sys.stderr)
+        print(f"{workload}:", ", ".join(f"{tool} {ratio_text(row[tool])}" for tool in row), file=sys.stderr)
     return results
 
 
