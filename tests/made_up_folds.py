@@ -11,10 +11,10 @@ from jupyter_prof.model import recording as model
 STEPS, STEP_S = 20_000, 0.03
 
 
-def long_run(size=STEPS, noise=0.03, seed=0, **extra_s):
+def long_run(size=STEPS, noise=0.03, seed=0, step_s=STEP_S, **extra_s):
     """Each keyword is a function that the steps call, with its time in each. `train` and `load` are always there."""
     random, run = np.random.default_rng(seed), Run("for step in range(n)")
-    usual = {"train": 2 * STEP_S / 3, "load": STEP_S / 3}
+    usual = {"train": 2 * step_s / 3, "load": step_s / 3}
     times = {name: each * random.lognormal(0, noise, size) for name, each in usual.items()}
     times |= {name: times.get(name, 0) + each for name, each in extra_s.items()}
     with run.step():

@@ -56,6 +56,15 @@ def test_the_findings_are_those_of_the_whole_run(name):
     assert typical_step_s(short._recording.steps) == pytest.approx(whole.steps.duration_s.median(), rel=0.04)
 
 
+@pytest.mark.parametrize(
+    "save, kinds",
+    [(25e-6 * (N % 20 == 7), {"periodic"}), (15e-6 * (N % 20 == 7), set()), (0.02 * (N == 9001), {"spike"})],
+)
+def test_steps_of_microseconds_show_what_lies_just_above_the_floor(save, kinds):
+    for run in both(long_run(step_s=1e-5, save=save)):
+        assert {each.kind for each in run.findings} - {"hotspot"} == kinds
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_kept_noise_beside_smooth_buckets_is_no_finding(seed):
     whole, short = both(long_run(noise=0.25 + 0.05 * seed, seed=seed))

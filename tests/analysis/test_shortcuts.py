@@ -14,6 +14,7 @@ from jupyter_prof.analysis.keys import among, distinct, grouped, looked_up, with
 from jupyter_prof.analysis.nesting import depths
 from jupyter_prof.analysis.reshaping.gaps import across_gaps
 from jupyter_prof.analysis.steps.buckets import middle_steps
+from jupyter_prof.backends.shared.timeline import Timeline
 from jupyter_prof.model.collector import collector_held
 from jupyter_prof.model.recording import Pauses, Spans
 from jupyter_prof.views.packing import integers, pack
@@ -63,6 +64,18 @@ def test_a_span_lies_beneath_the_latest_that_is_still_open(seed):
     for index, (start, _) in enumerate(spans):
         expected.append(next((expected[each] + 1 for each in reversed(range(index)) if spans[each][1] > start), 0))
     assert depths(*np.array(spans, np.float64).T).tolist() == expected
+
+
+@pytest.mark.parametrize("parts", (1, 3))
+@pytest.mark.parametrize("size", (0, *SIZES))
+def test_of_spans_that_start_together_the_longest_comes_first(size, parts):
+    start, length = np.random.default_rng(size).integers(0, 1 + size // 2, (2, size)).astype(np.float64)
+    timeline = Timeline(1, "MainThread")
+    for rows in np.array_split(np.arange(size), parts):
+        timeline.add(rows, 0 * rows, start[rows], (start + length)[rows])
+    spans, order = timeline.finish(size), np.lexsort((-length, start))
+    assert spans.label.tolist() == order.tolist()
+    assert (spans.start_s.tolist(), spans.duration_s.tolist()) == (start[order].tolist(), length[order].tolist())
 
 
 def test_spans_in_any_order_are_lost_only_inside_a_gap():

@@ -25,12 +25,14 @@ def detect(
     In a long series that will be judged `in_seconds` as it is, shapes that cannot be large enough are not looked for.
     """
     least_s = 0.1 * typical_step_s
-    skips = in_seconds and not folds and len(series) >= LONG_SERIES
-    may_repeat, may_spike = (not skips or _has_room_for(series, shape) for shape in ("periodic", "spike"))
+    skips = in_seconds and (folds.total if folds else len(series)) >= LONG_SERIES
+    may_spike = not skips or _has_room_for(series, "spike", folds)
+    least_beat_s = max(least_s, FLOORS["periodic"].least_s / 2) if skips else least_s
     # A rhythm comes first, so that its beat in step 0 is not taken for warm-up.
-    patterns = (
-        find_folded_rhythms(series, least_s, folds) if folds else find_periodic(series, least_s) if may_repeat else []
-    )
+    if folds:
+        patterns = find_folded_rhythms(series, least_beat_s, folds)
+    else:
+        patterns = find_periodic(series, least_beat_s) if not skips or _has_room_for(series, "periodic") else []
     rest = series.copy()
     for pattern in patterns:
         rest[pattern.steps] -= pattern.excess_s
@@ -44,8 +46,8 @@ def detect(
     return [replace(each, counts=folds.counts[each.steps]) for each in patterns] if folds else patterns
 
 
-def _has_room_for(series: Floats, shape: str) -> bool:
+def _has_room_for(series: Floats, shape: str, folds: Folds | None = None) -> bool:
     """Each spike has to reach its floor. So has half of a rhythm's steps, which then hold half of its cost or more."""
     rises = series - series.min()
-    high_s = float(rises[rises >= FLOORS[shape].least_s].sum())
+    high_s = float((rises * folds.counts if folds else rises)[rises >= FLOORS[shape].least_s].sum())
     return high_s >= LEAST_COST_S / (2 if shape == "periodic" else 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jupyter_prof.analysis.keys import grouped
-from jupyter_prof.analysis.totals import expand, sum_by
+from jupyter_prof.analysis.totals import expand
 from jupyter_prof.model.columns import Floats, Ints
 from jupyter_prof.model.recording import OUTSIDE, Costs
 
@@ -81,7 +81,7 @@ def merged(*tables: Costs) -> Costs:
         groups, group = group[: len(part)], group[len(part) :]
         for sums, values in ((hits, part.hits), (time_s, part.time_s), (wait_s, part.wait_s)):
             if values.any():
-                sums += sum_by(groups, values, len(keys)).astype(sums.dtype, copy=False)
+                np.add.at(sums, groups, values)
     cell = keys // nodes
     step = cell // lanes
     keys -= cell * nodes

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jupyter_prof.analysis.keys import distinct
 from jupyter_prof.analysis.nesting import depths, first_fit
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.reported import Range
@@ -48,14 +49,24 @@ class Timeline:
         )
 
     def finish(self, wall_s: float) -> Spans:
-        label, lane, start, end = (np.concatenate(column) for column in zip(*self._parts, strict=True))
-        self._parts.clear()
-        order = np.lexsort((-end, start))
-        label, lane, start, end = label[order], lane[order], start[order], end[order]
+        label, lane, start, end = self._take_parts()
+        order, start = _outer_first(start, end)
+        # One at a time, so that each can take the memory that the last has freed.
+        end = end[order]
+        label = label[order]
+        lane = lane[order] if lane.any() else lane
         start, end = start.clip(0, wall_s, out=start), end.clip(0, wall_s, out=end)
         self._pack_tasks(lane, start, end)
         depth = _depths_by_lane(lane, start, end) if lane.any() else depths(start, end)
         return Spans(label, lane, depth, start, np.subtract(end, start, out=end))
+
+    def _take_parts(self) -> tuple[Ints, Ints, Floats, Floats]:
+        """Often one part has all the spans, and there can be millions to copy."""
+        parts, self._parts = [each for each in self._parts if len(each[0])] or self._parts, []
+        if len(parts) == 1:
+            return parts[0]
+        label, lane, start, end = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return label, lane, start, end
 
     def _pack_tasks(self, lane: Ints, start: Floats, end: Floats) -> None:
         rows = np.flatnonzero(lane < 0)
@@ -67,6 +78,16 @@ class Timeline:
         slots[order] = first_fit(start[rows][first_rows][order], ends[order])
         lane[rows] = len(self.lanes) + slots[tasks]
         self.lanes += [Lane(f"Tasks {slot + 1}", "task") for slot in range(int(slots.max(initial=-1)) + 1)]
+
+
+def _outer_first(start: Floats, end: Floats) -> tuple[Ints, Floats]:
+    """The order by start and then by length, and the starts in it. Few start together, so only those sort twice."""
+    order = np.argsort(start, kind="stable")
+    ordered = start[order]
+    ties = np.flatnonzero(ordered[1:] == ordered[:-1])
+    rows = distinct(np.append(ties, ties + 1))
+    order[rows] = order[rows][np.lexsort((-end[order[rows]], ordered[rows]))]
+    return order, ordered
 
 
 def _depths_by_lane(lane: Ints, start: Floats, end: Floats) -> Ints:
