@@ -170,14 +170,21 @@ def part_times(tool, result):
     return list(times.values()) if all(times.values()) or tool != "viztracer" else None
 
 
+def plain_part_times(bench):
+    bench.stamps.clear()
+    bench.execute("stamp()\n" + "".join(f"{ast.unparse(each)}\nstamp()\n" for each in ast.parse(bench.cell).body))
+    return [after - before for before, after in zip(bench.stamps, bench.stamps[1:], strict=False)]
+
+
 def share_error(bench, tool, rounds):
-    """The worst difference, in points, from the shares that the four calls have with no profiler."""
+    """The worst difference, in points, from the shares that the four calls have with no profiler.
+
+    That of "plain" is between two runs with no profiler, which no tool can beat.
+    """
     errors = []
     for _ in range(rounds):
-        bench.stamps.clear()
-        bench.execute("stamp()\n" + "".join(f"{ast.unparse(each)}\nstamp()\n" for each in ast.parse(bench.cell).body))
-        truth = [after - before for before, after in zip(bench.stamps, bench.stamps[1:], strict=False)]
-        if (seen := part_times(tool, bench.run(tool)[2])) is None:
+        truth = plain_part_times(bench)
+        if (seen := plain_part_times(bench) if tool == "plain" else part_times(tool, bench.run(tool)[2])) is None:
             return None
         errors.append(
             100 * max(abs(one / sum(truth) - other / sum(seen)) for one, other in zip(truth, seen, strict=True))
@@ -193,8 +200,7 @@ def measure(workload, tools, rounds):
     tools = [tool for tool in tools if tool != FLOOR or workload == FLOOR_WORKLOAD]
     results = paired(bench, {tool: rounds_of(tool, workload, rounds, plain_s) for tool in tools})
     for tool in tools if workload == "mixed_costs" else ():
-        if tool != "plain":
-            results[tool]["error"] = share_error(bench, tool, rounds_of(tool, workload, rounds))
+        results[tool]["error"] = share_error(bench, tool, rounds_of(tool, workload, rounds))
     return results
 
 

@@ -66,6 +66,8 @@ def main():
     if "plain" in tools:
         noise = max(abs(row["plain"]["ratio"] - 1) for row in slowdowns.values())
         print(f"Plain against plain was up to {noise:.0%} off.")
+        if mixed := slowdowns.get("mixed_costs"):
+            print(f"Between two plain runs, a line's share differed by {mixed['plain']['error']:.1f} points.")
 
 
 if __name__ == "__main__":
