@@ -13,6 +13,16 @@ Times = Ints | Floats
 DEEPEST_FIRM, PEELED_LEVELS = 16, 3
 
 
+def outer_first(start: Times, reach: Times) -> Ints:
+    """By start, and the longer first. `reach` is the ends or the lengths. Only the ties are sorted twice."""
+    order = np.argsort(start, kind="stable")
+    is_tie = np.diff(start[order]) == 0
+    tied = np.flatnonzero(np.append(is_tie, False) | np.append(False, is_tie))
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((-reach[rows], start[rows]))]
+    return order
+
+
 def parents(start: Times, end: Times, slack: int = 0) -> Ints:
     """For each span, the latest one that holds it. It may stick out by `slack`, where times are rounded."""
     return _latest_that_ends_after(end, np.maximum(_just_before(end - slack), start))

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from jupyter_prof.analysis.keys import distinct
-from jupyter_prof.analysis.nesting import depths, first_fit
+from jupyter_prof.analysis.nesting import depths, first_fit, outer_first
 from jupyter_prof.contract.engine import Pause
 from jupyter_prof.contract.reported import Range
 from jupyter_prof.model.columns import Bools, Floats, Ints
@@ -50,8 +49,9 @@ class Timeline:
 
     def finish(self, wall_s: float) -> Spans:
         label, lane, start, end = self._take_parts()
-        order, start = _outer_first(start, end)
+        order = outer_first(start, end)
         # One at a time, so that each can take the memory that the last has freed.
+        start = start[order]
         end = end[order]
         label = label[order]
         lane = lane[order] if lane.any() else lane
@@ -78,16 +78,6 @@ class Timeline:
         slots[order] = first_fit(start[rows][first_rows][order], ends[order])
         lane[rows] = len(self.lanes) + slots[tasks]
         self.lanes += [Lane(f"Tasks {slot + 1}", "task") for slot in range(int(slots.max(initial=-1)) + 1)]
-
-
-def _outer_first(start: Floats, end: Floats) -> tuple[Ints, Floats]:
-    """The order by start and then by length, and the starts in it. Few start together, so only those sort twice."""
-    order = np.argsort(start, kind="stable")
-    ordered = start[order]
-    ties = np.flatnonzero(ordered[1:] == ordered[:-1])
-    rows = distinct(np.append(ties, ties + 1))
-    order[rows] = order[rows][np.lexsort((-end[order[rows]], ordered[rows]))]
-    return order, ordered
 
 
 def _depths_by_lane(lane: Ints, start: Floats, end: Floats) -> Ints:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jupyter_prof.analysis.nesting import depths, first_fit, give_way, parents
+from jupyter_prof.analysis.nesting import depths, first_fit, give_way, outer_first, parents
 from jupyter_prof.analysis.span_totals import family_names
 from jupyter_prof.analysis.totals import sum_by
 from jupyter_prof.formats.importers.costs import Nested, StepBounds, charge, groups_of
@@ -111,7 +111,7 @@ class Trace:
     def in_order(self) -> RawSpans:
         """The spans as they were added, on the tool's clock."""
         spans = RawSpans.concat(self._spans)
-        return spans.take(_in_order(spans))
+        return spans.take(outer_first(spans.start_ns, spans.duration_ns))
 
     def add_readings(self, counter: ArrayLike, time_ns: ArrayLike, value: ArrayLike) -> None:
         self._readings.append(self._points(counter, time_ns, value, "counter readings that are no numbers"))
@@ -134,7 +134,7 @@ class Trace:
         # Our own export has spans of lines, which would pass for functions here.
         if (is_line := np.array([each.kind == "line" for each in labels], bool)).any():
             spans = spans.take(~is_line[spans.label])
-        spans = spans.take(_in_order(spans))
+        spans = spans.take(outer_first(spans.start_ns, spans.duration_ns))
         found = find_steps(labels, self.tracks, spans.label, spans.lane, spans.start_ns, _ends(spans))
         steps, bounds = self._steps(spans, found)
         main = int(spans.lane[found.rows[0]]) if found else None
@@ -233,16 +233,6 @@ def _joined(parts: list[_Points]) -> _Points:
 
 def _ends(spans: RawSpans) -> Ints:
     return spans.start_ns + np.rint(spans.duration_ns).astype(np.int64)
-
-
-def _in_order(spans: RawSpans) -> Ints:
-    """By start, and the longer first. Only the ties are sorted twice."""
-    order = np.argsort(spans.start_ns, kind="stable")
-    is_tie = np.diff(spans.start_ns[order]) == 0
-    tied = np.flatnonzero(np.append(is_tie, False) | np.append(False, is_tie))
-    rows = order[tied]
-    order[tied] = rows[np.lexsort((-spans.duration_ns[rows], spans.start_ns[rows]))]
-    return order
 
 
 def _untangled(spans: RawSpans, labels: list[Label]) -> RawSpans:
