@@ -1,12 +1,14 @@
 """A real Dask cluster on loopback, whose workers have folders of their own and never see a cell's file."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 
 SCHEDULER = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 WORKER = ["-m", "distributed.cli.dask_worker", "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+CUT_HEARTBEAT = "Failed to communicate with scheduler during heartbeat"
 
 
 def wait_until(condition, patience_s=60):
@@ -40,8 +42,16 @@ class Cluster:
             )
         return self._processes[name]
 
-    def log(self, name):
-        return (self._folder / name / "log").read_text()
+    def tracebacks(self, name):
+        """From a worker's log, but for the one that any worker logs if it closes in the middle of a heartbeat."""
+        entries = re.split(r"(?m)^(?=\d{4}-\d\d-\d\d )", (self._folder / name / "log").read_text())
+        return [each for each in entries if "Traceback" in each and CUT_HEARTBEAT not in each]
+
+    def retire(self, name):
+        """Once it holds no result: Dask logs a traceback if one is released while it is being moved away."""
+        address = self.addresses()[name]
+        wait_until(lambda: not self.scheduler.workers[address].has_what)
+        self.client.retire_workers([address], close_workers=True)
 
     def addresses(self):
         return {str(each.name): each.address for each in list(self.scheduler.workers.values())}

@@ -226,7 +226,7 @@ def test_workers_that_join_leave_lack_the_package_or_are_an_hour_off(cluster, jo
             assert run_on(cluster, name, jobs["work"], 10) == 45
             with jp.annotate(name):
                 run_on(cluster, name, jobs["nap"], 0.05)
-        cluster.client.retire_workers([cluster.addresses()["leaver"]], close_workers=True)
+        cluster.retire("leaver")
         assert leaver.wait(60) == 0
     profile, found = profiler.profile, processes(profiler.profile)
     assert hits(profile) == 20
@@ -240,7 +240,8 @@ def test_workers_that_join_leave_lack_the_package_or_are_an_hour_off(cluster, jo
         assert 0 < error_s < 1
         assert around.start_s - error_s <= task.start_s
         assert task.start_s + 0.05 <= around.start_s + around.duration_s + error_s
-    assert not any("Traceback" in cluster.log(name) for name in ("lacking", "shifted", "leaver"))
+    for name in ("lacking", "shifted", "leaver"):
+        assert not (logged := cluster.tracebacks(name)), "".join(logged)
     assert not cluster.leftovers()
 
 
