@@ -237,6 +237,36 @@ def test_an_error_leaves_a_profile_and_no_hook(engine):
     assert profiler.profile.name == "failed"
 
 
+@both_engines
+@pytest.mark.parametrize("loop", ["for item in endless: total = item", "{item for item in endless}"])
+def test_an_interrupt_in_a_loop_on_one_line_reaches_the_users_handler(tmp_path, engine, loop):
+    source = f"""
+        import _thread, itertools, threading
+        def main(profiler):
+            endless = itertools.repeat(0)
+            with profiler:
+                try:
+                    threading.Timer(0.02, _thread.interrupt_main).start()
+                    {loop}
+                except KeyboardInterrupt:
+                    return "saved"
+    """
+    main = load(tmp_path, source)["main"]
+    for _ in range(10):
+        try:
+            outcome = main(jp.Profiler(quiet=True, **engine))
+        except KeyboardInterrupt:
+            outcome = "lost"
+        assert outcome == "saved"
+
+
+@both_engines
+def test_a_later_tool_gets_the_lines_of_the_blocks_frame(engine):
+    with jp.Profiler(quiet=True, **engine):
+        pass
+    assert sys._getframe().f_trace_lines
+
+
 def test_profiles_do_not_nest():
     with jp.Profiler(quiet=True) as outer, pytest.raises(RuntimeError, match="running already"), jp.Profiler():
         pass

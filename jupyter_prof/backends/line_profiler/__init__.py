@@ -48,12 +48,14 @@ class LineProfilerEngine(Engine):
 
     def start(self) -> None:
         self._lines.separate_twins(self._calls.known_codes)
+        self._calls.line_events.open()
         threading.settrace(self._calls.on_call)
         self._calls.origin = self._passes.origin = monotonic()
         self._passes.follow_plan()
+        # First, because CPython drops the INSTRUCTION events of a code's only tool when a second one comes.
+        self._hook()
         if block := self.context.target.block:
             self._calls.adopt(block, self.context.target.outlasts_block)
-        self._hook()
 
     def _hook(self) -> None:
         # On 3.11 line_profiler takes the trace slot, and calls whatever it found there.

@@ -5,14 +5,17 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
+import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
 from opcode import opmap, opname
 from types import CodeType, FrameType
 from typing import Any
 
+from jupyter_prof.backends.line_profiler.frame_passes import CodeLoops, FramePasses
+from jupyter_prof.backends.line_profiler.line_events import LineEvents
 from jupyter_prof.backends.line_profiler.lines import Label, Lines, label_of
-from jupyter_prof.backends.line_profiler.passes import FramePasses, Passes
+from jupyter_prof.backends.line_profiler.passes import Passes
 from jupyter_prof.backends.line_profiler.stores import CallSpans, Snapshot, Snapshots
 from jupyter_prof.backends.shared.framework_loops import FILES, Interest
 from jupyter_prof.contract.buffer import buffer_bytes
@@ -38,6 +41,7 @@ class Watched:
     interest: int = Interest.NOTHING
     is_registered: bool = False
     calls: int = 0
+    loops: CodeLoops | None = None
 
 
 @dataclass(eq=False)
@@ -74,6 +78,7 @@ class Calls:
         self._requests: dict[Label, set[str]] = defaultdict(set)
         self._roots: dict[tuple[int, Watched], Path] = {}
         self.known_codes: list[CodeType] = []
+        self.line_events = LineEvents(self._on_reach)
 
     def forget(self) -> None:
         """Frames that were running keep their trace functions, and so all of this, after the run."""
@@ -177,18 +182,33 @@ class Calls:
         if watched.has_lines and not watched.is_registered:
             watched.is_registered = True
             self.lines.add(watched.code)
+        if follows_loops and not watched.loops:
+            watched.loops = CodeLoops(self.passes, watched.code)
+        loops = watched.loops if follows_loops else None
         caller, line = self._caller_of(frame)
         earlier = self.suspended.pop(id(frame), None)
         if earlier and (is_call or earlier.path.watched is not watched):
             earlier.end(earlier.started)
             earlier = None
-        activation = earlier or Activation(self, FramePasses(self.passes) if follows_loops else None)
+        activation = earlier or Activation(self, FramePasses(self.passes, loops) if loops else None)
         activation.begin(self._path(caller, line, watched), caller, line, is_call)
         self.running[id(frame)] = activation
         # On 3.11 line_profiler needs these events too.
-        if sys.version_info >= (3, 12) and not follows_loops:
+        if sys.version_info >= (3, 12) and (
+            not loops or self.line_events.follow(watched.code, loops.jumps_within_line)
+        ):
             frame.f_trace_lines = False
         return activation
+
+    def _on_reach(self, frame: FrameType, offset: int) -> None:
+        activation = self.running.get(id(frame))
+        if activation and activation.passes and not self.is_over:
+            if frame.f_trace is not activation:
+                # A debugger has taken the frame, and on 3.12 does not ask for its lines.
+                frame.f_trace_lines = True
+            if self.passes.is_snapshot_due:
+                self.passes.take_due_snapshot()
+            activation.passes.reach(frame.f_lineno, offset)
 
     def _path(self, caller: Activation | None, line: int, watched: Watched) -> Path:
         above = (caller.path.through(line) or caller.path) if caller else None
@@ -214,6 +234,8 @@ class Calls:
 
     def close(self) -> None:
         now, self.is_over = monotonic(), True
+        self.line_events.close()
+        self._give_lines_back()
         if self.passes.is_snapshot_due:
             self.passes.take_due_snapshot()
         for activation in reversed(list(self.running.values())):
@@ -222,6 +244,13 @@ class Calls:
             activation.end(now)
         self.end = (self.context.target.ends_with_cell and self.end) or now - self.origin
         self.take_snapshot(now - self.origin)
+
+    def _give_lines_back(self) -> None:
+        """To the next debugger or coverage tool, in frames that outlast the run."""
+        for innermost in sys._current_frames().values():
+            for frame, _ in traceback.walk_stack(innermost):
+                if id(frame) in self.running:
+                    frame.f_trace_lines = True
 
 
 def _is_def(code: CodeType) -> bool:
@@ -238,7 +267,7 @@ class Activation:
     """The local trace function of one watched frame."""
 
     def __init__(self, calls: Calls, passes: FramePasses | None) -> None:
-        self._calls, self._passes = calls, passes
+        self._calls, self.passes = calls, passes
         self._span_start: float | None = None
         self._raised_at = -1
 
@@ -262,10 +291,12 @@ class Activation:
         if calls.passes.is_snapshot_due:
             calls.passes.take_due_snapshot()
         if event == "line":
-            if self._passes:
-                self._passes.reach(frame.f_code.co_filename, frame.f_lineno)
+            if self.passes:
+                self.passes.reach(frame.f_lineno, frame.f_lasti)
         elif event == "exception":
             self._raised_at = frame.f_lasti
+            if self.passes:
+                self.passes.raise_at(frame.f_lasti)
         elif event == "return" and calls.running.get(id(frame)) is self:
             del calls.running[id(frame)]
             self._return(frame)
@@ -307,7 +338,7 @@ class Activation:
     def end(self, now: float) -> None:
         self._end_span(now)
         self._calls.passes.ranges.end(self)
-        if self._passes:
-            self._passes.reach("", 0)
+        if self.passes:
+            self.passes.leave()
         if self.path.watched.is_step:
             self._calls.passes.call_ended()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from jupyter_prof.backends.line_profiler.lines import Label
 from jupyter_prof.backends.line_profiler.ranges import Ranges
 from jupyter_prof.backends.shared.framework_loops import FrameworkLoop, FrameworkLoops
-from jupyter_prof.backends.shared.statements import Header, Statements
+from jupyter_prof.backends.shared.statements import Header, LoopStatement, Statements
 from jupyter_prof.contract.context import PACKAGE_FOLDER, Context
 from jupyter_prof.contract.engine import NEVER, Pause, StepEvent, StepPlan
 from jupyter_prof.model.clock import monotonic
@@ -28,7 +28,8 @@ class Loop:
     file: str = ""
     header: Header | None = None
     last_line: int = 0
-    is_one_line: bool = False
+    one_liner: LoopStatement | None = None
+    """Its syntax, if its body begins on its header's line."""
     framework: FrameworkLoop | None = None
     starts: "array[float]" = field(default_factory=lambda: array("d"))
     stride: int = 1
@@ -79,7 +80,7 @@ class Passes:
                     file,
                     statements.header_at(line, False),
                     node.body[-1].end_lineno or line,
-                    line in statements.one_liners,
+                    node if line in statements.one_liners else None,
                 )
                 for line, node in statements.loops.items()
             ]
@@ -259,31 +260,3 @@ class Passes:
     def close(self) -> None:
         self.ranges.close()
         self.frameworks.close()
-
-
-class FramePasses:
-    """Follows one frame of the cell through its loops, by the lines that it reaches."""
-
-    def __init__(self, passes: Passes) -> None:
-        self._passes = passes
-        self._inside: list[tuple[Loop, Header]] = []
-        self._line = 0
-
-    def reach(self, file: str, line: int) -> None:
-        passes, inside, before = self._passes, self._inside, self._line
-        self._line = line
-        while inside and not inside[-1][1].first_line <= line <= inside[-1][0].last_line:
-            passes.exit(inside.pop()[0])
-        if inside:
-            loop, header = inside[-1]
-            if line > header.last_line or loop.is_one_line:
-                passes.confirm(loop, len(inside) == 1)
-            if line <= header.last_line:
-                if before > header.last_line or loop.is_one_line:
-                    passes.fetch(loop)
-                return
-        for loop in passes.loops_in(file) if file else ():
-            if loop.header and loop.header.first_line <= line <= loop.header.last_line:
-                inside.append((loop, loop.header))
-                loop.is_running, loop.entered_s = True, passes.now_s()
-                passes.fetch(loop)
