@@ -26,9 +26,11 @@ static bool is_loop_head(const Flow *flow, int index)
     return false;
 }
 
+static bool is_in_cycle(const Draft *draft, int head, int index) { return draft->places[index].stamp == head + 1; }
+
 static void add_member(Draft *draft, int index, int head)
 {
-    if (draft->places[index].stamp == head + 1) return;
+    if (is_in_cycle(draft, head, index)) return;
     draft->places[index].stamp = head + 1;
     draft->members[draft->member_count++] = index;
 }
@@ -83,23 +85,52 @@ static int past_branch_marker(const Flow *flow, int index)
 #endif
 }
 
-/* A `while` whose backward jumps lead to its test. The test ends with its last jump out of the loop. */
-static void lay_out_tested_while(Draft *draft, Loop *loop, int head)
+/* Where a branch goes on if its other way leaves the loop, or else NONE. */
+static int past_exit(const Draft *draft, int head, int branch)
+{
+    int target = draft->flow.instructions[branch].successors[EDGE_JUMP];
+    int next = past_branch_marker(&draft->flow, branch + 1);
+    if (!is_in_cycle(draft, head, target)) return next;
+    /* An exit to the head of an outer loop is a backward jump that the opposite test skips. */
+    return target == next + 1 && !is_in_cycle(draft, head, next) ? target : NONE;
+}
+
+/* A test ends with its last jump out of the loop that no pass gets around, and before the first statement does. Inside
+ * an expression, such as an `await` or an inlined loop, the value stack is deeper than at the head. */
+static int end_of_test(const Draft *draft, int head)
 {
     const Flow *flow = &draft->flow;
-    int body = head;
-    for (int at = head; at + 1 < flow->length && (at == head || !is_loop_head(flow, at));) {
+    int base = flow->instructions[head].depth, body = head, last_landing = head, expression_end = head;
+    for (int at = head; at + 1 < flow->length; at++) {
+        if (!is_in_cycle(draft, head, at)) continue;
         const Instruction *instruction = &flow->instructions[at];
-        int target = instruction->successors[EDGE_JUMP], next = past_branch_marker(flow, at + 1);
-        if (instruction->successors[EDGE_NEXT] == NONE) break;
-        if (target == NONE && instruction[1].depth <= flow->instructions[head].depth) break;
-        if (target != NONE && draft->places[target].stamp != head + 1) body = next;
-        /* An exit to the head of an outer loop is a backward jump that the opposite test skips. */
-        else if (target == next + 1 && draft->places[next].stamp != head + 1) body = next = target;
-        at = next;
+        int target = instruction->successors[EDGE_JUMP];
+        bool goes_on = instruction->successors[EDGE_NEXT] != NONE;
+        if (at > head && instruction->depth <= base && is_loop_head(flow, at)) break;
+        if (target == NONE && !goes_on) break;
+        bool is_in_expression = flow->instructions[goes_on ? at + 1 : target].depth > base;
+        if (target == NONE) {
+            /* A chain of comparisons that fails drops its operand. */
+            bool is_filler = past_branch_marker(flow, at) != at ||
+                             (instruction->opcode == POP_TOP && instruction[-1].opcode == JUMP_FORWARD);
+            if (!is_in_expression && at >= expression_end && !is_filler) break;
+            continue;
+        }
+        if (target <= at && !is_in_expression) break;
+        if (flow->instructions[target].depth > base) expression_end = Py_MAX(expression_end, target);
+        if (is_in_cycle(draft, head, target)) last_landing = Py_MAX(last_landing, target);
+        int rest = goes_on && !is_in_expression ? past_exit(draft, head, at) : NONE;
+        if (rest >= last_landing) body = rest;
     }
+    return body;
+}
+
+/* A `while` whose backward jumps lead to its test. */
+static void lay_out_tested_while(Draft *draft, Loop *loop, int head)
+{
+    int body = end_of_test(draft, head);
     draft->places[head].fetch_for = loop;
-    draft->places[body == head ? head : next_line_or_same(flow, body)].pass_of = loop;
+    draft->places[body == head ? head : next_line_or_same(&draft->flow, body)].pass_of = loop;
 }
 
 static bool is_in_header(const Draft *draft, const Loop *loop, int body, int index)
@@ -148,7 +179,7 @@ static bool has_early_exit(const Draft *draft, int head)
     for (int member = 1; member < draft->member_count; member++)
         for (int kind = EDGE_NEXT; kind <= EDGE_JUMP; kind++) {
             int next = draft->flow.instructions[draft->members[member]].successors[kind];
-            if (next != NONE && draft->places[next].stamp != head + 1) return true;
+            if (next != NONE && !is_in_cycle(draft, head, next)) return true;
         }
     return false;
 }
@@ -178,7 +209,7 @@ static void add_loop(Draft *draft, Plan *plan, int head)
     for (int member = 0; member < draft->member_count; member++)
         draft->places[draft->members[member]].loop = draft->places[draft->members[member]].cycle = loop;
     if (loops_over_items) lay_out_for(draft, loop, head);
-    else if (line < instructions[head].line) lay_out_rotated_while(draft, loop, head);
+    else if (PY_MINOR_VERSION < 14 && line < instructions[head].line) lay_out_rotated_while(draft, loop, head);
     else lay_out_tested_while(draft, loop, head);
 }
 
