@@ -2,6 +2,9 @@
 
 #include "flow.h"
 
+/* Up to 3.13 a `while` has its test twice, before and after the body, and the backward jump leads to the body. */
+#define HAS_ROTATED_WHILE (PY_MINOR_VERSION < 14)
+
 /* What is learnt about one instruction. */
 typedef struct {
     Loop *loop, *fetch_for, *pass_of;
@@ -14,7 +17,7 @@ typedef struct {
 typedef struct {
     Flow flow;
     Place *places;
-    int *members, member_count; /* The cycle that was gathered last. */
+    int *members, member_count, stamp; /* The cycle that was gathered last. Its places have that stamp. */
 } Draft;
 
 static bool is_for(int opcode) { return opcode == FOR_ITER || opcode == GET_ANEXT; }
@@ -26,23 +29,41 @@ static bool is_loop_head(const Flow *flow, int index)
     return false;
 }
 
-static bool is_in_cycle(const Draft *draft, int head, int index) { return draft->places[index].stamp == head + 1; }
-
-static void add_member(Draft *draft, int index, int head)
+/* The second test of a rotated `while` leads back to its body, which is written below it. */
+static bool comes_from_above(const Flow *flow, const Edge *edge)
 {
-    if (is_in_cycle(draft, head, index)) return;
-    draft->places[index].stamp = head + 1;
+    int line = flow->instructions[edge->from].line;
+    return line != NONE && line < flow->instructions[edge->to].line;
+}
+
+/* Where such a body opens with another `while`, that one's `continue` leads to the same instruction. */
+static bool is_head_of_two(const Flow *flow, int index)
+{
+    bool has_outer = false, has_inner = false;
+    EACH_INCOMING(edge, flow, index)
+        if (edge->closes_loop) *(comes_from_above(flow, edge) ? &has_outer : &has_inner) = true;
+    return HAS_ROTATED_WHILE && has_outer && has_inner && !is_for(flow->instructions[index].opcode);
+}
+
+static bool is_in_cycle(const Draft *draft, int index) { return draft->places[index].stamp == draft->stamp; }
+
+static void add_member(Draft *draft, int index)
+{
+    if (is_in_cycle(draft, index)) return;
+    draft->places[index].stamp = draft->stamp;
     draft->members[draft->member_count++] = index;
 }
 
 /* All that reaches a backward jump to `head` without passing it. */
-static void gather_cycle(Draft *draft, int head)
+static void gather_cycle(Draft *draft, int head, bool is_inner_of_two)
 {
     draft->member_count = 0;
-    add_member(draft, head, head);
+    draft->stamp++;
+    add_member(draft, head);
     for (int done = 0; done < draft->member_count; done++)
         EACH_INCOMING(edge, &draft->flow, draft->members[done])
-            if (done || edge->closes_loop) add_member(draft, edge->from, head);
+            if (done || (edge->closes_loop && !(is_inner_of_two && comes_from_above(&draft->flow, edge))))
+                add_member(draft, edge->from);
 }
 
 /* The first instruction of the next line, if it is reached just when `index` is: that saves a probe. */
@@ -85,14 +106,18 @@ static int past_branch_marker(const Flow *flow, int index)
 #endif
 }
 
-/* Where a branch goes on if its other way leaves the loop, or else NONE. */
-static int past_exit(const Draft *draft, int head, int branch)
+typedef struct {
+    int out, on; /* Out of the loop, and on inside it. */
+} Ways;
+
+/* Both are NONE if the branch stays in the loop. */
+static Ways ways_of(const Draft *draft, int branch)
 {
     int target = draft->flow.instructions[branch].successors[EDGE_JUMP];
     int next = past_branch_marker(&draft->flow, branch + 1);
-    if (!is_in_cycle(draft, head, target)) return next;
+    if (!is_in_cycle(draft, target)) return (Ways){target, next};
     /* An exit to the head of an outer loop is a backward jump that the opposite test skips. */
-    return target == next + 1 && !is_in_cycle(draft, head, next) ? target : NONE;
+    return target == next + 1 && !is_in_cycle(draft, next) ? (Ways){next, target} : (Ways){NONE, NONE};
 }
 
 /* A test ends with its last jump out of the loop that no pass gets around, and before the first statement does. Inside
@@ -100,9 +125,10 @@ static int past_exit(const Draft *draft, int head, int branch)
 static int end_of_test(const Draft *draft, int head)
 {
     const Flow *flow = &draft->flow;
-    int base = flow->instructions[head].depth, body = head, last_landing = head, expression_end = head;
+    int base = flow->instructions[head].depth, body = head;
+    int last_landing = head, expression_end = head, exit_line = NONE;
     for (int at = head; at + 1 < flow->length; at++) {
-        if (!is_in_cycle(draft, head, at)) continue;
+        if (!is_in_cycle(draft, at)) continue;
         const Instruction *instruction = &flow->instructions[at];
         int target = instruction->successors[EDGE_JUMP];
         bool goes_on = instruction->successors[EDGE_NEXT] != NONE;
@@ -118,9 +144,17 @@ static int end_of_test(const Draft *draft, int head)
         }
         if (target <= at && !is_in_expression) break;
         if (flow->instructions[target].depth > base) expression_end = Py_MAX(expression_end, target);
-        if (is_in_cycle(draft, head, target)) last_landing = Py_MAX(last_landing, target);
-        int rest = goes_on && !is_in_expression ? past_exit(draft, head, at) : NONE;
-        if (rest >= last_landing) body = rest;
+        if (is_in_cycle(draft, target)) last_landing = Py_MAX(last_landing, target);
+        if (!goes_on || is_in_expression) continue;
+        Ways ways = ways_of(draft, at);
+        if (ways.out == NONE) continue;
+        /* A test's exits lead to one line, or take their own. A `break` or a `return` in the body has another. */
+        int line = flow->instructions[ways.out].line;
+        if (line != NONE && line != instruction->line) {
+            if (exit_line != line && (exit_line != NONE || body != head)) break;
+            exit_line = line;
+        }
+        if (ways.on >= last_landing) body = ways.on;
     }
     return body;
 }
@@ -129,6 +163,8 @@ static int end_of_test(const Draft *draft, int head)
 static void lay_out_tested_while(Draft *draft, Loop *loop, int head)
 {
     int body = end_of_test(draft, head);
+    /* A `while True` has no test, and the pass of the loop around it may be confirmed at its head. */
+    if (body == head && draft->places[head].pass_of && draft->flow.instructions[head].opcode == NOP) body++;
     draft->places[head].fetch_for = loop;
     draft->places[body == head ? head : next_line_or_same(&draft->flow, body)].pass_of = loop;
 }
@@ -147,7 +183,6 @@ static void mark_if_test_begins(Draft *draft, Loop *loop, int body, int index)
         if (!is_in_header(draft, loop, body, edge->from)) draft->places[index].fetch_for = loop;
 }
 
-/* Up to 3.13 a `while` has its test twice, before and after the body, and the backward jump leads to the body. */
 static void lay_out_rotated_while(Draft *draft, Loop *loop, int body)
 {
     for (int member = 0; member < draft->member_count; member++)
@@ -174,20 +209,20 @@ static bool adds_beneath(const Instruction *instruction, int depth)
 }
 
 /* The head's own way out is the end of the items. */
-static bool has_early_exit(const Draft *draft, int head)
+static bool has_early_exit(const Draft *draft)
 {
     for (int member = 1; member < draft->member_count; member++)
         for (int kind = EDGE_NEXT; kind <= EDGE_JUMP; kind++) {
             int next = draft->flow.instructions[draft->members[member]].successors[kind];
-            if (next != NONE && !is_in_cycle(draft, head, next)) return true;
+            if (next != NONE && !is_in_cycle(draft, next)) return true;
         }
     return false;
 }
 
-static void add_loop(Draft *draft, Plan *plan, int head)
+static void add_loop(Draft *draft, Plan *plan, int head, bool is_inner_of_two)
 {
     const Instruction *instructions = draft->flow.instructions;
-    gather_cycle(draft, head);
+    gather_cycle(draft, head, is_inner_of_two);
     bool loops_over_items = is_for(instructions[head].opcode), collects = false;
     int line = instructions[head].line;
     for (int member = 0; member < draft->member_count; member++) {
@@ -204,12 +239,12 @@ static void add_loop(Draft *draft, Plan *plan, int head)
         loop->around = draft->places[head].loop;
         loop->iterator_slot = NONE;
         loop->is_comprehension = collects;
-        loop->can_leave_early = has_early_exit(draft, head);
+        loop->can_leave_early = has_early_exit(draft);
     }
     for (int member = 0; member < draft->member_count; member++)
         draft->places[draft->members[member]].loop = draft->places[draft->members[member]].cycle = loop;
     if (loops_over_items) lay_out_for(draft, loop, head);
-    else if (PY_MINOR_VERSION < 14 && line < instructions[head].line) lay_out_rotated_while(draft, loop, head);
+    else if (HAS_ROTATED_WHILE && line < instructions[head].line) lay_out_rotated_while(draft, loop, head);
     else lay_out_tested_while(draft, loop, head);
 }
 
@@ -345,7 +380,8 @@ bool plan_make(Plan *plan, PyCodeObject *code)
     bool succeeded = flow_read(&draft.flow, code);
     if (succeeded) {
         size_t length = (size_t)draft.flow.length, heads = 0;
-        for (int index = 0; index < draft.flow.length; index++) heads += is_loop_head(&draft.flow, index);
+        for (int index = 0; index < draft.flow.length; index++)
+            heads += (size_t)is_loop_head(&draft.flow, index) + is_head_of_two(&draft.flow, index);
         draft.places = calloc(length, sizeof(Place));
         draft.members = malloc(length * sizeof(int));
         plan->loops = calloc(heads + 1, sizeof(Loop));
@@ -353,8 +389,10 @@ bool plan_make(Plan *plan, PyCodeObject *code)
         succeeded = draft.places && draft.members && plan->loops && plan->covering;
     }
     if (succeeded) {
-        for (int index = draft.flow.start + 1; index < draft.flow.length; index++)
-            if (is_loop_head(&draft.flow, index)) add_loop(&draft, plan, index);
+        for (int index = draft.flow.start + 1; index < draft.flow.length; index++) {
+            if (is_loop_head(&draft.flow, index)) add_loop(&draft, plan, index, false);
+            if (is_head_of_two(&draft.flow, index)) add_loop(&draft, plan, index, true);
+        }
         choose_probes(&draft);
 #if HAS_MONITORING
         merge_plain_returns(&draft);
