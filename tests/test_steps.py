@@ -253,3 +253,10 @@ def test_a_cancelled_loop_keeps_its_steps(tmp_path):
             asyncio.run(run())
     """
     assert len(profile_main(tmp_path, source).steps) == 6
+
+
+@pytest.mark.parametrize("form", ["[x {}]", "{{x {}}}", "{{x: x {}}}"])
+def test_each_kind_of_comprehension_is_named_by_its_header(kernel, form, native):
+    kernel.check("import time")
+    kernel.check("%%profile\nitems = " + form.format("for x in range(9) if time.sleep(0.005) is None"))
+    assert "9 steps of `for x in range(9)`" in kernel.value("str(jp.last())")

@@ -205,7 +205,8 @@ static Loop *same_while(Draft *draft, int head, int line)
 static bool adds_beneath(const Instruction *instruction, int depth)
 {
     bool adds = instruction->opcode == LIST_APPEND || instruction->opcode == SET_ADD || instruction->opcode == MAP_ADD;
-    return adds && instruction->depth - instruction->argument < depth;
+    int keys = instruction->opcode == MAP_ADD;
+    return adds && instruction->depth - keys - instruction->argument < depth;
 }
 
 /* The head's own way out is the end of the items. */
