@@ -19,6 +19,7 @@ from jupyter_prof.formats.packed import Saved
 from jupyter_prof.formats.source import InputFile, Limits, LoadError
 from jupyter_prof.merging import merge
 from jupyter_prof.model.recording import Recording
+from jupyter_prof.model.text import kind_of
 from jupyter_prof.profile import Profile
 
 MOST_LISTED, DEEPEST_RUN = 10, 2
@@ -62,12 +63,12 @@ def load(
 
 def _listed(paths: Iterable[_Path]) -> list[_Path]:
     if not isinstance(paths, Iterable):
-        raise TypeError(f"jp.load takes a path or a list of paths, not a {type(paths).__name__}.")
+        raise TypeError(f"jp.load takes a path or a list of paths, not {kind_of(paths)}.")
     seen: dict[str, _Path] = {}
     for position, each in enumerate(paths):
         if not isinstance(each, str | bytes | os.PathLike):
             hint = " To join profiles, use jp.merge." * isinstance(each, Profile)
-            raise TypeError(f"Item {position} is a {type(each).__name__}, not a path.{hint}")
+            raise TypeError(f"Item {position} is {kind_of(each)}, not a path.{hint}")
         if (real := os.path.realpath(os.path.expanduser(os.fsdecode(each)))) in seen:
             raise ValueError(f"{os.fsdecode(each)} is in the list twice, so its costs would count twice.")
         seen[real] = each

@@ -10,6 +10,7 @@ from jupyter_prof.contract.context import Context
 from jupyter_prof.contract.engine import Engine
 from jupyter_prof.contract.errors import OptionError, fault, suggestion
 from jupyter_prof.contract.options import Options
+from jupyter_prof.model.text import kind_of
 
 GROUP = "jupyter_prof.backends"
 BUILT_IN = {
@@ -53,7 +54,7 @@ def _by_name(name: str) -> Backend:
     except Exception as error:
         raise OptionError(fault(f"The backend {name!r} could not be loaded", error)) from error
     if not isinstance(backend, Backend):
-        raise OptionError(f"The entry point {name!r} gives a {type(backend).__name__}, not a jp.Backend.")
+        raise OptionError(f"The entry point {name!r} gives {kind_of(backend)}, not a jp.Backend.")
     if backend.name != name:
         # So that it is fetched by the name that enabled it. A class may have made its name read-only.
         with suppress(AttributeError):

@@ -12,6 +12,7 @@ from jupyter_prof.backends.shared.statements import Statements
 from jupyter_prof.contract.context import Context, LoopPlace
 from jupyter_prof.contract.errors import OptionError, suggestion
 from jupyter_prof.contract.sources import SourceText
+from jupyter_prof.model.text import kind_of
 from jupyter_prof.profiler.lookup import paths
 from jupyter_prof.profiler.lookup.bindings import Bindings
 from jupyter_prof.profiler.lookup.objects import MISSING, codes_in, innermost_codes, is_a, look_up, name_of, user_codes
@@ -102,7 +103,7 @@ class Requests:
         if codes:
             return []
         if not callable(value):
-            raise OptionError(f"{flag} {request.name}: it is a {type(value).__name__}, not a function.")
+            raise OptionError(f"{flag} {request.name}: it is {kind_of(value)}, not a function.")
         if flag == "--step":
             raise OptionError(f"--step {request.name}: it is not a Python function, so its calls cannot be seen.")
         self._context.note(f"`{request.name}` has no Python code. Its time is on the lines that call it.")

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
+from jupyter_prof.model.text import kind_of
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -15,7 +17,7 @@ def wrap(
     """`plain` stands in for the wrapper of an ordinary function."""
     if isinstance(function, staticmethod | classmethod) or not callable(function):
         raise TypeError(
-            f"Only a function can be decorated, not a {type(function).__name__}. Put this decorator beneath the others."
+            f"Only a function can be decorated, not {kind_of(function)}. Put this decorator beneath the others."
         )
 
     def ordinary(*arguments: Any, **keywords: Any) -> Any:

@@ -89,7 +89,8 @@ def test_missing_ranks_are_named_until_they_are_merged_in():
 
 
 def test_merges_with_the_same_ranks_stay_apart():
-    merged = jp.merge(jp.merge([rank(0, at=at), rank(1, at=at)]) for at in (NOON, NOON + 60))
+    jobs = [{"at": NOON}, {"at": NOON + 60, "setup_s": 0.5 + 1e-9}]
+    merged = jp.merge(jp.merge([rank(0, **job), rank(1, **job)]) for job in jobs)
     assert names(merged) == ["run 1: rank 0", "run 1: rank 1", "run 2: rank 0", "run 2: rank 1"]
     assert merged.wall_s == pytest.approx(1.5)
 
@@ -141,6 +142,9 @@ def test_bad_input():
         ([], ValueError, "no profiles"),
         ([one, rank(1), one], ValueError, "Items 0 and 2 are the same"),
         ([one, rank(0)], ValueError, "the same profile"),
+        ([one, jp.merge([rank(1), one])], ValueError, "Items 1 and 0 both hold rank 0"),
+        ([jp.merge([rank(1), one]), jp.merge([rank(1), rank(2)])], ValueError, "both hold rank 1"),
+        ([one, 3], TypeError, "Item 1 is an int"),
         ([one, None], TypeError, "Item 1 is a NoneType"),
         (["run.jprof"], TypeError, "jp.load"),
         ("runs", TypeError, "jp.load"),
@@ -148,6 +152,11 @@ def test_bad_input():
     ]:
         with pytest.raises(error, match=words):
             jp.merge(given)
+
+
+def test_ranks_that_never_ran_together_get_a_note():
+    assert "rank 0 had ended before rank 1 began" in note(jp.merge([rank(0), rank(1, at=NOON + 13)]), "different jobs")
+    assert not any("different jobs" in each for each in jp.merge([rank(0), rank(1, at=NOON + 13, host="b")]).notes)
 
 
 def test_one_host_has_one_clock():

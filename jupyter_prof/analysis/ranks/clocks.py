@@ -70,6 +70,18 @@ def _sharing_a_clock(runs: Sequence[Recording]) -> list[list[int]]:
     return groups
 
 
+def never_together(runs: Sequence[Recording]) -> list[int]:
+    """Two runs that their host's clock shows to have run one after the other, or none."""
+    earlier: dict[str, int] = {}
+    for first, *_ in _sharing_a_clock(runs):
+        origin = runs[first].provenance
+        if origin.host and origin.started_at and not _stops_clock(runs[first]):
+            if origin.host in earlier:
+                return [earlier[origin.host], first]
+            earlier[origin.host] = first
+    return []
+
+
 def _stops_clock(run: Recording) -> bool:
     return any(map(run.provenance.options.get, STOP_THE_CLOCK))
 

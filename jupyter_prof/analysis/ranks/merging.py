@@ -11,7 +11,7 @@ from jupyter_prof.analysis.counters import steps_at
 from jupyter_prof.analysis.endings import how_it_ended
 from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.launches import watches_of
-from jupyter_prof.analysis.ranks.clocks import Basis, Placement, clock_notes, loop_of, place
+from jupyter_prof.analysis.ranks.clocks import Basis, Placement, clock_notes, loop_of, never_together, place
 from jupyter_prof.analysis.ranks.energy import with_energy_once
 from jupyter_prof.analysis.ranks.names import as_named_ranks, has_ranks
 from jupyter_prof.analysis.reshaping.combining import combine, shifted, with_steps_of_ranks
@@ -34,7 +34,7 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     earlier = [note for run in runs if has_ranks(run) for note in run.notes if not _MISSING.fullmatch(note)]
     parts, is_numbered = as_named_ranks([replace(run, notes=_own_notes(run)) for run in runs])
     parts = on_common_buckets(parts)
-    placements = place(parts)
+    placements, apart = place(parts), _ran_apart(parts) if is_numbered else []
     zero_s = min(each.offset_s for each in placements)
     parts = [_placed(part, each, zero_s) for part, each in zip(parts, placements, strict=True)]
     lead = max(range(len(parts)), key=lambda index: parts[index].steps.total)
@@ -45,6 +45,7 @@ def merge_ranks(runs: Sequence[Recording]) -> Recording:
     size = max(part.provenance.world_size for part in parts)
     notes = [
         *missing_ranks([each.rank for each in whole.processes if each.role == "rank"] if is_numbered else [], size),
+        *apart,
         *_endings(parts),
         *_different_steps(parts),
         *_different_engines(parts),
@@ -174,6 +175,13 @@ def _grouped(parts: list[Recording], kinds: list[str]) -> dict[str, str]:
 def _differences(groups: dict[str, str]) -> str:
     told = [f"{kind} in {names}" for kind, names in groups.items()]
     return "; ".join(told[:MOST_KINDS] + ["and others"] * (len(told) > MOST_KINDS))
+
+
+def _ran_apart(parts: list[Recording]) -> list[str]:
+    if not (pair := never_together(parts)):
+        return []
+    first, second = (_name(parts[index]) for index in pair)
+    return [f"On their host, {first} had ended before {second} began, so they may be of different jobs."]
 
 
 def _endings(parts: list[Recording]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jupyter_prof.contract.errors import OptionError, fault, suggestion
 from jupyter_prof.contract.flags import is_address
+from jupyter_prof.model.text import kind_of
 
 NO_CLIENT = (
     "--dask found no client. Make one before the profile starts, as in `client = dask.distributed.Client()`, "
@@ -44,9 +45,7 @@ def find_scheduler(wanted: object, namespace: Mapping[str, object]) -> Scheduler
         _check(given, "cluster", wanted, wanted.status.name)
         security = getattr(wanted, "security", None) or distributed.Security()
         return Scheduler(wanted.scheduler_address, security.get_connection_args("client"))
-    raise OptionError(
-        f"{given}: it is a {type(wanted).__name__}, not a Dask client, a cluster or a scheduler's address."
-    )
+    raise OptionError(f"{given}: it is {kind_of(wanted)}, not a Dask client, a cluster or a scheduler's address.")
 
 
 def _check(given: str, kind: str, value: Any, status: str) -> None:
