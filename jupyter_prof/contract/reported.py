@@ -132,6 +132,8 @@ class Followed(NamedTuple):
     """It has one row in `processes`."""
     origin: float
     """Its start, on this process's clock."""
+    upkeep: tuple[tuple[float, float], ...] = ()
+    """From when to when it was busy with starting to record and with handing in, on the same clock."""
 
 
 class Reading(NamedTuple):

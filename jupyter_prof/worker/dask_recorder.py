@@ -48,6 +48,7 @@ class Recorder:
             _holder = self
         self._agent.start(records_lines)
         dask_tasks.watch(self._worker, self._agent)
+        self._following = asyncio.create_task(dask_tasks.follow_earlier(self._worker, self._agent.log))
 
     def rebrief(self, brief: Brief) -> None:
         if not self._is_stopped:

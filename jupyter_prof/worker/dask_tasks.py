@@ -3,15 +3,18 @@
 They catch what a task raises, so none of our frames gets into its traceback.
 """
 
+import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from importlib import import_module
 from typing import Any
 
 from dask.utils import key_split
 
 from jupyter_prof.worker.agent import Agent
-from jupyter_prof.worker.tasks import Task
+from jupyter_prof.worker.tasks import Task, TaskLog
+
+LOOK_S = 0.01
 
 _agents: dict[object, tuple[Agent, ...]] = {}
 """By worker. A process can hold several, and several runs can follow one."""
@@ -42,6 +45,26 @@ def unwatch(worker: object, agent: Agent) -> None:
         if not _agents:
             module.update({name: theirs for name, (theirs, ours) in _replaced.items() if module[name] is ours})
             _replaced.clear()
+
+
+def follow_earlier(worker: Any, log: TaskLog) -> Coroutine[Any, Any, None]:
+    """Tasks that have begun already do not pass our functions. Each lasts for as long as it is seen in its thread."""
+    active, names = getattr(worker, "active_threads", {}), {each.ident: each.name for each in threading.enumerate()}
+    earlier, now = dict(active), log.clock()
+    for thread, key in earlier.items():
+        log.running[thread] = key_split(key) or "task", names.get(thread, ""), now, 1
+
+    async def until_ended(seen: float) -> None:
+        while earlier and not log.closed_at:
+            now = log.clock()
+            for thread in [each for each, key in earlier.items() if active.get(each) != key]:
+                del earlier[thread]
+                if begun := log.running.pop(thread, None):
+                    log.add(*begun[:3], seen)
+            seen = now
+            await asyncio.sleep(LOOK_S)
+
+    return until_ended(now)
 
 
 def _in_thread(original: Callable[..., Any]) -> Callable[..., Any]:

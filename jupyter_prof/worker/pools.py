@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from time import perf_counter
 from traceback import walk_stack
 from types import FrameType, MethodType
 from typing import Any
@@ -41,7 +42,8 @@ class Enlistment:
         self.agent = Agent(brief, takes_tasks=role != "child")
         self.agent.get_texts = lambda: self._mailbox.read_json("texts")
 
-    def start(self) -> None:
+    def start(self, began: float) -> None:
+        """`began` is when this process began to spend time on the run, by `perf_counter`."""
         for state in ("recording", "joined"):
             self._mailbox.write(f"{self._key}.{state}")
         # The run may have ended before it could see those files.
@@ -53,6 +55,8 @@ class Enlistment:
         with self._lock:
             OwnThread(self._watch)
             self.agent.start(within=_training_frame() if self._role == "child" else None)
+            with suppress(OSError):
+                self._mailbox.write_json(f"{self._key}.started", perf_counter() - began)
 
     def _time_fetches(self) -> None:
         module, log = import_module("torch.utils.data._utils.fetch"), self.agent.log
@@ -126,7 +130,7 @@ def unwrap(parcel: dict[str, Any]) -> Any:
     kind, content = parcel["kind"], parcel["content"]
     if kind not in ("task", "batch"):
         return _Life(parcel)
-    enlistment = _enlist(parcel["folder"], "", "worker" if kind == "task" else "loader")
+    enlistment = _enlist(parcel, "worker" if kind == "task" else "loader")
     agent: Agent | None = getattr(enlistment, "agent", None)
     if not agent or kind == "batch":
         return content
@@ -135,9 +139,9 @@ def unwrap(parcel: dict[str, Any]) -> Any:
     return Task(content, agent.log)
 
 
-def _enlist(folder: str, key: str, role: str) -> Enlistment | None:
+def _enlist(parcel: dict[str, Any], role: str) -> Enlistment | None:
     global _enlistment
-    earlier = _enlistment
+    earlier, folder, key = _enlistment, parcel["folder"], parcel["key"]
     if earlier and earlier.process != os.getpid():
         earlier.unhook()
         _refused.clear()
@@ -148,12 +152,12 @@ def _enlist(folder: str, key: str, role: str) -> Enlistment | None:
     if folder in _refused:
         return None
     _refused.append(folder)
-    _enlistment = None
+    _enlistment, began = None, perf_counter() - parcel.get("import_s", 0.0)
     try:
         if not os.path.exists(os.path.join(folder, "over")):
             _enlistment = Enlistment(folder, key, role)
             _leave_parents_run()
-            _enlistment.start()
+            _enlistment.start(began)
     except Exception as error:
         _tell_failure(folder, key or str(os.getpid()), error)
         if _enlistment:
@@ -178,7 +182,9 @@ class _Life:
         state = getattr(getattr(run, "__self__", None), "__dict__", {})
         if isinstance(state.get("run"), _Life | Parcel):
             del state["run"]
-        enlistment = _enlist(self._parcel["folder"], self._parcel["key"], self._parcel["kind"])
+        enlistment = _enlist(self._parcel, self._parcel["kind"])
+        if self._parcel["kind"] == "call" and (agent := getattr(enlistment, "agent", None)):
+            state["_target"] = Task(state["_target"], agent.log)
         try:
             run()
         except BaseException as error:

@@ -196,6 +196,16 @@ def test_a_workers_costs_land_in_the_cells_steps_whichever_thread_ran_them(clust
         assert own.self_s[own.step == step].sum() > 0.8 * own.self_s.sum() > 0.03
 
 
+def test_a_task_from_before_the_run_has_its_span(cluster, jobs):
+    address = cluster.addresses()["1"]
+    future = cluster.client.submit(jobs["nap"], 2.0, workers=[address], pure=False)
+    wait_until(lambda: cluster.client.run(lambda dask_worker: len(dask_worker.active_threads))[address], 10)
+    with jp.Profiler(dask=cluster.client, quiet=True) as profiler:
+        future.result(30)
+    (task,) = tasks(profiler.profile).itertuples()
+    assert (task.name, task.process, task.start_s) == ("nap", "worker 1", 0)
+
+
 def test_library_and_asynchronous_tasks_have_spans(cluster):
     import asyncio
 

@@ -8,9 +8,12 @@ from made_up import Library, Run
 from made_up_processes import with_workers, worker
 
 from jupyter_prof.analysis.findings.places import places_of
+from jupyter_prof.analysis.intervals import Intervals
 from jupyter_prof.analysis.processes.unfollowed import waited_for
+from jupyter_prof.analysis.processes.upkeep import with_upkeep
 from jupyter_prof.analysis.report.summary import Summary
 from jupyter_prof.analysis.reshaping.narrowing import narrow_to_steps
+from jupyter_prof.analysis.reshaping.overrun import within_run
 from jupyter_prof.analysis.totals import Totals
 from jupyter_prof.model.recording import Process
 
@@ -264,3 +267,67 @@ def test_the_flush_before_a_fork_is_not_printing():
     assert "printing" in said()
     assert "printing" not in said(Library("multiprocessing/util.py", "_flush_std_streams"))
     assert "printing" not in said(Library("joblib/externals/loky/backend/popen_loky_posix.py", "Popen.__init__"))
+
+
+def test_a_loaders_own_beat_is_no_rhythm_of_the_steps():
+    """It works ahead in every fifth step, of which only those that begin an epoch are slow."""
+    job = Job(1, "for x in loader")
+    for step in range(40):
+        with job.cell.step():
+            for _ in range(step % 5 == 0):
+                job.hand(0.015)
+            job.wait(FETCH, job.cell.now + 0.06 * (step % 10 == 0))
+            job.cell.spend(0.02, "train(x)")
+    named = {step for each in job.summary("loader").findings if each.kind != "hotspot" for step in each.steps}
+    assert {10, 20, 30} <= named <= {0, 10, 20, 30}
+
+
+def test_a_rhythm_of_unequal_beats_in_a_line_that_waits():
+    run = Run("for x in loader")
+    for step in range(40):
+        with run.step():
+            run.spend({0: 0.1, 9: 0.025}.get(step % 10, 0.001), *FETCH, waiting=True)
+            run.spend(0.02, "train(x)")
+    named = {
+        step for each in Summary(Totals(run.recording())).findings if each.kind != "hotspot" for step in each.steps
+    }
+    assert {9, 10, 19, 20, 29, 30} <= named
+
+
+def test_a_wait_for_the_recorders_to_start_is_overhead_and_no_finding():
+    job = Job()
+    for step in range(8):
+        with job.cell.step():
+            job.wait(until_s=job.cell.now + 0.5 * (step == 0))
+            job.map([0.1] * 2)
+    workers = [worker(run.recording(wall_s=job.cell.now), f"worker {n}") for n, run in enumerate(job.workers)]
+    # The second costs nothing, since a task is running then.
+    upkeep = Intervals(np.array([0.0, 0.62]), np.array([0.5, 0.68]))
+    cell = with_upkeep(job.cell.recording(), workers, upkeep)
+    assert cell.steps.overhead_s.tolist() == pytest.approx([0.5] + [0] * 7)
+    assert (cell.overhead_s, cell.costs.time_s.sum()) == pytest.approx((0.5, 0.8))
+    assert "waited 500 ms" in cell.notes[0]
+    found = Summary(Totals(with_workers(cell, workers))).findings
+    assert [(each.kind, each.source) for each in found] == [("hotspot", "y = transform(x)")]
+
+
+def test_the_first_join_of_processes_that_run_side_by_side_is_no_warm_up():
+    job = Job(3, "for process in processes")
+    for _ in range(3):
+        job.hand(0.5, FIT)
+    for step in range(3):
+        with job.cell.step():
+            job.wait(("process.join()", Library("multiprocessing/process.py", "BaseProcess.join")), 0.5 + 0.02 * step)
+    assert {each.kind for each in job.summary().findings} == {"hotspot"}
+
+
+def test_what_a_worker_does_after_the_cell_is_left_out():
+    run = Run()
+    for _ in range(10):
+        with run.step():
+            run.spend(0.1, *WORK)
+    cut = within_run(worker(run.recording(), "worker 1"), 0.25)
+    for time_s in (cut.costs.time_s, cut.tasks.busy_s):
+        assert time_s.sum() == pytest.approx(0.25)
+    assert cut.samples.weight_s.sum() == pytest.approx(0.25, abs=0.06)
+    assert (cut.costs.hits.sum(), cut.tasks.count.sum(), cut.spans.start_s.max()) == (3, 3, pytest.approx(0.2))

@@ -169,6 +169,59 @@ def test_a_pool_from_an_earlier_cell_lists_its_idle_workers_too(kernel):
     assert kernel.value("pool.map(work, [3, 4])") == [3, 6]
 
 
+@pytest.mark.parametrize(
+    ("make", "submit"),
+    [
+        ("context.Pool(2)", "apply_async(time.sleep, (30,))"),
+        ("concurrent.futures.ProcessPoolExecutor(2, context)", "submit(time.sleep, 30)"),
+    ],
+)
+def test_a_worker_that_is_busy_with_an_earlier_task_is_not_called_idle(kernel, make, submit):
+    kernel.check(f"""
+import concurrent.futures, multiprocessing, time
+context = multiprocessing.get_context("fork")
+pool = {make}
+pool.{submit}
+""")
+    kernel.check("%profile --workers list(pool.map(time.sleep, [0.05] * 8))")
+    assert sorted("may have been busy" in each["loss"] for each in processes(kernel)) == [False, False, True]
+    assert "are idle" not in kernel.value("str(jp.last())")
+    kernel.check("for each in multiprocessing.active_children(): each.kill()")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_process_whose_target_is_a_librarys_has_it_as_a_task(kernel, method):
+    kernel.check(f"""%%profile --workers
+import gzip, multiprocessing, time
+context = multiprocessing.get_context({method!r})
+both = [context.Process(target=time.sleep, args=(0.2,)), context.Process(target=gzip.decompress, args=(b"no",))]
+for process in both:
+    process.start()
+    process.join()
+""")
+    assert (kernel.value("[each.exitcode for each in both]"), names(kernel)) == (
+        [0, 1],
+        ["main", "process 1", "process 2"],
+    )
+    assert [each["name"] for each in kernel.table("spans") if each["kind"] == "task"] == ["sleep", "decompress"]
+
+
+def test_a_wait_for_workers_to_start_recording_is_counted_as_overhead(kernel):
+    kernel.check("""
+import multiprocessing, sys, time
+class SlowDisk:
+    def find_spec(self, name, *rest):
+        time.sleep(1.0 * (name == "jupyter_prof.worker.pools"))
+pool = multiprocessing.get_context("fork").Pool(1, lambda: sys.meta_path.insert(0, SlowDisk()))
+""")
+    kernel.check("""%%profile --workers
+for step in range(5):
+    pool.apply(time.sleep, (0.02,))
+""")
+    assert kernel.value("float(jp.last()._recording.steps.overhead_s[0])") > 0.8
+    assert "while processes started to record" in notes(kernel)
+
+
 def test_a_workers_costs_fall_in_the_steps_that_waited_for_them(kernel):
     kernel.check("""
 import multiprocessing, time
@@ -409,6 +462,17 @@ with futures.ThreadPoolExecutor(1) as pool:
     assert "--workers" not in notes(kernel)
     kernel.check("%profile --workers time.sleep(0.01)")
     assert "saw no pool" in notes(kernel)
+
+
+def test_threads_in_a_library_are_not_taken_for_an_idle_pool_from_before(kernel):
+    kernel.check("""
+import hashlib, multiprocessing.pool
+idle, threads = multiprocessing.get_context("fork").Pool(1), multiprocessing.pool.ThreadPool(1)
+""")
+    kernel.check("%profile threads.apply(hashlib.pbkdf2_hmac, ('sha256', b'a', b'b', 1_000_000))")
+    assert "--workers" not in notes(kernel)
+    kernel.check("%profile idle.apply(hashlib.pbkdf2_hmac, ('sha256', b'a', b'b', 1_000_000))")
+    assert "--workers" in notes(kernel)
 
 
 def test_a_process_that_is_ended_while_it_starts_is_mentioned(kernel):

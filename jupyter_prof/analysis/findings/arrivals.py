@@ -42,6 +42,9 @@ def longest_gap(series: Series) -> float:
         # Threads that compete for the GIL get it unevenly, and hold up the cell's thread too.
         competes = 0.05 < 1 - places.wait_s[pooled].sum() / places.time_s[pooled].sum() < 0.7
         return STALL_IN_JOBS * (2 if competes else 1) * float(work_s.mean())
+    lives_s = [each.duration_s for each in places.recording.processes if each.role != "main" and not each.loss]
+    if series.step_count <= len(lives_s):
+        return STALL_IN_JOBS * median(np.array(lives_s))
     # Processes are not measured. Several of them show in results that are there before they are asked for.
     in_bursts = np.quantile(calm_s, 0.25) < 0.2 * calm_s.mean()
     return STALL_IN_JOBS * median(calm_s[calm_s >= calm_s.mean()]) if in_bursts else 0.0

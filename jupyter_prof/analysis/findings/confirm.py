@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jupyter_prof.analysis.findings.pattern import Pattern
+from jupyter_prof.analysis.findings.periodic import LEAST_ATTENDANCE
 from jupyter_prof.analysis.findings.places import NOWHERE
 from jupyter_prof.analysis.findings.robust import jitter, median
 from jupyter_prof.analysis.findings.series import Series, Track
@@ -87,12 +88,13 @@ def _effect(pattern: Pattern, track: Track, series: Series, unexplained_s: Float
     # The overhead was subtracted once already. It is an estimate, so the effect has to survive twice as much.
     overhead = pattern.pool(np.maximum(pattern.rise(series.overhead_s), 0))
     seen = pattern.pool(pattern.rise(unexplained_s)) - overhead
-    doubt = (
-        2.5
-        * jitter(series.telling(unexplained_s))
-        * math.sqrt(1 / (1 if pattern.shape == "spike" else len(pattern.slow)) + 0.15)
-    )
+    noise_s = 2.5 * jitter(series.telling(unexplained_s))
+    doubt = noise_s * math.sqrt(1 / (1 if pattern.shape == "spike" else len(pattern.slow)) + 0.15)
     if place != NOWHERE and (places.is_concurrent[place] or places.is_relay[place]):
+        # A worker keeps its own beat, and the steps can be slow on some of those beats for another reason.
+        shows = pattern.rise(unexplained_s) + noise_s > np.minimum(pattern.rise_s, seen) / 2
+        if pattern.shape == "periodic" and shows.mean() < LEAST_ATTENDANCE:
+            return np.zeros(1)
         return np.where(seen > doubt / 2, np.minimum(rise, seen), 0)
     if pattern.is_growth and place != NOWHERE and places.exact[place] and not _is_traded(pattern, series):
         # Between the start and the end of a run the machine drifts by more than a small line grows.

@@ -66,7 +66,7 @@ class WorkersBackend(Backend):
             self._mailbox.write("over")
 
     def collect(self) -> None:
-        from jupyter_prof.backends.workers.roll import exit_delay, followed, why_none
+        from jupyter_prof.backends.workers.roll import followed, why_none
 
         engines, self._engines = self._engines, None
         try:
@@ -78,8 +78,6 @@ class WorkersBackend(Backend):
             if engines:
                 found = followed(self._mailbox, members, engines, self.context.origin, self._stopped)
                 self.context.reported.followed += found
-                if delay := exit_delay(self._mailbox, members, engines, self._stopped - self.context.origin):
-                    self.context.note(delay)
                 if not found:
                     self.context.note(why_none(self._mailbox, members))
         finally:

@@ -10,12 +10,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from jupyter_prof.backends.shared.arrivals import Arrivals
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
 from jupyter_prof.backends.workers.parcels import Parcel, drop_own_frame
 from jupyter_prof.model.clock import monotonic
+from jupyter_prof.model.frameworks import installed_path
 
 if TYPE_CHECKING:
     from jupyter_prof.model.recording import ProcessRole
@@ -117,9 +119,11 @@ class Engines:
         with self._lock:
             return self._pools.setdefault(queue, os.urandom(6).hex())
 
-    def _enrol(self, process: Any, key: str, role: ProcessRole, pool: str, since: float) -> None:
+    def _enrol(
+        self, process: Any, key: str, role: ProcessRole, pool: str, since: float, may_be_busy: bool = False
+    ) -> None:
         name = process.name if role == "child" and _GIVEN_NAME.fullmatch(process.name) else ""
-        member = self._members[process.pid] = Member(key, process.pid, role, pool, name, since)
+        member = self._members[process.pid] = Member(key, process.pid, role, pool, name, since, may_be_busy)
         self.endings[key] = vars(process._popen)
         self._mailbox.enrol(member)
 
@@ -133,7 +137,10 @@ class Engines:
         pool = self._pool_of(given[0]) if role == "worker" else _dataset_pool(given[1]) if role == "loader" else ""
         key, since = os.urandom(6).hex(), self._clock()
         self.before_sending()
-        state["run"] = Parcel(self._mailbox.folder, role, process.run, key)
+        # Libraries start helpers of their own, which would only clutter the report.
+        is_users = not installed_path(sys._getframe(3).f_code.co_filename)
+        kind = "call" if role == "child" and is_users and _only_calls_a_library(process) else role
+        state["run"] = Parcel(self._mailbox.folder, kind, process.run, key)
 
         def after() -> None:
             del state["run"]
@@ -142,7 +149,14 @@ class Engines:
 
         return after
 
-    def _meet(self, owner: object, role: ProcessRole, pool: Callable[[], str], processes: Iterable[Any]) -> bool:
+    def _meet(
+        self,
+        owner: object,
+        role: ProcessRole,
+        pool: Callable[[], str],
+        processes: Iterable[Any],
+        has_tasks: bool = False,
+    ) -> bool:
         """A pool can have been started before the run. Returns whether this one has such workers, the first time."""
         self.before_sending()
         if owner in self._known:
@@ -150,7 +164,7 @@ class Engines:
         self._known.add(owner)
         older = [each for each in list(processes) if each.pid and each.pid not in self._members]
         for process in older:
-            self._enrol(process, str(process.pid), role, pool(), 0.0)
+            self._enrol(process, str(process.pid), role, pool(), 0.0, has_tasks)
         return bool(older)
 
     def _send(self, arguments: list[Any], position: int, keywords: dict[str, Any], name: str) -> None:
@@ -162,16 +176,17 @@ class Engines:
     def _apply(self, pool: Any, arguments: list[Any], keywords: dict[str, Any], position: int = 0) -> None:
         # A ThreadPool has the same methods.
         if hasattr(pool._inqueue, "_reader"):
-            self._meet(pool, "worker", lambda: self._pool_of(pool._inqueue), pool._pool)
+            # A map is listed before its tasks are made.
+            has_tasks = len(pool._cache) > (position > 0 and arguments[0] in pool._cache)
+            self._meet(pool, "worker", lambda: self._pool_of(pool._inqueue), pool._pool, has_tasks)
             self._send(arguments, position, keywords, "func")
 
     def _map(self, pool: Any, arguments: list[Any], keywords: dict[str, Any]) -> None:
         self._apply(pool, arguments, keywords, 1)
 
     def _submit(self, executor: Any, arguments: list[Any], keywords: dict[str, Any]) -> None:
-        self._meet(
-            executor, "worker", lambda: self._pool_of(executor._call_queue), (executor._processes or {}).values()
-        )
+        processes, has_tasks = (executor._processes or {}).values(), bool(executor._pending_work_items)
+        self._meet(executor, "worker", lambda: self._pool_of(executor._call_queue), processes, has_tasks)
         self._send(arguments, 0, keywords if "loky" in type(executor).__module__ else {}, "fn")
 
     def _request_batch(self, batches: Any, _arguments: list[Any], _keywords: dict[str, Any]) -> None:
@@ -204,6 +219,17 @@ class Engines:
             with self.waiting(), suppress(OSError):
                 self._mailbox.gather(members)
             self.ended_early |= alive - self._mailbox.asked
+
+
+def _only_calls_a_library(process: Any) -> bool:
+    """As `Process(target=gzip.compress)` does. A method or a callable argument may lead to a loop of steps."""
+    state, run = vars(process), type(process).run
+    if any(map(callable, [*state.get("_args", ()), *state.get("_kwargs", {}).values()])):
+        return False
+    return all(
+        type(each) is BuiltinFunctionType or (type(each) is FunctionType and installed_path(each.__code__.co_filename))
+        for each in (run, state.get("_target"))
+    ) and not hasattr(state["_target"], "__wrapped__")
 
 
 def _dataset_pool(dataset: object) -> str:

@@ -1,7 +1,7 @@
 """The private folder in which a run's workers find their brief and leave their recordings.
 
 A worker is known by a key. While `KEY.recording` is there it records; whoever removes that file asks it to hand in.
-It then makes `KEY.reducing`, and at last `KEY.done`.
+It then makes `KEY.reducing`, and at last `KEY.done`. `KEY.started` holds the seconds that it took to begin recording.
 """
 
 from __future__ import annotations
@@ -34,6 +34,8 @@ class Member(NamedTuple):
     """One that the user gave it."""
     since: float
     """0 for one that was there before the run."""
+    may_be_busy: bool = False
+    """Whether its pool still had tasks from before the run."""
 
 
 class Mailbox:

@@ -13,6 +13,8 @@ from typing import Any
 ENTRY = "jupyter_prof.worker.pools"
 
 _FIRST_TIME = f"""
+from time import perf_counter
+began = perf_counter()
 try:
     from {ENTRY} import unwrap
 except Exception as error:
@@ -23,7 +25,7 @@ except Exception as error:
     except OSError:
         pass
 else:
-    content = unwrap(dict(folder=folder, kind=kind, key=key, content=content))
+    content = unwrap(dict(folder=folder, kind=kind, key=key, content=content, import_s=perf_counter() - began))
 """
 
 
@@ -48,7 +50,10 @@ _UNWRAP = _Call(pickle.loads, pickle.dumps(_Call(getattr, _MODULE, "unwrap", _FA
 
 class Parcel:
     def __init__(self, folder: str, kind: str, content: Any, key: str = "") -> None:
-        """`kind` is `task` for a task's function, `batch` for a request to a loader, or the role of a `run` method."""
+        """`kind` is `task` for a task's function, and `batch` for a request to a loader.
+
+        For a process's `run` method it is the role, or `call` if the target is to be timed as a task.
+        """
         self._fields = {"folder": folder, "kind": kind, "key": key, "content": content}
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[object, ...]]:

@@ -5,10 +5,6 @@ import signal
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
-
-from jupyter_prof.analysis.intervals import Intervals
-from jupyter_prof.analysis.units import format_seconds
 from jupyter_prof.backends.shared.briefing import absent, handed_in
 from jupyter_prof.backends.workers.engines import Engines
 from jupyter_prof.backends.workers.mailbox import Mailbox, Member, is_alive
@@ -17,7 +13,7 @@ from jupyter_prof.model.recording import Process
 
 _TITLES = {"worker": "worker", "loader": "loader", "child": "process"}
 LONGEST_REASON = 200
-NOTABLE_DELAY, LEAST_DELAY_S = 0.05, 0.02
+MAY_BE_BUSY = "took none of this run's tasks, and may have been busy with one from before it"
 
 
 def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: float, end: float) -> list[Followed]:
@@ -30,11 +26,15 @@ def followed(mailbox: Mailbox, members: list[Member], engines: Engines, origin: 
         since = max(member.since, origin)
         if mailbox.has(f"{member.key}.done"):
             handed = handed_in(mailbox.read(f"{member.key}.done"), process)
-            found.append(handed if member.since else _there_since(handed, origin))
+            handed = handed._replace(upkeep=_upkeep(mailbox, member.key, end))
+            found.append(handed if member.since or member.may_be_busy else _there_since(handed, origin))
         elif loss := _loss(mailbox, member, engines):
             found.append(absent(replace(process, loss=loss), since))
         elif not member.since and is_alive(member.process_id):
-            found.append(absent(replace(process, duration_s=end - since), since))
+            unseen = (
+                replace(process, loss=MAY_BE_BUSY) if member.may_be_busy else replace(process, duration_s=end - since)
+            )
+            found.append(absent(unseen, since))
     return _named([each for each in found if _matters(each)])
 
 
@@ -45,15 +45,17 @@ def why_none(mailbox: Mailbox, members: list[Member]) -> str:
     return "`--workers` saw no pool or process of `multiprocessing` at work."
 
 
-def exit_delay(mailbox: Mailbox, members: list[Member], engines: Engines, wall_s: float) -> str:
-    """A note, if workers that ended by themselves kept the run waiting while they handed in."""
-    keys = [each.key for each in members if each.key not in engines.ended and mailbox.has(f"{each.key}.done")]
-    times = [[os.path.getmtime(mailbox.path(f"{key}.{state}")) for state in ("reducing", "done")] for key in keys]
-    over = os.path.getmtime(mailbox.path("over"))
-    delay_s = Intervals.union(*np.array(times, np.float64).reshape(-1, 2).clip(max=over).T).length_s
-    if delay_s < max(NOTABLE_DELAY * wall_s, LEAST_DELAY_S):
-        return ""
-    return f"Processes took {format_seconds(delay_s)} to hand in as they exited. Lines that join them include that."
+def _upkeep(mailbox: Mailbox, key: str, end: float) -> tuple[tuple[float, float], ...]:
+    """By the times of its files. `over` was written at the run's `end`."""
+
+    def written(state: str) -> float:
+        return os.path.getmtime(mailbox.path(f"{key}.{state}")) - os.path.getmtime(mailbox.path("over")) + end
+
+    try:
+        started = written("started")
+        return (started - mailbox.read_json(f"{key}.started"), started), (written("reducing"), written("done"))
+    except OSError:
+        return ()
 
 
 def _there_since(handed: Followed, origin: float) -> Followed:
@@ -100,7 +102,8 @@ def _named(found: list[Followed]) -> list[Followed]:
         counts[title := name or _TITLES[process.role]] += 1
         name = f"{title} {counts[title]}" if not name else name if counts[title] == 1 else f"{name} ({counts[title]})"
         lanes = tuple(replace(lane, process=name) for lane in each.recording.lanes)
-        named.append(
-            each._replace(recording=replace(each.recording, lanes=lanes, processes=(replace(process, name=name),)))
-        )
+        # A process whose target is timed as a task is a worker that has only that one.
+        role = "worker" if process.role == "child" and len(each.recording.tasks) else process.role
+        processes = (replace(process, name=name, role=role),)
+        named.append(each._replace(recording=replace(each.recording, lanes=lanes, processes=processes)))
     return named

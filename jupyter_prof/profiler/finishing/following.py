@@ -2,37 +2,36 @@
 
 import os
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from jupyter_prof.analysis.intervals import Intervals
+from jupyter_prof.analysis.processes.upkeep import with_upkeep
 from jupyter_prof.analysis.reshaping.combining import as_process, as_rank, combine, shifted, with_steps_of_ranks
 from jupyter_prof.analysis.reshaping.folding import on_common_buckets
 from jupyter_prof.analysis.reshaping.gaps import without_gaps
-from jupyter_prof.analysis.reshaping.narrowing import clipped, clipped_tasks
+from jupyter_prof.analysis.reshaping.overrun import within_run
 from jupyter_prof.analysis.reshaping.restepping import in_steps_of
-from jupyter_prof.analysis.steps.pauses import ROUNDING_S, recorded_steps
+from jupyter_prof.analysis.steps.pauses import ROUNDING_S, paused_before, recorded_steps
 from jupyter_prof.analysis.wording import list_names
 from jupyter_prof.backends.shared.framework_loops import NO_STEP_SEEN
 from jupyter_prof.contract.context import STEP_NEVER_RAN, Context
 from jupyter_prof.contract.engine import Part
 from jupyter_prof.contract.sources import FindSource
 from jupyter_prof.model.names import TIMED_FILES, is_top_level
-from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Spans, Steps
+from jupyter_prof.model.recording import Pauses, Process, RankSteps, Recording, Source, Steps
 from jupyter_prof.profiler import provenance
 from jupyter_prof.profiler.lookup.cell_sources import cached_cell
 
 MOST_COSTS = 2_000_000
 """About as many rows as all workers together may have, once their costs are shared out over the steps."""
-_Timed = TypeVar("_Timed", Steps, Spans)
 
 
 def with_followed(recording: Recording, whole: Part, context: Context) -> Recording:
     itself = Process("main", "main", host=provenance.host(), process_id=os.getpid(), duration_s=recording.wall_s)
     main = as_process(recording, itself)
     others = [
-        _within(without_gaps(shifted(each.recording, each.origin - whole.origin), whole.gaps), main)
+        within_run(without_gaps(shifted(each.recording, each.origin - whole.origin), whole.gaps), main.wall_s)
         for each in context.reported.followed
     ]
     others = [_with_shown_source(each, context.target.find_source) for each in others]
@@ -40,6 +39,7 @@ def with_followed(recording: Recording, whole: Part, context: Context) -> Record
     # They work side by side, so the one that was slowed most is what the run can have waited for.
     overhead_s = min(main.overhead_s + max(each.overhead_s for each in others), main.wall_s)
     main = replace(main, overhead_s=overhead_s, notes=(*main.notes, *losses))
+    main = with_upkeep(main, others, _upkeep(context, whole))
     ranks = _ranks(main, others, context.options.step is not None)
     if not ranks:
         rows = MOST_COSTS // len(others)
@@ -59,6 +59,12 @@ def with_followed(recording: Recording, whole: Part, context: Context) -> Record
         for index, each in enumerate([main, *others])
     ]
     return with_steps_of_ranks(replace(combine(parts, ranks[0] + 1), pauses=stepped.pauses), lead, aligned)
+
+
+def _upkeep(context: Context, whole: Part) -> Intervals:
+    times = np.array([each for followed in context.reported.followed for each in followed.upkeep], np.float64)
+    start_s, end_s = (each - paused_before(whole.gaps, each) for each in times.reshape(-1, 2).T - whole.origin)
+    return Intervals.union(start_s, end_s)
 
 
 def _pauses(main: Recording, lead: Recording, steps: Steps) -> Pauses:
@@ -94,27 +100,6 @@ def _ranks(main: Recording, others: list[Recording], has_named_steps: bool) -> l
 
 def _end_s(process: Process) -> float:
     return process.start_s + process.duration_s
-
-
-def _within(recording: Recording, main: Recording) -> Recording:
-    """A worker goes on for a moment after the cell, and its clock may be a little off."""
-    wall_s, process = main.wall_s, recording.processes[0]
-    start_s, end_s = np.clip([process.start_s, _end_s(process)], 0, wall_s).tolist()
-    return replace(
-        recording,
-        processes=(replace(process, start_s=start_s, duration_s=end_s - start_s),),
-        steps=_inside(recording.steps, wall_s),
-        spans=_inside(recording.spans, wall_s),
-        tasks=clipped_tasks(recording.tasks, -np.inf, wall_s + process.clock_error_s),
-        pauses=clipped(recording.pauses, 0, wall_s),
-        samples=replace(recording.samples, time_s=recording.samples.time_s.clip(0, wall_s)),
-        events=replace(recording.events, time_s=recording.events.time_s.clip(0, wall_s)),
-    )
-
-
-def _inside(table: _Timed, wall_s: float) -> _Timed:
-    starts, ends = table.start_s.clip(0, wall_s), (table.start_s + table.duration_s).clip(0, wall_s)
-    return replace(table, start_s=starts, duration_s=ends - starts)
 
 
 def _with_shown_source(recording: Recording, find_source: FindSource) -> Recording:
