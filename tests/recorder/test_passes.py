@@ -1,5 +1,6 @@
 """However a loop is written, each entry of its body is one step. Every Python compiles these in its own way."""
 
+import gc
 import itertools
 import textwrap
 from collections import Counter
@@ -12,6 +13,15 @@ from profiling import ENGINES, load
 import jupyter_prof as jp
 
 pytestmark = [pytest.mark.usefixtures("native"), pytest.mark.parametrize("engine", ENGINES)]
+
+
+@pytest.fixture(autouse=True)
+def small_heap():
+    """The line_profiler engine searches the heap for each of these profiles, and earlier tests have left much there."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
 
 # Each lets four passes through, which take one item from `left` each.
 HEADERS = [
