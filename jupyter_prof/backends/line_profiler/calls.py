@@ -247,7 +247,8 @@ class Calls:
 
     def _give_lines_back(self) -> None:
         """To the next debugger or coverage tool, in frames that outlast the run."""
-        for innermost in sys._current_frames().values():
+        # Not from this frame: if it held itself, its callers and their profile would wait for the collector.
+        for innermost in (sys._current_frames() | {threading.get_ident(): sys._getframe(1)}).values():
             for frame, _ in traceback.walk_stack(innermost):
                 if id(frame) in self.running:
                     frame.f_trace_lines = True
