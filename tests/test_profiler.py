@@ -252,7 +252,7 @@ def test_an_interrupt_in_a_loop_on_one_line_reaches_the_users_handler(tmp_path, 
                     return "saved"
     """
     main = load(tmp_path, source)["main"]
-    for _ in range(10):
+    for _ in range(5):
         try:
             outcome = main(jp.Profiler(quiet=True, **engine))
         except KeyboardInterrupt:

@@ -235,5 +235,6 @@ def test_a_real_run_names_its_stalls_and_counts_its_steps(tmp_path):
     """
     profile = profile_main(tmp_path, source, exact=True, buffer_mb=1)
     assert "60,000 steps" in str(profile) and len(profile.steps) == 60_000 and profile.steps.folded.any()
-    (stall,) = (each for each in profile.findings if each.source == "time.sleep(0.06)")
-    assert (stall.kind, stall.steps) == ("periodic", list(range(4999, 60_000, 5000)))
+    # A beat that the machine lengthens is a spike as well.
+    found = [(each.kind, each.steps) for each in profile.findings if each.source == "time.sleep(0.06)"]
+    assert ("periodic", list(range(4999, 60_000, 5000))) in found
