@@ -175,7 +175,7 @@ def with_counters(lines):
 
 def test_generated_nests_have_the_passes_that_they_count(tmp_path, engine):
     checked = 0
-    for seed in range(100):
+    for seed in range(120):
         lines = any_block(Random(seed), 3, ["return"])
         for line, passes in run_block(tmp_path, with_counters(lines), seed, nullcontext()).items():
             if passes > 1:
