@@ -175,7 +175,9 @@ def shut_down(chance, options):
             while True:
                 hazard(Random(1))
 
-    for hazard in chance.sample(IN_BACKGROUND, 2):
+    # Before 3.14, a daemon thread that is ended inside a greenlet can crash with no profiler too: see docs/limits.md.
+    in_daemons = [each for each in IN_BACKGROUND if each is not hazards.greenlets or sys.version_info >= (3, 14)]
+    for hazard in chance.sample(in_daemons, 2):
         threading.Thread(target=for_ever, args=[hazard], daemon=True).start()
     jp.Profiler(**options).start()
     hazards.markers(chance)
